@@ -1,0 +1,35 @@
+include(CMakePackageConfigHelpers)
+
+set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/mixprec)
+
+install(TARGETS mixprec mixprec_numerics EXPORT mixprec-targets)
+install(EXPORT mixprec-targets NAMESPACE mixprec:: DESTINATION ${package_directory})
+install(DIRECTORY include/mixprec TYPE INCLUDE)
+install(DIRECTORY examples/policies
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/mixprec)
+install(FILES docs/policy.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/mixprec)
+if(MIXPREC_BUILD_CLI)
+  install(TARGETS mixprec_cli)
+endif()
+
+write_basic_package_version_file(mixprec-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/mixprec-config.cmake ${PROJECT_BINARY_DIR}/mixprec-config-version.cmake
+        DESTINATION ${package_directory})
+
+# Paths start from the .pc file's own folder, so that the prefix can move.
+file(RELATIVE_PATH pc_to_includes ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+     ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+if(NOT MIXPREC_INITIAL_EXEC_TLS)
+  set(pc_flags -DMIXPREC_NO_INITIAL_EXEC_TLS)
+endif()
+foreach(pc_library mixprec mixprec_numerics)
+  configure_file(cmake/mixprec.pc.in ${pc_library}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${pc_library}.pc
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_SOURCE_IGNORE_FILES "/\\\\.git/" "^${PROJECT_SOURCE_DIR}/build")
+  include(CPack)
+endif()

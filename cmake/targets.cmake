@@ -1,0 +1,60 @@
+# Settings for the project's own targets. None reaches a consumer or a parent project.
+
+function(mixprec_defaults target)
+  # Most of a file's compile time goes to third-party headers, which a unity build reads once.
+  if(NOT DEFINED CMAKE_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+  endif()
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
+                         $<$<BOOL:${MIXPREC_WERROR}>:-Werror>)
+endfunction()
+
+# Gives a target the headers under src/ and what they include.
+function(mixprec_internals target)
+  target_include_directories(${target} PRIVATE ${mixprec_SOURCE_DIR}/src)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>
+                        $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+endfunction()
+
+# Lets an installed target find the libraries, wherever the prefix is moved.
+function(mixprec_relative_rpath target own_directory)
+  file(RELATIVE_PATH to_libraries ${own_directory} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set(origin $ORIGIN)
+  if(APPLE)
+    set(origin @loader_path)
+  endif()
+  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${origin}/${to_libraries})
+  set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+endfunction()
+
+function(mixprec_library target public_name)
+  add_library(${target} ${mixprec_library_type} ${ARGN})
+  add_library(mixprec::${public_name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${public_name}
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}
+    POSITION_INDEPENDENT_CODE ON
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_features(${target} PUBLIC cxx_std_17)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${mixprec_SOURCE_DIR}/include>
+                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${target} PUBLIC absl::status absl::statusor PRIVATE Threads::Threads)
+  mixprec_internals(${target})
+  mixprec_defaults(${target})
+  mixprec_relative_rpath(${target} ${CMAKE_INSTALL_FULL_LIBDIR})
+  if(MIXPREC_SHARED AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+    # nodelete: the policy must outlive the plugin that happened to load the library.
+    set(exports ${mixprec_SOURCE_DIR}/cmake/exports.map)
+    target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete
+                        LINKER:-Bsymbolic-functions)
+    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${exports})
+  endif()
+endfunction()
+
+if(MIXPREC_SHARED)
+  set(mixprec_library_type SHARED)
+else()
+  set(mixprec_library_type STATIC)
+endif()

@@ -1,0 +1,53 @@
+#ifndef MIXPREC_BOUND_HARDWARE_H_
+#define MIXPREC_BOUND_HARDWARE_H_
+
+#include "mixprec/autocast.h"
+#include "mixprec/query.h"
+
+namespace mixprec {
+
+// The queries of query.h and autocast.h for one chip, at the same cost: the policy's section for
+// that hardware applies, and answers are what will run there. Get one from BindHardware. It is a
+// pointer to tables that follow the process policy and are never freed.
+class BoundHardware {
+ public:
+  explicit constexpr BoundHardware(const detail::View& view) : reader_{&view} {}
+
+  // Always an algorithm, never an XLA level. kIeee for a backend that the chip does not serve.
+  [[nodiscard]] Precision Fp32Precision(Backend backend, Op op) const noexcept {
+    return detail::ReadPrecision(reader_, backend, op);
+  }
+
+  [[nodiscard]] bool Allows(Accumulation flag) const noexcept {
+    return detail::ReadAllows(reader_, flag);
+  }
+
+  [[nodiscard]] AutocastState CurrentAutocast(DeviceType device) const noexcept {
+    return detail::ReadAutocast(reader_, device);
+  }
+
+  [[nodiscard]] OpRule CurrentRule(DeviceType device, OpHandle op) const noexcept {
+    return detail::ReadRule(reader_, CurrentAutocast(device), op.detail_entry());
+  }
+
+  Casts Autocast(DeviceType device, OpHandle op, Inputs inputs, IfNotNative if_not_native,
+                 bool has_dtype_arg = false) const noexcept {
+    const AutocastState state = CurrentAutocast(device);
+    Casts casts = detail::Decide(state, detail::ReadRule(reader_, state, op.detail_entry()), inputs,
+                                 has_dtype_arg);
+    const auto native =
+        static_cast<DType>(reader_.view().widened[detail::Wrap<detail::kDTypeSlots>(casts.dtype)]);
+    if (native != casts.dtype && if_not_native != IfNotNative::kKeep) {
+      casts.dtype = if_not_native == IfNotNative::kWiden ? native : DType::kNone;
+      casts.refused = casts.dtype == DType::kNone;
+    }
+    return casts;
+  }
+
+ private:
+  detail::BoundReader reader_;
+};
+
+}  // namespace mixprec
+
+#endif  // MIXPREC_BOUND_HARDWARE_H_

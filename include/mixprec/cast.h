@@ -1,0 +1,209 @@
+// Autocast's vocabulary, and the pure rule that turns an op's inputs into casts.
+// Enum numbers are shared with the C ABI: append, never renumber.
+#ifndef MIXPREC_CAST_H_
+#define MIXPREC_CAST_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+
+#include "mixprec/detail/table.h"
+#include "mixprec/dtype.h"
+
+namespace mixprec {
+
+// RegisterDeviceType hands out further numbers, which hold within one process.
+enum class DeviceType : std::uint8_t {
+  kCpu = 0,
+  kCuda = 1,
+  kXpu = 2,
+  kMps = 3,
+  kMtia = 4,
+  kMaia = 5,
+  kXla = 6,
+  kOther = 31,  // For inputs on a device that has no autocast.
+};
+
+enum class CastPolicy : std::uint8_t {
+  kUnlisted = 0,          // Nothing changes.
+  kLowerPrecisionFp = 1,  // Eligible inputs get the region's dtype.
+  kFp32 = 2,              // Eligible inputs get float32.
+  kFp32SetOptDType = 3,   // An absent dtype argument becomes float32 if the first is eligible.
+  kFp32AppendDType = 4,   // Likewise, but otherwise it becomes the first input's own dtype.
+  kPromote = 5,           // Eligible inputs get float32 unless they share a dtype.
+  kBanned = 6,            // The call is an error.
+  kFixedDType = 7,        // Eligible inputs get OpRule::dtype.
+};
+
+// What autocast does at an op: a cast policy, or a fixed floating-point dtype.
+struct OpRule {
+  constexpr OpRule(CastPolicy cast_policy = CastPolicy::kUnlisted) : policy(cast_policy) {}
+  constexpr OpRule(DType fixed)
+      : policy(fixed == DType::kFloat32 ? CastPolicy::kFp32 : CastPolicy::kFixedDType),
+        dtype(fixed == DType::kFloat32 ? DType::kNone : fixed) {}
+
+  friend constexpr bool operator==(OpRule a, OpRule b) {
+    return a.policy == b.policy && a.dtype == b.dtype;
+  }
+  friend constexpr bool operator!=(OpRule a, OpRule b) { return !(a == b); }
+
+  CastPolicy policy;
+  DType dtype = DType::kNone;
+};
+
+struct AutocastState {
+  bool enabled = false;
+  DType dtype = DType::kNone;
+  // Whose op table applies: the device's own, or cuda's inside an XlaAutocastRegion on a GPU.
+  DeviceType tables = DeviceType::kOther;
+};
+
+// One tensor argument.
+struct Input {
+  DType dtype;
+  DeviceType device;
+};
+
+// A view of an op's tensor arguments in schema order. It must not outlive them.
+class Inputs {
+ public:
+  constexpr Inputs(const Input* data, std::size_t size) : data_(data), size_(size) {}
+  constexpr Inputs(std::initializer_list<Input> list) : Inputs(list.begin(), list.size()) {}
+  template <typename Container, typename = typename Container::value_type>
+  constexpr Inputs(const Container& container) : Inputs(container.data(), container.size()) {}
+
+  [[nodiscard]] constexpr const Input* begin() const { return data_; }
+  [[nodiscard]] constexpr const Input* end() const { return data_ + size_; }
+
+ private:
+  const Input* data_;
+  std::size_t size_;
+};
+
+// True if a region of `device` may cast `input`. A cuda region also takes xla tensors.
+constexpr bool IsEligible(DeviceType device, Input input) {
+  return IsFloat(input.dtype) && input.dtype != DType::kFloat64 &&
+         (input.device == device ||
+          (device == DeviceType::kCuda && input.device == DeviceType::kXla));
+}
+
+// One autocast decision.
+struct [[nodiscard]] Casts {
+  // The dtype that `input` gets.
+  [[nodiscard]] constexpr DType For(Input input) const {
+    return dtype != DType::kNone && IsEligible(device, input) ? dtype : input.dtype;
+  }
+
+  DeviceType device = DeviceType::kOther;
+  CastPolicy policy = CastPolicy::kUnlisted;  // kUnlisted too while autocast is off.
+  DType dtype = DType::kNone;                 // What eligible inputs get; kNone for no casts.
+  DType dtype_arg = DType::kNone;             // What to pass as the op's dtype argument, if any.
+  DType requested = DType::kNone;             // Differs from `dtype` after a hardware fallback.
+  bool refused = false;                       // The op must not run; CastStatus says why.
+};
+
+// What to do with a dtype that the hardware does not run natively.
+enum class IfNotNative : std::uint8_t {
+  kFail = 0,
+  kWiden = 1,  // Take the narrowest native dtype that holds all of its values.
+  kKeep = 2,   // The backend emulates it.
+};
+
+namespace detail {
+
+struct CastPolicyInfo {
+  CastPolicy id;
+  const char* name;
+};
+inline constexpr CastPolicyInfo kCastPolicies[] = {
+    {CastPolicy::kUnlisted, "unlisted"},
+    {CastPolicy::kLowerPrecisionFp, "lower_precision_fp"},
+    {CastPolicy::kFp32, "fp32"},
+    {CastPolicy::kFp32SetOptDType, "fp32_set_opt_dtype"},
+    {CastPolicy::kFp32AppendDType, "fp32_append_dtype"},
+    {CastPolicy::kPromote, "promote"},
+    {CastPolicy::kBanned, "banned"},
+};
+static_assert(InEnumOrder(kCastPolicies));
+
+struct DeviceDefault {
+  DeviceType id;
+  const char* name;
+  DType dtype;
+};
+inline constexpr DeviceDefault kDeviceDefaults[] = {
+    {DeviceType::kCpu, "cpu", DType::kBFloat16},  {DeviceType::kCuda, "cuda", DType::kFloat16},
+    {DeviceType::kXpu, "xpu", DType::kFloat16},   {DeviceType::kMps, "mps", DType::kFloat16},
+    {DeviceType::kMtia, "mtia", DType::kFloat16}, {DeviceType::kMaia, "maia", DType::kBFloat16},
+    {DeviceType::kXla, "xla", DType::kBFloat16},
+};
+static_assert(InEnumOrder(kDeviceDefaults));
+
+constexpr bool RegionSupports(DeviceType device, DType dtype) {
+  if (device == DeviceType::kCuda) return IsFloat(dtype);
+  return dtype == DType::kFloat16 || dtype == DType::kBFloat16 || dtype == DType::kFloat32;
+}
+
+// A device's autocast switch as it is stored.
+enum class Mode : std::uint8_t { kUnset = 0, kOff = 1, kOn = 2, kOnCudaTables = 3 };
+
+constexpr AutocastState StateOf(DeviceType device, Mode mode, DType dtype) {
+  return {mode >= Mode::kOn, dtype, mode == Mode::kOnCudaTables ? DeviceType::kCuda : device};
+}
+
+constexpr bool EligibleInputsDiffer(DeviceType device, Inputs inputs) {
+  DType shared = DType::kNone;
+  for (const Input input : inputs) {
+    if (!IsEligible(device, input)) continue;
+    if (shared != DType::kNone && input.dtype != shared) return true;
+    shared = input.dtype;
+  }
+  return false;
+}
+
+// `rule` is kUnlisted where `state` is disabled.
+constexpr Casts Decide(AutocastState state, OpRule rule, Inputs inputs, bool has_dtype_arg) {
+  Casts casts{state.tables, rule.policy};
+  switch (rule.policy) {
+    case CastPolicy::kUnlisted:
+      break;
+    case CastPolicy::kLowerPrecisionFp:
+      casts.dtype = state.dtype;
+      break;
+    case CastPolicy::kFp32:
+      casts.dtype = DType::kFloat32;
+      break;
+    case CastPolicy::kFixedDType:
+      casts.dtype = rule.dtype;
+      break;
+    case CastPolicy::kPromote:
+      if (EligibleInputsDiffer(state.tables, inputs)) casts.dtype = DType::kFloat32;
+      break;
+    case CastPolicy::kFp32SetOptDType:
+    case CastPolicy::kFp32AppendDType:
+      if (has_dtype_arg || inputs.begin() == inputs.end()) break;
+      if (IsEligible(state.tables, *inputs.begin())) {
+        casts.dtype_arg = DType::kFloat32;
+      } else if (rule.policy == CastPolicy::kFp32AppendDType) {
+        casts.dtype_arg = inputs.begin()->dtype;
+      }
+      break;
+    case CastPolicy::kBanned:
+      casts.refused = true;
+      break;
+  }
+  casts.requested = casts.dtype;
+  return casts;
+}
+
+}  // namespace detail
+
+// The rule as a policy file spells it.
+constexpr const char* Name(OpRule rule) {
+  if (rule.policy == CastPolicy::kFixedDType) return Name(rule.dtype);
+  return detail::RowOf(detail::kCastPolicies, rule.policy).name;
+}
+
+}  // namespace mixprec
+
+#endif  // MIXPREC_CAST_H_

@@ -1,0 +1,125 @@
+// The tables that inline queries read. These layouts are part of the ABI: they change only with
+// the soname.
+//
+// A query looks at the thread's innermost Frame, then at that frame's Overlay, then at a View.
+#ifndef MIXPREC_DETAIL_STATE_H_
+#define MIXPREC_DETAIL_STATE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "mixprec/detail/export.h"
+#include "mixprec/limits.h"
+
+// Initial-exec TLS spares plugins a call per query. musl cannot dlopen a library that uses it.
+#if defined(__GLIBC__) && !defined(MIXPREC_NO_INITIAL_EXEC_TLS)
+#define MIXPREC_TLS_MODEL __attribute__((tls_model("initial-exec")))
+#else
+#define MIXPREC_TLS_MODEL
+#endif
+
+namespace mixprec::detail {
+
+using Byte = std::uint8_t;
+
+// Room for enumerators to come.
+inline constexpr std::size_t kPrecisionSlots = 16;
+inline constexpr std::size_t kAccumulationSlots = 32;
+inline constexpr std::size_t kDTypeSlots = 64;
+
+inline constexpr Byte kForbidden = 1;
+inline constexpr Byte kAllowed = 2;
+
+// In all of these, zero means "look further".
+struct Regions {
+  Byte mode[kMaxDeviceTypes];
+  Byte dtype[kMaxDeviceTypes];
+};
+struct Cells {
+  Byte fp32[kMaxBackends][kMaxOps];
+  Byte allows[kAccumulationSlots];
+  Regions regions;
+};
+
+using RuleRow = Byte[kMaxDeviceTypes];
+using EffectiveRow = Byte[kMaxOps][kPrecisionSlots];
+
+// The process policy, resolved for one hardware or for none. Never freed, and rewritten in place.
+struct View {
+  Cells cells;
+  EffectiveRow* effective;    // [backend][op][a scope's value] -> the answer.
+  RuleRow* rules;             // [op handle][device].
+  std::size_t slot;           // Which of a frame's overlays belongs to this view.
+  Byte widened[kDTypeSlots];  // [dtype] -> the narrowest native dtype that holds it.
+};
+
+// All of a thread's scopes, merged for one hardware. Immutable.
+struct Overlay {
+  Cells cells;
+  std::uint64_t ruled_families;  // A Bloom filter of the ops that have a rule here.
+  const RuleRow* other_rules;    // Replaces the view's rules unless null.
+};
+
+struct ScopeState;
+
+// One scope or region, linked into its thread's stack for as long as it lives.
+class MIXPREC_API Frame {
+ public:
+  Frame() = default;
+  Frame(const Frame&) = delete;
+  Frame& operator=(const Frame&) = delete;
+  ~Frame();
+
+  // Becomes the innermost frame, as a copy of the one before. Warns and fails past the depth limit.
+  bool Push() noexcept;
+
+  const Overlay* plain = nullptr;            // overlays[0], one load nearer.
+  const Overlay* const* overlays = nullptr;  // [View::slot]; null under regions alone.
+  const ScopeState* scope = nullptr;
+  Frame* outer = nullptr;
+  std::size_t depth = 0;  // Zero while not on a stack.
+  Regions regions{};      // Those entered since the innermost scope.
+};
+
+extern MIXPREC_API View process_view;
+extern MIXPREC_API __thread Frame* innermost MIXPREC_TLS_MODEL;
+
+// The builtin, because <atomic> would more than double the cost of including this header.
+inline Byte Load(const Byte& cell) noexcept { return __atomic_load_n(&cell, __ATOMIC_RELAXED); }
+
+// A table index that is in bounds whatever the number.
+template <std::size_t kSize, typename Enum>
+constexpr std::size_t Wrap(Enum value) {
+  return static_cast<std::size_t>(value) % kSize;
+}
+
+// Where a query reads: the plain tables, or those of one hardware.
+struct PlainReader {
+  static const View& view() noexcept { return process_view; }
+  static const Overlay* OverlayOf(const Frame& frame) noexcept { return frame.plain; }
+};
+struct BoundReader {
+  [[nodiscard]] const View& view() const noexcept { return *bound; }
+  [[nodiscard]] const Overlay* OverlayOf(const Frame& frame) const noexcept {
+    return frame.overlays != nullptr ? frame.overlays[bound->slot] : nullptr;
+  }
+  const View* bound;
+};
+
+template <typename Reader>
+const Overlay* CurrentOverlay(Reader reader) noexcept {
+  const Frame* frame = innermost;
+  return __builtin_expect(frame == nullptr, 1) ? nullptr : reader.OverlayOf(*frame);
+}
+
+// The cell that `pick` selects: the scopes' if they set it, else the process's.
+template <typename Reader, typename Pick>
+Byte ReadCell(Reader reader, Pick pick) noexcept {
+  const Overlay* overlay = CurrentOverlay(reader);
+  if (overlay != nullptr && pick(overlay->cells) != 0) return pick(overlay->cells);
+  return Load(pick(reader.view().cells));
+}
+
+}  // namespace mixprec::detail
+
+#endif  // MIXPREC_DETAIL_STATE_H_

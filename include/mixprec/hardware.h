@@ -1,0 +1,60 @@
+// What a policy comes to on a given chip.
+#ifndef MIXPREC_HARDWARE_H_
+#define MIXPREC_HARDWARE_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "mixprec/bound_hardware.h"
+#include "mixprec/detail/export.h"
+#include "mixprec/policy.h"
+#include "mixprec/profile.h"
+
+namespace mixprec {
+
+// Makes a profile known to the process, on the terms of registry.h.
+MIXPREC_API absl::Status RegisterHardware(const Hardware& hardware);
+
+// The fast queries for a known profile. This locks: call it once for each device.
+MIXPREC_API absl::StatusOr<BoundHardware> BindHardware(std::string_view name);
+
+struct Effective {
+  Resolution requested;  // With the hardware's section applied.
+  Precision value;       // The algorithm that runs.
+  bool falls_short;      // The chip has nothing as accurate as the request.
+  std::string reason;
+};
+
+MIXPREC_API Effective EffectivePrecision(const Policy& policy, const Hardware& hardware, Node node);
+
+// Like Policy::Fingerprint, over the effective answers of the backends that `hardware` serves.
+MIXPREC_API std::uint64_t EffectiveFingerprint(const Policy& policy, const Hardware& hardware);
+
+// torch_xla's autocast region, whose meaning depends on the chip. On a GPU it sets both the xla
+// and the cuda state. It can warn and disable itself. Otherwise it is like an AutocastRegion.
+class MIXPREC_API XlaAutocastRegion {
+ public:
+  struct Options {
+    DType dtype = DType::kNone;
+    bool enabled = true;
+    bool cuda_runtime = true;  // Whether the framework was built with CUDA.
+  };
+
+  [[nodiscard]] XlaAutocastRegion(const Hardware& hardware, Options options);
+  [[nodiscard]] explicit XlaAutocastRegion(const Hardware& hardware)
+      : XlaAutocastRegion(hardware, Options()) {}
+
+  // Not OK if the region was refused. It then changes nothing.
+  [[nodiscard]] const absl::Status& status() const { return status_; }
+
+ private:
+  absl::Status status_;
+  detail::Frame frame_;
+};
+
+}  // namespace mixprec
+
+#endif  // MIXPREC_HARDWARE_H_

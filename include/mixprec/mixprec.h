@@ -1,0 +1,17 @@
+// The whole core library. Kernels need only query.h, and dispatchers autocast.h.
+#ifndef MIXPREC_MIXPREC_H_
+#define MIXPREC_MIXPREC_H_
+
+#include "mixprec/autocast.h"
+#include "mixprec/config.h"
+#include "mixprec/hardware.h"
+#include "mixprec/legacy.h"
+#include "mixprec/names.h"
+#include "mixprec/policy.h"
+#include "mixprec/process.h"
+#include "mixprec/query.h"
+#include "mixprec/registry.h"
+#include "mixprec/version.h"
+#include "mixprec/warnings.h"
+
+#endif  // MIXPREC_MIXPREC_H_

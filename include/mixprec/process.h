@@ -1,0 +1,75 @@
+// The policy that queries see: one for the process, under each thread's own scopes.
+#ifndef MIXPREC_PROCESS_H_
+#define MIXPREC_PROCESS_H_
+
+#include <functional>
+#include <memory>
+
+#include "absl/status/status.h"
+#include "mixprec/detail/export.h"
+#include "mixprec/detail/state.h"
+#include "mixprec/policy.h"
+
+namespace mixprec {
+
+// A copy of the process policy, without any scope.
+MIXPREC_API Policy ProcessPolicy();
+
+// Captures this thread's whole view: the process policy under its scopes and regions. Enter it on
+// another thread with ScopedPolicy.
+MIXPREC_API Policy CurrentPolicy();
+
+// Runs `edit` on a copy of the process policy and installs the copy if it returns OK. Updates take
+// turns, and a capture sees all of one or none of it. `edit` may read and register, but a process
+// update from inside it fails. Its warnings are delivered afterwards.
+MIXPREC_API absl::Status UpdateProcessPolicy(const std::function<absl::Status(Policy&)>& edit);
+
+// Shorthands for UpdateProcessPolicy.
+MIXPREC_API absl::Status SetProcessPolicy(const Policy& policy);
+MIXPREC_API absl::Status SetFp32Precision(Node node, Precision value,
+                                          CallSite site = CallSite::Here());
+
+namespace detail {
+
+class MIXPREC_API Scope {
+ public:
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+
+  // Not OK if the scope was refused. It then changes nothing, and has sent a warning.
+  [[nodiscard]] const absl::Status& status() const { return status_; }
+
+ protected:
+  Scope();
+  ~Scope();
+  void Enter(const Policy& policy, bool whole, CallSite site);
+  void Refuse(absl::Status status);
+
+ private:
+  absl::Status status_;
+  std::unique_ptr<ScopeState> state_;
+  Frame frame_;
+};
+
+}  // namespace detail
+
+// Scopes affect the thread that makes them, and must be destroyed on it. Destroying one restores
+// exactly what was there before. If others are still open inside it, they end too, with a warning.
+
+// Lays some settings over this thread's view. Each covers the whole subtree under its node; all
+// else, `none` included, keeps following the enclosing scopes and the process.
+class MIXPREC_API ScopedOverride : public detail::Scope {
+ public:
+  [[nodiscard]] explicit ScopedOverride(const Policy& settings, CallSite site = CallSite::Here());
+  [[nodiscard]] ScopedOverride(Node node, Precision value, CallSite site = CallSite::Here());
+};
+
+// Makes `policy` this thread's whole view, whatever the process and enclosing scopes say.
+class MIXPREC_API ScopedPolicy : public detail::Scope {
+ public:
+  [[nodiscard]] explicit ScopedPolicy(const Policy& policy);
+};
+
+}  // namespace mixprec
+
+#endif  // MIXPREC_PROCESS_H_

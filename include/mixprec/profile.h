@@ -1,0 +1,107 @@
+// What a chip can run.
+#ifndef MIXPREC_PROFILE_H_
+#define MIXPREC_PROFILE_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mixprec/cast.h"
+#include "mixprec/detail/export.h"
+#include "mixprec/detail/table.h"
+#include "mixprec/precision.h"
+
+namespace mixprec {
+
+// These numbers are shared with the C ABI: append, never renumber.
+enum class Support : std::uint8_t { kUnsupported = 0, kEmulated = 1, kNative = 2 };
+
+// Decides what XLA's levels and regions mean, and whether NVIDIA_TF32_OVERRIDE applies.
+enum class HardwareKind : std::uint8_t {
+  kCpu = 0,
+  kNvidiaGpu = 1,
+  kAmdGpu = 2,
+  kOtherGpu = 3,
+  kTpu = 4,
+  kNeuron = 5,
+};
+
+namespace detail {
+
+struct SupportInfo {
+  Support id;
+  const char* name;
+};
+inline constexpr SupportInfo kSupports[] = {
+    {Support::kUnsupported, "unsupported"},
+    {Support::kEmulated, "emulated"},
+    {Support::kNative, "native"},
+};
+static_assert(InEnumOrder(kSupports));
+
+struct HardwareKindInfo {
+  HardwareKind id;
+  const char* name;
+  Precision xla_default;  // What XLA's levels ask of the chip.
+  Precision xla_high;
+};
+inline constexpr HardwareKindInfo kHardwareKinds[] = {
+    {HardwareKind::kCpu, "cpu", Precision::kIeee, Precision::kIeee},
+    {HardwareKind::kNvidiaGpu, "nvidia_gpu", Precision::kTf32, Precision::kTf32},
+    {HardwareKind::kAmdGpu, "amd_gpu", Precision::kTf32, Precision::kTf32},
+    {HardwareKind::kOtherGpu, "other_gpu", Precision::kTf32, Precision::kTf32},
+    {HardwareKind::kTpu, "tpu", Precision::kBf16, Precision::kBf16x3},
+    {HardwareKind::kNeuron, "neuron", Precision::kIeee, Precision::kIeee},
+};
+static_assert(InEnumOrder(kHardwareKinds));
+
+}  // namespace detail
+
+constexpr const char* Name(Support support) {
+  return detail::RowOf(detail::kSupports, support).name;
+}
+constexpr const char* Name(HardwareKind kind) {
+  return detail::RowOf(detail::kHardwareKinds, kind).name;
+}
+
+// A profile. To describe a new chip, copy a known one, edit it and call RegisterHardware.
+struct MIXPREC_API Hardware {
+  std::string name;
+  HardwareKind kind = HardwareKind::kCpu;
+  // Floating-point types that the matrix units take, and those that software stands in for.
+  // float32 is native everywhere; `offered` says how it is multiplied.
+  DTypeSet native = {DType::kFloat32};
+  DTypeSet emulated;
+  // The algorithms of each backend that the chip serves. An op without an entry has its backend's.
+  std::map<Node, PrecisionSet> offered;
+  // The peak rate of one pass over that of the chip's most accurate algorithm; 0 if unknown.
+  double tf32_speedup = 0;
+  double bf16_speedup = 0;
+
+  [[nodiscard]] Support SupportFor(DType dtype) const;
+  [[nodiscard]] bool Serves(Backend backend) const;
+  // What runs at `node`: the algorithms offered there whose operands are native.
+  [[nodiscard]] PrecisionSet Algorithms(Node node) const;
+  // Time at peak rate, where `ieee` takes 1 (on a TPU, `bf16x6`); nullopt if unknown.
+  [[nodiscard]] std::optional<double> Cost(Precision algorithm) const;
+
+  // `dtype` if it is native; otherwise as `if_not_native` says.
+  [[nodiscard]] absl::StatusOr<DType> ChooseDType(DType dtype, IfNotNative if_not_native) const;
+  // The e4m3 variant that is native here.
+  [[nodiscard]] absl::StatusOr<DType> NativeE4m3() const;
+};
+
+// A built-in or registered profile. "host" is this CPU.
+MIXPREC_API absl::StatusOr<Hardware> FindHardware(std::string_view name);
+MIXPREC_API std::vector<Hardware> AllHardware();
+
+// The built-in profile that "host" is a copy of.
+MIXPREC_API const char* HostProfileName();
+
+}  // namespace mixprec
+
+#endif  // MIXPREC_PROFILE_H_

@@ -1,0 +1,35 @@
+// `check`: every problem of a set of policy files, in one run.
+#include "cli/commands.h"
+
+namespace mixprec::cli {
+
+Result RunCheck(const Options& options) {
+  std::vector<Diagnostic> diagnostics;
+  MIXPREC_ASSIGN_OR_RETURN(loaded, Load(options, &diagnostics));
+  std::vector<std::string> errors;
+  std::vector<std::string> warnings;
+  for (const Diagnostic& finding : diagnostics) {
+    (finding.kind == Diagnostic::Kind::kError ? errors : warnings).push_back(finding.message);
+  }
+  for (const Node node : loaded.hardware&& errors.empty() ? AllNodes() : std::vector<Node>()) {
+    const Effective effective = EffectivePrecision(loaded.policy, *loaded.hardware, node);
+    if (node.op != Op::kAll && effective.falls_short &&
+        effective.requested.value != Precision::kNone) {
+      warnings.push_back(effective.reason);
+    }
+  }
+  if (options.json) {
+    PrintJson({{"ok", errors.empty()}, {"errors", errors}, {"warnings", warnings}});
+  } else {
+    for (const std::string& error : errors) PrintMessage("error", Style::kRed, error);
+    for (const std::string& warning : warnings) PrintMessage("warning", Style::kYellow, warning);
+    const auto count = [](std::size_t n, const char* noun) {
+      return fmt::format("{} {}{}", n, noun, n == 1 ? "" : "s");
+    };
+    PrintLine((errors.empty() ? "ok" : count(errors.size(), "error")) +
+              (warnings.empty() ? "" : ", " + count(warnings.size(), "warning")));
+  }
+  return errors.empty() ? Exit::kOk : Exit::kNo;
+}
+
+}  // namespace mixprec::cli

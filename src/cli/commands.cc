@@ -1,0 +1,59 @@
+#include "cli/commands.h"
+
+#include <utility>
+
+namespace mixprec::cli {
+
+void PrintJson(const Json& json) {
+  PrintLine(json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
+}
+
+void Append(Json& object, const std::string& key, Json value) {
+  object.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
+}
+
+Exit UsageError(std::string_view message) {
+  PrintMessage("error", Style::kRed,
+               fmt::format("{} (see mixprec --help)", detail::Escape(message)));
+  return Exit::kUsage;
+}
+
+std::string Loaded::Fingerprint() const {
+  return fmt::format("{:016x}",
+                     hardware ? EffectiveFingerprint(policy, *hardware) : policy.Fingerprint());
+}
+
+absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* diagnostics,
+                            Policy start) {
+  const auto unless_collected = [&](const absl::Status& status) {
+    return diagnostics != nullptr ? absl::OkStatus() : status;
+  };
+  Loaded loaded{std::move(start), std::nullopt};
+  MIXPREC_RETURN_IF_ERROR(unless_collected(ApplyEnvironment(loaded.policy, diagnostics)));
+  for (const std::string& path : options.arguments) {
+    MIXPREC_RETURN_IF_ERROR(unless_collected(ApplyFile(loaded.policy, path, diagnostics)));
+  }
+  for (const std::string& setting : options.settings) {
+    const auto [key, value] = detail::Cut(setting, '=');
+    MIXPREC_RETURN_IF_ERROR(
+        unless_collected(ApplySetting(loaded.policy, key, value, diagnostics, {"--set", 0})));
+  }
+  if (options.hardware.has_value()) {
+    absl::StatusOr<Hardware> found = FindHardware(*options.hardware);
+    const absl::Status status = found.status();
+    MIXPREC_RETURN_IF_ERROR(unless_collected(status));
+    if (found.ok()) {
+      loaded.hardware = *std::move(found);
+    } else {
+      diagnostics->push_back({Diagnostic::Kind::kError, detail::MessageOf(status)});
+    }
+  }
+  return loaded;
+}
+
+absl::StatusOr<Rounding> ParseRounding(std::string_view text) {
+  constexpr const char* kRoundings[] = {"even", "away", "zero"};
+  return detail::ParseEnum<Rounding>("rounding", text, kRoundings);
+}
+
+}  // namespace mixprec::cli

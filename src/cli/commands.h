@@ -1,0 +1,89 @@
+// The commands, and what they share.
+#ifndef MIXPREC_SRC_CLI_COMMANDS_H_
+#define MIXPREC_SRC_CLI_COMMANDS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cli/terminal.h"
+#include "mixprec/mixprec.h"
+#include "mixprec/numerics/round.h"
+#include "nlohmann/json.hpp"
+#include "status_macros.h"
+#include "text.h"
+
+namespace mixprec::cli {
+
+enum class Exit : std::uint8_t { kOk = 0, kNo = 1, kUsage = 2 };
+
+// An option that was not given is nullopt, so an empty value is an error and not a default.
+struct Options {
+  std::vector<std::string> arguments;  // Policy files, for most commands.
+  std::vector<std::string> settings;
+  std::optional<std::string> hardware;
+  bool json = false;
+
+  std::string device;
+  std::optional<std::string> dtype;
+  std::optional<std::string> op;
+  std::string inputs;
+  std::optional<std::string> dtype_arg;
+  bool without_cuda = false;
+  bool fallback = false;
+
+  std::string rounding = "even";
+  bool saturate = false;
+
+  std::optional<std::string> lhs;
+  std::optional<std::string> rhs;
+  std::size_t size = 256;
+  std::uint64_t seed = 1;
+  std::string split = "xla";
+  std::optional<double> min_bits;
+  std::optional<std::string> backend;
+};
+
+// An error is a refusal: main prints it and exits with 1.
+using Result = absl::StatusOr<Exit>;
+Result RunShow(const Options& options);
+Result RunAutocast(const Options& options);
+Result RunCheck(const Options& options);
+Result RunDiff(const Options& options);
+Result RunMerge(const Options& options);
+Result RunDTypes(const Options& options);
+Result RunHardware(const Options& options);
+Result RunRound(const Options& options);
+Result RunAccuracy(const Options& options);
+
+using Json = nlohmann::ordered_json;
+void PrintJson(const Json& json);
+// Adds a key that is known to be new, without ordered_json's search of all the others.
+void Append(Json& object, const std::string& key, Json value);
+
+Exit UsageError(std::string_view message);
+
+struct Loaded {
+  Policy policy;
+  std::optional<Hardware> hardware;
+
+  // The policy as it stands on the hardware, if there is one.
+  [[nodiscard]] Policy View() const {
+    return hardware ? policy.ForHardware(hardware->name) : policy;
+  }
+  [[nodiscard]] std::string Fingerprint() const;
+};
+
+// Applies the environment, the files and --set to `start`, then looks up --hardware. With
+// `diagnostics` it collects every problem there and carries on.
+absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* diagnostics = nullptr,
+                            Policy start = Policy());
+
+// The value of --rounding.
+absl::StatusOr<Rounding> ParseRounding(std::string_view text);
+
+}  // namespace mixprec::cli
+
+#endif  // MIXPREC_SRC_CLI_COMMANDS_H_

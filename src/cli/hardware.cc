@@ -1,0 +1,122 @@
+// `hardware`: the matrix of all profiles, or one in full.
+#include "cli/commands.h"
+
+namespace mixprec::cli {
+namespace {
+
+constexpr Style kSupportStyles[] = {Style::kDim, Style::kYellow, Style::kGreen};
+
+std::vector<std::string> AlgorithmNames(PrecisionSet algorithms) {
+  std::vector<std::string> names;
+  for (const PrecisionInfo& row : kPrecisions) {
+    if (algorithms.Contains(row.id)) names.emplace_back(row.name);
+  }
+  return names;
+}
+
+Json DescribeProfile(const Hardware& hardware) {
+  const absl::StatusOr<DType> e4m3 = hardware.NativeE4m3();
+  Json out = {{"name", hardware.name},     {"kind", Name(hardware.kind)},
+              {"dtypes", Json::object()},  {"e4m3", e4m3.ok() ? Json(Name(*e4m3)) : Json()},
+              {"backends", Json::array()}, {"algorithms", Json::object()},
+              {"cost", Json::object()}};
+  if (hardware.name == "host") out["detected"] = HostProfileName();
+  for (const DTypeInfo& row : kDTypes) {
+    if (IsFloat(row.id)) out["dtypes"][row.name] = Name(hardware.SupportFor(row.id));
+  }
+  PrecisionSet anywhere;
+  for (const Node node : AllNodes()) {
+    if (!hardware.Serves(node.backend)) continue;
+    if (node.op == Op::kAll) out["backends"].push_back(Name(node));
+    if (node.op != Op::kAll)
+      out["algorithms"][Name(node)] = AlgorithmNames(hardware.Algorithms(node));
+    anywhere = anywhere | hardware.Algorithms(node);
+  }
+  for (const PrecisionInfo& row : kPrecisions) {
+    const std::optional<double> cost = hardware.Cost(row.id);
+    if (anywhere.Contains(row.id)) out["cost"][row.name] = cost ? Json(*cost) : Json();
+  }
+  return out;
+}
+
+std::string Joined(const Json& names) {
+  return fmt::format("{}", fmt::join(names.get<std::vector<std::string>>(), " "));
+}
+
+void PrintProfile(const Hardware& hardware) {
+  const Json profile = DescribeProfile(hardware);
+  PrintHeading(fmt::format(
+      "{} ({}{})", hardware.name, Name(hardware.kind),
+      hardware.name == "host" ? fmt::format(", detected as {}", HostProfileName()) : ""));
+  std::vector<Row> dtypes = {Header({"dtype", "support", "fallback"})};
+  for (const DTypeInfo& row : kDTypes) {
+    if (!IsFloat(row.id)) continue;
+    const Support support = hardware.SupportFor(row.id);
+    const DType wider = hardware.ChooseDType(row.id, IfNotNative::kWiden).value_or(DType::kNone);
+    dtypes.push_back({row.name,
+                      {Name(support), kSupportStyles[detail::Index(support)]},
+                      wider == row.id ? "" : Name(wider)});
+  }
+  std::vector<Row> nodes = {Header({"op", "float32 algorithms"})};
+  for (const auto& entry : profile["algorithms"].items()) {
+    nodes.push_back({entry.key(), Joined(entry.value())});
+  }
+  std::vector<Row> costs = {Header({"algorithm", "relative cost"})};
+  for (const auto& entry : profile["cost"].items()) {
+    const Json& cost = entry.value();
+    costs.push_back(
+        {entry.key(), cost.is_null() ? "unknown" : fmt::format("{:.3g}", cost.get<double>())});
+  }
+  for (const std::vector<Row>& table : {dtypes, nodes, costs}) {
+    if (table.size() == 1) continue;
+    PrintLine();
+    PrintTable(table);
+  }
+}
+
+void PrintMatrix() {
+  std::vector<Row> rows = {Header({"hardware", "backends"})};
+  for (const DTypeInfo& row : kDTypes) {
+    const std::string_view short_name = detail::Cut(row.name, '_').second;
+    if (IsFloat(row.id))
+      rows[0].emplace_back(short_name.empty() ? row.mlir : short_name, Style::kDim);
+  }
+  for (const Hardware& hardware : AllHardware()) {
+    Row& row = rows.emplace_back(Row{hardware.name, Joined(DescribeProfile(hardware)["backends"])});
+    for (const DTypeInfo& dtype : kDTypes) {
+      constexpr const char* kMarks[] = {"-", "e", "N"};
+      const std::size_t support = detail::Index(hardware.SupportFor(dtype.id));
+      if (IsFloat(dtype.id)) row.emplace_back(kMarks[support], kSupportStyles[support]);
+    }
+  }
+  PrintTable(rows);
+  PrintLine(fmt::format("\nN native, e emulated, - unsupported. host is {}.", HostProfileName()));
+}
+
+}  // namespace
+
+Result RunHardware(const Options& options) {
+  // A profile's name has no dot or slash; the other arguments are files that may declare it.
+  Options files = options;
+  files.arguments.clear();
+  for (const std::string& argument : options.arguments) {
+    if (argument == "-" || argument.find_first_of("./") != std::string::npos) {
+      files.arguments.push_back(argument);
+    } else if (std::exchange(files.hardware, argument).has_value()) {
+      return UsageError("hardware takes one name");
+    }
+  }
+  MIXPREC_ASSIGN_OR_RETURN(loaded, Load(files));
+  if (loaded.hardware.has_value()) {
+    options.json ? PrintJson(DescribeProfile(*loaded.hardware)) : PrintProfile(*loaded.hardware);
+  } else if (options.json) {
+    Json all;
+    for (const Hardware& hardware : AllHardware()) all[hardware.name] = DescribeProfile(hardware);
+    PrintJson(all);
+  } else {
+    PrintMatrix();
+  }
+  return Exit::kOk;
+}
+
+}  // namespace mixprec::cli

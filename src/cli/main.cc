@@ -1,0 +1,145 @@
+// The command line: parsing, dispatch and exit codes.
+#include <CLI/CLI.hpp>
+#include <new>
+
+#include "cli/commands.h"
+
+namespace mixprec::cli {
+namespace {
+
+void AddPolicyOptions(CLI::App& app, Options& options) {
+  app.add_option("POLICY", options.arguments,
+                 "Policy files, applied in order; - is standard input");
+  app.add_option("--set", options.settings, "A setting, applied after the files; repeatable")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false)
+      ->check([](const std::string& text) {
+        return text.find('=') == std::string::npos
+                   ? "expected KEY=VALUE, found " + detail::Quote(text)
+                   : "";
+      });
+  app.add_option("--hardware", options.hardware, "Answer for this chip, such as sm_90 or host")
+      ->type_name("NAME");
+}
+
+void AddHardwareOptions(CLI::App& app, Options& options) {
+  AddPolicyOptions(app, options);
+  app.get_option("POLICY")->description("A profile's name, and policy files that declare profiles");
+}
+
+void AddAutocastOptions(CLI::App& app, Options& options) {
+  AddPolicyOptions(app, options);
+  app.add_option("--device", options.device, "The region's device type")->required();
+  app.add_option("--dtype", options.dtype, "The region's dtype; by default the policy's");
+  CLI::Option* op = app.add_option("--op", options.op, "The op to decide; without it, the table");
+  app.add_option("--inputs", options.inputs, "Its inputs, as in float32,float16@cpu")->needs(op);
+  app.add_option("--dtype-arg", options.dtype_arg, "The dtype that its caller passed")->needs(op);
+  app.add_flag("--without-cuda", options.without_cuda, "XLA on a GPU without a CUDA runtime");
+  app.add_flag("--fallback", options.fallback, "Widen a dtype that the hardware lacks")
+      ->needs("--hardware");
+}
+
+void AddRoundOptions(CLI::App& app, Options& options) {
+  app.add_option("X", options.arguments, "Numbers, read as float32; put -- before them")
+      ->required();
+  app.add_option("--dtype", options.dtype, "The format to round to")->required();
+  app.add_flag("--saturate", options.saturate, "Clamp instead of overflowing");
+  app.add_option("--rounding", options.rounding, "even (the default), away or zero");
+}
+
+void AddAccuracyOptions(CLI::App& app, Options& options) {
+  AddPolicyOptions(app, options);
+  CLI::Option* lhs = app.add_option("--lhs", options.lhs, "The left matrix")->type_name("A.npy");
+  CLI::Option* rhs = app.add_option("--rhs", options.rhs, "The right matrix")->type_name("B.npy");
+  lhs->needs(rhs);
+  rhs->needs(lhs);
+  app.add_option("--size", options.size, "The side of the seeded matrices; 256 by default")
+      ->check(CLI::Range(1, 8192))
+      ->excludes(lhs);
+  app.add_option("--seed", options.seed, "Their seed; 1 by default")->excludes(lhs);
+  app.add_option("--min-bits", options.min_bits,
+                 "Recommend the cheapest algorithm with this rms_bits, on --hardware or the host");
+  app.add_option("--backend", options.backend, "Consider this backend alone")->needs("--hardware");
+  app.add_option("--split", options.split, "xla (the default) or triton");
+  app.add_option("--rounding", options.rounding, "For tf32: even (the default), away or zero");
+}
+
+struct Command {
+  const char* name;
+  const char* summary;
+  void (*add_options)(CLI::App&, Options&);
+  Result (*run)(const Options&);
+};
+
+constexpr Command kCommands[] = {
+    {"show", "Print a policy's answers and where each comes from", AddPolicyOptions, RunShow},
+    {"autocast", "Decide one call, or print a device's op table", AddAutocastOptions, RunAutocast},
+    {"check", "Report every problem in policy files", AddPolicyOptions, RunCheck},
+    {"diff", "List what two policies resolve differently", AddPolicyOptions, RunDiff},
+    {"merge", "Print one policy file that equals the given layers", AddPolicyOptions, RunMerge},
+    {"hardware", "Print the hardware profiles, or one of them", AddHardwareOptions, RunHardware},
+    {"dtypes", "Print the dtypes' limits and names", nullptr, RunDTypes},
+    {"round", "Show what numbers become in a narrow format", AddRoundOptions, RunRound},
+    {"accuracy", "Measure each float32 algorithm on two matrices", AddAccuracyOptions, RunAccuracy},
+};
+
+Exit Run(int argc, char** argv) {
+  CLI::App app("Mixed-precision policy: which arithmetic an op may use, and why.", "mixprec");
+  app.set_version_flag("--version", fmt::format("mixprec {}.{}.{}", MIXPREC_VERSION_MAJOR,
+                                                MIXPREC_VERSION_MINOR, MIXPREC_VERSION_PATCH));
+  app.require_subcommand(1);
+  Options options;
+  for (const Command& command : kCommands) {
+    CLI::App& sub = *app.add_subcommand(command.name, command.summary);
+    if (command.add_options != nullptr) command.add_options(sub, options);
+    sub.add_flag("--json", options.json, "Print JSON");
+  }
+  app.footer(
+      "Example: mixprec show --set float32_matmul_precision=high --hardware sm_80\n"
+      "The environment applies first, then the files, then --set.\n"
+      "Exit status: 0; 1 for a refusal or a difference; 2 for wrong usage.");
+
+  const std::vector<std::string> names = detail::NamesOf(kCommands);
+  const auto index = static_cast<std::size_t>(
+      std::find(names.begin(), names.end(), argc > 1 ? argv[1] : "") - names.begin());
+  if (argc > 1 && argv[1][0] != '-' && index == names.size()) {
+    return UsageError(detail::MessageOf(detail::Unknown("command", argv[1], names)));
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return Exit::kOk;
+  } catch (const CLI::ParseError& error) {
+    if (argc > 1) return UsageError(error.what());
+  }
+  if (index == names.size()) {
+    static_cast<void>(std::fputs(app.help().c_str(), stderr));
+    return Exit::kUsage;
+  }
+
+  SetWarningSink(
+      [](std::string_view message) { PrintMessage("warning", Style::kYellow, message); });
+  const Result result = kCommands[index].run(options);
+  if (result.ok()) return *result;
+  PrintMessage("error", Style::kRed, detail::MessageOf(result.status()));
+  if (options.json) PrintJson({{"error", detail::MessageOf(result.status())}});
+  return Exit::kNo;
+}
+
+}  // namespace
+}  // namespace mixprec::cli
+
+int main(int argc, char** argv) {
+  const char* failure = "cannot write the output";
+  try {
+    const auto code = static_cast<int>(mixprec::cli::Run(argc, argv));
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;
+  } catch (const std::bad_alloc&) {
+    failure = "out of memory";
+  } catch (...) {
+    failure = "an internal error";
+  }
+  static_cast<void>(std::fprintf(stderr, "mixprec: error: %s\n", failure));
+  return static_cast<int>(mixprec::cli::Exit::kNo);
+}

@@ -1,0 +1,71 @@
+#include "cli/operands.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "file.h"
+
+namespace mixprec::cli {
+namespace {
+
+// Standard normal float32 values. std::normal_distribution differs between libraries.
+Operand Seeded(std::size_t size, std::mt19937_64& random) {
+  const auto uniform = [&] { return (static_cast<double>(random() >> 11U) + 1) * 0x1p-53; };
+  Operand operand{{size, size}, std::vector<double>(size * size)};
+  for (double& value : operand.values) {
+    const double radius = std::sqrt(-2 * std::log(uniform()));
+    value = static_cast<float>(radius * std::cos(2 * M_PI * uniform()));
+  }
+  return operand;
+}
+
+absl::Status CheckShapes(const NpyHeader& lhs, const NpyHeader& rhs) {
+  const std::string product =
+      fmt::format("{} x {} by {} x {}", lhs.rows, lhs.columns, rhs.rows, rhs.columns);
+  if (lhs.columns != rhs.rows) {
+    return detail::Invalid("cannot multiply {}: the inner dimensions do not match", product);
+  }
+  // A short inner dimension still costs as much as this one for each element of the result.
+  constexpr std::size_t kLeastDepth = 256;
+  constexpr std::size_t kSide = 8192;
+  if (lhs.rows * rhs.columns <= kSide * kSide * kSide / std::max(lhs.columns, kLeastDepth)) {
+    return absl::OkStatus();
+  }
+  return detail::OverLimit(
+      "the product {} is too large: the limit is the work of two {} x {} matrices; use a slice",
+      product, kSide, kSide);
+}
+
+}  // namespace
+
+absl::StatusOr<std::array<Operand, 2>> LoadOperands(const Options& options) {
+  std::array<Operand, 2> operands;
+  if (!options.lhs.has_value()) {
+    std::mt19937_64 random(options.seed);
+    for (Operand& operand : operands) operand = Seeded(options.size, random);
+    return operands;
+  }
+  const std::string paths[] = {*options.lhs, *options.rhs};
+  detail::File files[2];
+  const auto for_both = [&](auto step) {
+    absl::Status status = detail::Prefixed(detail::Escape(paths[0]), step(0U));
+    return status.ok() ? detail::Prefixed(detail::Escape(paths[1]), step(1U)) : status;
+  };
+  MIXPREC_RETURN_IF_ERROR(for_both([&](std::size_t i) {
+    MIXPREC_ASSIGN_OR_RETURN(file, detail::OpenFile(paths[i]));
+    files[i] = std::move(file);
+    MIXPREC_ASSIGN_OR_RETURN(header, ReadNpyHeader(files[i].get()));
+    operands[i].shape = header;
+    return absl::OkStatus();
+  }));
+  MIXPREC_RETURN_IF_ERROR(CheckShapes(operands[0].shape, operands[1].shape));
+  MIXPREC_RETURN_IF_ERROR(for_both([&](std::size_t i) {
+    MIXPREC_ASSIGN_OR_RETURN(values, ReadNpyData(files[i].get(), operands[i].shape));
+    operands[i].values = std::move(values);
+    return absl::OkStatus();
+  }));
+  return operands;
+}
+
+}  // namespace mixprec::cli

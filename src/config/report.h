@@ -1,0 +1,42 @@
+#ifndef MIXPREC_SRC_CONFIG_REPORT_H_
+#define MIXPREC_SRC_CONFIG_REPORT_H_
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "mixprec/config.h"
+
+namespace mixprec::detail {
+
+// Collects the findings about one input, so that a run shows all of them.
+class Report {
+ public:
+  // `origin` starts every message: a file's name, or nothing.
+  explicit Report(std::string_view origin);
+
+  // `where` is a key path, a line and column, or nothing. Both texts are already escaped.
+  void Add(Diagnostic::Kind kind, std::string_view where, std::string_view message);
+
+  // Records `status` if it is an error, and returns whether it is OK.
+  bool Check(std::string_view where, const absl::Status& status);
+
+  [[nodiscard]] bool failed() const { return code_ != absl::StatusCode::kOk; }
+  // True once further errors would not be shown.
+  [[nodiscard]] bool full() const;
+
+  // Hands the findings to `diagnostics`, or else the warnings to the sink. Returns the errors.
+  absl::Status Finish(std::vector<Diagnostic>* diagnostics) const;
+
+ private:
+  std::string origin_;
+  std::vector<Diagnostic> findings_;
+  std::size_t counts_[3] = {};
+  absl::StatusCode code_ = absl::StatusCode::kOk;
+};
+
+}  // namespace mixprec::detail
+
+#endif  // MIXPREC_SRC_CONFIG_REPORT_H_

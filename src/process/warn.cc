@@ -1,0 +1,49 @@
+#include "process/warn.h"
+
+#include <cstdio>
+#include <utility>
+
+#include "mixprec/warnings.h"
+#include "process/state.h"
+
+namespace mixprec {
+namespace detail {
+namespace {
+
+thread_local std::vector<std::string>* held = nullptr;
+thread_local bool in_sink = false;
+
+}  // namespace
+
+void Warn(const std::string& message) noexcept {
+  if (in_sink) return;
+  in_sink = true;
+  try {
+    if (held != nullptr) {
+      held->push_back(message);
+    } else if (const std::shared_ptr<const WarningSink> sink = CurrentSink()) {
+      (*sink)(message);
+    } else {
+      static_cast<void>(std::fprintf(stderr, "mixprec: warning: %s\n", message.c_str()));
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a warning must not fail the call.
+  }
+  in_sink = false;
+}
+
+HeldWarnings::HeldWarnings() : outer_(std::exchange(held, &messages_)) {}
+
+HeldWarnings::~HeldWarnings() {
+  held = outer_;
+  for (const std::string& message : messages_) Warn(message);
+}
+
+}  // namespace detail
+
+WarningSink SetWarningSink(WarningSink sink) {
+  const std::shared_ptr<const WarningSink> before =
+      detail::ExchangeSink(sink ? std::make_shared<const WarningSink>(std::move(sink)) : nullptr);
+  return before != nullptr ? *before : WarningSink();
+}
+
+}  // namespace mixprec

@@ -1,0 +1,77 @@
+#include "mixprec/names.h"
+
+#include <utility>
+
+#include "text.h"
+#include "vocabulary/vocabulary.h"
+
+namespace mixprec {
+namespace {
+
+constexpr std::string_view kDTypePrefixes[] = {"torch.", "np.", "numpy.", "jnp.", "ml_dtypes."};
+
+// No short name stands for an fp8 format: "e4m3" means different ones to different vendors.
+constexpr std::pair<std::string_view, DType> kDTypeAliases[] = {
+    {"fp64", DType::kFloat64}, {"fp32", DType::kFloat32},       {"fp16", DType::kFloat16},
+    {"half", DType::kFloat16}, {"tensorfloat32", DType::kTf32}, {"long", DType::kInt64},
+};
+
+std::vector<std::string> DTypeNames(bool floats_only) {
+  std::vector<std::string> names;
+  for (const DTypeInfo& row : kDTypes) {
+    if (floats_only ? IsFloat(row.id) : row.id != DType::kNone) names.emplace_back(row.name);
+  }
+  return names;
+}
+
+DType LookUpDType(std::string_view text) {
+  const std::string folded = detail::Fold(text);
+  std::string_view name = folded;
+  for (const std::string_view prefix : kDTypePrefixes) detail::ConsumePrefix(name, prefix);
+  for (const auto& [alias, dtype] : kDTypeAliases) {
+    if (name == alias) return dtype;
+  }
+  for (const DTypeInfo& row : kDTypes) {
+    for (const char* spelling : {row.name, row.torch, row.xla, row.mlir, row.onnx}) {
+      if (name == detail::Fold(spelling)) return row.id;  // "" meets the row of kNone first.
+    }
+  }
+  return DType::kNone;
+}
+
+}  // namespace
+
+absl::StatusOr<Precision> ParsePrecision(std::string_view text) {
+  return detail::ParseEnum<Precision>("precision", text, kPrecisions);
+}
+
+absl::StatusOr<DType> ParseDType(std::string_view text) {
+  if (const DType dtype = LookUpDType(text); dtype != DType::kNone) return dtype;
+  return detail::Unknown("dtype", text, DTypeNames(false));
+}
+
+absl::StatusOr<OpRule> ParseOpRule(std::string_view text) {
+  for (const auto& row : detail::kCastPolicies) {
+    if (detail::Fold(text) == row.name) return OpRule(row.id);
+  }
+  if (const DType dtype = LookUpDType(text); IsFloat(dtype)) return OpRule(dtype);
+  std::vector<std::string> valid = detail::NamesOf(detail::kCastPolicies);
+  for (std::string& name : DTypeNames(true)) valid.push_back(std::move(name));
+  return detail::Unknown("cast policy or dtype", text, valid);
+}
+
+absl::StatusOr<Node> ParseNode(std::string_view text) {
+  return detail::Vocabulary::Current().ParseNode(text);
+}
+
+absl::StatusOr<DeviceType> ParseDeviceType(std::string_view text) {
+  return detail::Vocabulary::Current().ParseDevice(text);
+}
+
+std::string Name(Node node) { return detail::Vocabulary::Current().Name(node); }
+std::string Name(DeviceType device) { return detail::Vocabulary::Current().Device(device).name; }
+
+std::vector<Node> AllNodes() { return detail::Vocabulary::Current().Nodes(); }
+std::vector<DeviceType> AllDeviceTypes() { return detail::Vocabulary::Current().Devices(); }
+
+}  // namespace mixprec

@@ -1,0 +1,296 @@
+#include "vocabulary/vocabulary.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <tuple>
+#include <utility>
+
+#include "mixprec/limits.h"
+#include "status_macros.h"
+#include "text.h"
+
+namespace mixprec::detail {
+namespace {
+
+constexpr EnumSet<Op> kStandardOps = {Op::kAll, Op::kMatmul, Op::kConv, Op::kRnn};
+constexpr PrecisionSet kOneDnnValues = {Precision::kIeee, Precision::kTf32, Precision::kBf16};
+
+constexpr std::pair<std::string_view, Backend> kBackendAliases[] = {
+    {"cudnn", Backend::kCuda},
+    {"onednn", Backend::kMkldnn},
+};
+
+// Each links to the one before, which a reader may still hold.
+struct Published {
+  Vocabulary vocabulary;
+  const Published* previous;
+};
+std::atomic<const Published*> latest{nullptr};
+
+absl::Status CheckIdentifier(std::string_view what, std::string_view name) {
+  MIXPREC_RETURN_IF_ERROR(CheckNameLength(name));
+  if (name.empty() || name[0] < 'a' || name[0] > 'z' ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string_view::npos) {
+    return Invalid("bad {} name {}; expected a lower-case letter, then letters, digits or _", what,
+                   Quote(name));
+  }
+  if (name == "fp32_precision") return Invalid("the {} name {} is reserved", what, Quote(name));
+  return absl::OkStatus();
+}
+
+absl::Status CheckRoom(std::string_view what, std::string_view name, std::size_t used,
+                       std::size_t limit) {
+  if (used < limit) return absl::OkStatus();
+  return OverLimit("cannot add {} {}: the limit is {}, built-in ones included", what, Quote(name),
+                   limit);
+}
+
+absl::Status Conflict(std::string_view what, std::string_view name, std::string_view facts) {
+  return absl::AlreadyExistsError(
+      fmt::format("{} {} is already defined, with {}", what, Quote(name), facts));
+}
+
+auto FactsOf(const Hardware& h) {
+  return std::tie(h.kind, h.native, h.emulated, h.offered, h.tf32_speedup, h.bf16_speedup);
+}
+
+absl::Status CheckProfile(const Vocabulary& vocabulary, const Hardware& profile) {
+  if (Index(profile.kind) >= std::size(kHardwareKinds)) return Invalid("unknown kind of hardware");
+  if (!profile.native.Contains(DType::kFloat32)) return Invalid("float32 must be native");
+  if ((profile.native | profile.emulated | kFloats) != kFloats) {
+    return Invalid("a profile lists floating-point dtypes only");
+  }
+  for (const double speedup : {profile.tf32_speedup, profile.bf16_speedup}) {
+    if (!std::isfinite(speedup) || speedup < 0) {
+      return Invalid("bad speedup {}; expected a positive number, or 0 for unknown", speedup);
+    }
+  }
+  for (const auto& [node, offered] : profile.offered) {
+    MIXPREC_RETURN_IF_ERROR(vocabulary.Check(node));
+    const std::string name = vocabulary.Name(node);
+    if (node == Node{} || !profile.Serves(node.backend)) {
+      return Invalid("{} has algorithms, so a backend above it must have some too", name);
+    }
+    if ((offered | kAlgorithms) != kAlgorithms || profile.Algorithms(node).empty()) {
+      return Invalid("{} needs an algorithm with native operands, and only these: {}", name,
+                     fmt::join(NamesIn(kAlgorithms), ", "));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::vector<std::string> NamesIn(PrecisionSet set) {
+  std::vector<std::string> names;
+  for (const PrecisionInfo& row : kPrecisions) {
+    if (set.Contains(row.id)) names.emplace_back(row.name);
+  }
+  return names;
+}
+
+absl::Status CheckNameLength(std::string_view name) {
+  if (name.size() <= kMaxNameBytes) return absl::OkStatus();
+  return OverLimit("the name {} is too long: the limit is {} bytes", Quote(name), kMaxNameBytes);
+}
+
+const Vocabulary& Vocabulary::BuiltIn() {
+  static const Vocabulary* const kBuiltIn = [] {
+    auto* names = new Vocabulary;
+    names->ops = {"all", "matmul", "conv", "rnn"};
+    names->backends = {
+        {"generic", kAlgorithms, {Op::kAll}},
+        {"cuda", AlgorithmsExcept(Precision::kBf16), kStandardOps},
+        {"mkldnn", kOneDnnValues, kStandardOps},
+        {"xpu", kOneDnnValues, kStandardOps},
+        {"xla", kAlgorithms | PrecisionSet{Precision::kXlaDefault, Precision::kXlaHigh},
+         kStandardOps},
+    };
+    for (const DeviceDefault& row : kDeviceDefaults) {
+      names->devices.push_back({row.name, row.dtype, row.id});
+    }
+    for (Hardware& profile : BuiltInProfiles()) {
+      names->hardware.push_back(std::make_shared<const Hardware>(std::move(profile)));
+    }
+    return names;
+  }();
+  return *kBuiltIn;
+}
+
+const Vocabulary& Vocabulary::Current() {
+  const Published* published = latest.load(std::memory_order_acquire);
+  return published != nullptr ? published->vocabulary : BuiltIn();
+}
+
+void Vocabulary::Publish(Vocabulary next) {
+  latest.store(new Published{std::move(next), latest.load()}, std::memory_order_release);
+}
+
+absl::StatusOr<Backend> Vocabulary::AddBackend(std::string_view name, PrecisionSet accepts) {
+  MIXPREC_RETURN_IF_ERROR(CheckIdentifier("backend", name));
+  accepts.Insert(Precision::kIeee);
+  accepts.Erase(Precision::kNone);
+  if (absl::StatusOr<Backend> known = ParseBackend(name); known.ok()) {
+    const PrecisionSet accepted = backends[Index(*known)].accepts;
+    if (*known != Backend::kGeneric && accepted == accepts) return known;
+    return Conflict("backend", name, fmt::format("{}", fmt::join(NamesIn(accepted), ", ")));
+  }
+  if ((accepts | kAlgorithms) != kAlgorithms) {
+    return Invalid("backend {} can accept only: {}", name, fmt::join(NamesIn(kAlgorithms), ", "));
+  }
+  MIXPREC_RETURN_IF_ERROR(CheckRoom("backend", name, backends.size(), kMaxBackends));
+  backends.push_back({std::string(name), accepts, kStandardOps});
+  ++additions;
+  return static_cast<Backend>(backends.size() - 1);
+}
+
+absl::StatusOr<Op> Vocabulary::AddOp(Backend backend, std::string_view name) {
+  MIXPREC_RETURN_IF_ERROR(CheckIdentifier("op", name));
+  MIXPREC_RETURN_IF_ERROR(Check(Node{backend}));
+  if (backend == Backend::kGeneric) return Invalid("generic has no ops; name a backend");
+  const auto index =
+      static_cast<std::size_t>(std::find(ops.begin(), ops.end(), name) - ops.begin());
+  MIXPREC_RETURN_IF_ERROR(CheckRoom("op", name, index, kMaxOps));
+  if (index == ops.size()) ops.emplace_back(name);
+  const auto op = static_cast<Op>(index);
+  EnumSet<Op>& own = backends[Index(backend)].ops;
+  if (!own.Contains(op)) ++additions;
+  own.Insert(op);
+  return op;
+}
+
+absl::StatusOr<DeviceType> Vocabulary::AddDevice(std::string_view name, DType dtype,
+                                                 DeviceType ops_like) {
+  MIXPREC_RETURN_IF_ERROR(CheckIdentifier("device type", name));
+  if (ops_like != DeviceType::kOther) MIXPREC_RETURN_IF_ERROR(Check(ops_like));
+  const DeviceType table = Device(ops_like).table;
+  if (absl::StatusOr<DeviceType> known = ParseDevice(name); known.ok()) {
+    const DeviceRow row = Device(*known);
+    if (row.dtype == dtype && row.table == table) return known;
+    return Conflict("device type", name,
+                    fmt::format("{} and the op table of {}", mixprec::Name(row.dtype),
+                                row.table == DeviceType::kOther ? "none" : Device(row.table).name));
+  }
+  MIXPREC_RETURN_IF_ERROR(CheckRegionDType(DeviceType::kOther, dtype));
+  MIXPREC_RETURN_IF_ERROR(
+      CheckRoom("device type", name, devices.size(), Index(DeviceType::kOther)));
+  devices.push_back({std::string(name), dtype, table});
+  ++additions;
+  return static_cast<DeviceType>(devices.size() - 1);
+}
+
+absl::Status Vocabulary::AddHardware(const Hardware& profile) {
+  MIXPREC_RETURN_IF_ERROR(CheckIdentifier("hardware", profile.name));
+  MIXPREC_RETURN_IF_ERROR(Prefixed(profile.name, CheckProfile(*this, profile)));
+  if (const absl::StatusOr<std::size_t> known = FindHardware(profile.name); known.ok()) {
+    if (FactsOf(*hardware[*known]) == FactsOf(profile)) return absl::OkStatus();
+    return Conflict("hardware", profile.name, "other facts");
+  }
+  MIXPREC_RETURN_IF_ERROR(CheckRoom("hardware", profile.name, hardware.size(), kMaxHardware));
+  hardware.push_back(std::make_shared<const Hardware>(profile));
+  ++additions;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Backend> Vocabulary::ParseBackend(std::string_view text) const {
+  for (const auto& [alias, backend] : kBackendAliases) {
+    if (Fold(text) == alias) return backend;
+  }
+  return ParseEnum<Backend>("backend", text, backends);
+}
+
+absl::StatusOr<Node> Vocabulary::ParseNode(std::string_view text) const {
+  const auto [backend_name, op_name] = Cut(text, '.');
+  MIXPREC_ASSIGN_OR_RETURN(backend, ParseBackend(backend_name));
+  if (backend_name.size() == text.size()) return Node{backend};
+  const BackendRow& row = backends[Index(backend)];
+  std::vector<std::string> valid;
+  for (std::size_t i = 0; i < ops.size(); ++i) {
+    if (!row.ops.Contains(static_cast<Op>(i))) continue;
+    if (ops[i] == Fold(op_name)) return Node{backend, static_cast<Op>(i)};
+    valid.push_back(ops[i]);
+  }
+  return Unknown(row.name + " op", op_name, valid);
+}
+
+absl::StatusOr<DeviceType> Vocabulary::ParseDevice(std::string_view text) const {
+  return ParseEnum<DeviceType>("device type", text, devices);
+}
+
+absl::StatusOr<std::size_t> Vocabulary::FindHardware(std::string_view text) const {
+  std::vector<const char*> names;
+  names.reserve(hardware.size());
+  for (const auto& profile : hardware) names.push_back(profile->name.c_str());
+  return Find("hardware", text, names);
+}
+
+absl::Status Vocabulary::Check(Node node) const {
+  if (Index(node.backend) >= backends.size()) {
+    return Invalid("no backend has the number {}", Index(node.backend));
+  }
+  const BackendRow& row = backends[Index(node.backend)];
+  if (row.ops.Contains(node.op)) return absl::OkStatus();
+  return Invalid("{} has no op with the number {}", row.name, Index(node.op));
+}
+
+absl::Status Vocabulary::Check(DeviceType device) const {
+  if (Index(device) < devices.size()) return absl::OkStatus();
+  return Invalid("no device type has the number {}", Index(device));
+}
+
+absl::Status Vocabulary::CheckValue(Node node, Precision value) const {
+  MIXPREC_RETURN_IF_ERROR(Check(node));
+  if (value == Precision::kNone || Accepts(node.backend, value)) return absl::OkStatus();
+  const BackendRow& row = backends[Index(node.backend)];
+  return Invalid("{} does not accept {}; expected one of: none, {}", row.name,
+                 Index(value) < std::size(kPrecisions) ? Quote(mixprec::Name(value))
+                                                       : fmt::to_string(Index(value)),
+                 fmt::join(NamesIn(row.accepts), ", "));
+}
+
+absl::Status Vocabulary::CheckRegionDType(DeviceType device, DType dtype) const {
+  if (RegionSupports(device, dtype)) return absl::OkStatus();
+  std::vector<const char*> valid;
+  for (const DTypeInfo& row : kDTypes) {
+    if (RegionSupports(device, row.id)) valid.push_back(row.name);
+  }
+  return Invalid("autocast on {} does not support {}; expected one of: {}", Device(device).name,
+                 mixprec::Name(dtype), fmt::join(valid, ", "));
+}
+
+bool Vocabulary::Accepts(Backend backend, Precision value) const {
+  return Index(backend) < backends.size() && backends[Index(backend)].accepts.Contains(value);
+}
+
+std::string Vocabulary::Name(Node node) const {
+  if (Index(node.backend) >= backends.size() || Index(node.op) >= ops.size()) {
+    return "an unregistered node";
+  }
+  const std::string& backend = backends[Index(node.backend)].name;
+  return node.op == Op::kAll ? backend : backend + "." + ops[Index(node.op)];
+}
+
+DeviceRow Vocabulary::Device(DeviceType device) const {
+  if (Index(device) < devices.size()) return devices[Index(device)];
+  return {"another device", DType::kNone, DeviceType::kOther};
+}
+
+std::vector<Node> Vocabulary::Nodes() const {
+  std::vector<Node> nodes;
+  for (std::size_t b = 0; b < backends.size(); ++b) {
+    for (std::size_t o = 0; o < ops.size(); ++o) {
+      const Node node{static_cast<Backend>(b), static_cast<Op>(o)};
+      if (backends[b].ops.Contains(node.op)) nodes.push_back(node);
+    }
+  }
+  return nodes;
+}
+
+std::vector<DeviceType> Vocabulary::Devices() const {
+  std::vector<DeviceType> ids(devices.size());
+  for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<DeviceType>(i);
+  return ids;
+}
+
+}  // namespace mixprec::detail
