@@ -23,8 +23,12 @@ mixprec_library(mixprec mixprec
   config/reader.cc
   config/report.cc
   config/syntax.cc
-  config/writer.cc)
-target_link_libraries(mixprec PRIVATE absl::cleanup absl::strings)
+  config/writer.cc
+  c_api/boundary.cc
+  c_api/policies.cc
+  c_api/queries.cc
+  c_api/scopes.cc)
+target_link_libraries(mixprec PRIVATE absl::cleanup absl::inlined_vector absl::strings)
 if(NOT MIXPREC_INITIAL_EXEC_TLS)
   target_compile_definitions(mixprec PUBLIC MIXPREC_NO_INITIAL_EXEC_TLS)
 endif()
@@ -36,7 +40,8 @@ mixprec_library(mixprec_numerics numerics
   numerics/round.cc)
 # The loops rely on the vectoriser, and the results on strict arithmetic, whatever a parent sets.
 target_compile_options(mixprec_numerics PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3>
-                       -fopenmp-simd -fno-fast-math -fno-trapping-math -ffp-contract=off)
+                       -fopenmp-simd -fno-fast-math -fno-trapping-math -ffp-contract=off
+                       $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 
 if(MIXPREC_BUILD_CLI)
   find_package(CLI11 CONFIG REQUIRED)

@@ -11,6 +11,7 @@
 #include "mixprec/process.h"
 #include "mixprec/query.h"
 #include "mixprec/registry.h"
+#include "mixprec/translate.h"
 #include "mixprec/version.h"
 #include "mixprec/warnings.h"
 

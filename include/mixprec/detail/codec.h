@@ -37,8 +37,8 @@ class Codec {
         checked_bits_(format.HasSign() ? ~kSign : ~Bits{0}),
         // Where float32's subnormals are the format's too, its codes only need shifting.
         first_shifted_(format.bias == 127 ? first_valid_ : Bits{1} << format.mantissa_bits),
-        step_(format.bias == 127 ? 0 : static_cast<float>(format.MinSubnormal())),
-        zero_bits_(format.HasSign() ? 0 : BitsOf(static_cast<float>(format.MinNormal()))),
+        step_(format.bias == 127 ? 0 : FloatOf((min_exponent_ + dropped_bits_ - 23) << 23U)),
+        zero_bits_(format.HasSign() ? 0 : BitsOf(0x1p-127F)),
         lone_nan_(format.encoding == Encoding::kFnuz ? sign_ : kNever) {}
 
   [[nodiscard, gnu::always_inline]] constexpr Bits Encode(Bits bits) const {
@@ -102,8 +102,8 @@ class Codec {
   Bits first_valid_;
   Bits checked_bits_;
   Bits first_shifted_;
-  float step_;
-  Bits zero_bits_;
+  float step_;      // The smallest subnormal.
+  Bits zero_bits_;  // The value of code 0.
   Bits lone_nan_;
 };
 

@@ -1,0 +1,28 @@
+# Other projects' libraries, for the adapters' examples and tests. The library needs none of them.
+
+set(MIXPREC_PEERS "" CACHE STRING "Peers that must be found and tested: torch, onednn, python")
+
+# Wherever it is installed.
+find_package(CUDAToolkit 11 QUIET)
+
+if("onednn" IN_LIST MIXPREC_PEERS)
+  # Not through its CMake package, which on Debian asks for an OpenCL SDK.
+  find_path(MIXPREC_ONEDNN_INCLUDE oneapi/dnnl/dnnl.hpp REQUIRED)
+  find_library(MIXPREC_ONEDNN_LIBRARY dnnl REQUIRED)
+  add_library(mixprec_peer::onednn INTERFACE IMPORTED)
+  target_include_directories(mixprec_peer::onednn INTERFACE ${MIXPREC_ONEDNN_INCLUDE})
+  target_link_libraries(mixprec_peer::onednn INTERFACE ${MIXPREC_ONEDNN_LIBRARY})
+endif()
+
+if("torch" IN_LIST MIXPREC_PEERS)
+  # Not through its CMake package, which changes global flags and asks for protobuf and MKL.
+  find_path(MIXPREC_TORCH_INCLUDE ATen/Context.h REQUIRED)
+  find_library(MIXPREC_TORCH_LIBRARY torch_cpu REQUIRED)
+  find_library(MIXPREC_C10_LIBRARY c10 REQUIRED)
+  add_library(mixprec_peer::torch INTERFACE IMPORTED)
+  target_include_directories(mixprec_peer::torch INTERFACE ${MIXPREC_TORCH_INCLUDE}
+                             ${MIXPREC_TORCH_INCLUDE}/torch/csrc/api/include)
+  target_link_libraries(mixprec_peer::torch INTERFACE ${MIXPREC_TORCH_LIBRARY}
+                        ${MIXPREC_C10_LIBRARY})
+  target_compile_features(mixprec_peer::torch INTERFACE cxx_std_20)
+endif()

@@ -1,0 +1,40 @@
+# Each example is also a test, which passes if it prints what is expected.
+
+set(policies ${CMAKE_CURRENT_SOURCE_DIR}/policies)
+
+function(mixprec_example name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXPECT;LABEL" "SOURCES;LINK;ARGS")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE mixprec::mixprec ${arg_LINK})
+  mixprec_defaults(${name})
+  add_test(NAME example.${name} COMMAND ${name} ${arg_ARGS})
+  set_tests_properties(example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${arg_EXPECT}"
+                       FAIL_REGULAR_EXPRESSION "LESS ACCURATE|DIFFER|Sanitizer|runtime error"
+                       SKIP_REGULAR_EXPRESSION "^skipped" LABELS "${arg_LABEL}")
+endfunction()
+
+mixprec_example(transformer_block SOURCES transformer_block.cc ARGS ${policies}/inference.json
+  EXPECT "linear +bf16 bf16 bf16 .*bmm +f32 f32 +-> f32 +tf32 +fp32 .file.*In float32")
+mixprec_example(fleet SOURCES fleet.cc ARGS ${policies}/mixed_fleet.json
+  EXPECT "sm_70 +float16 +ieee.*sm_90 +bfloat16 +tf32.*gfx942 +bfloat16 +ieee.*\
+tpu_v4 +bfloat16 +bf16x3.*trn1 +float8_e4m3 +tf32")
+mixprec_example(c_backend SOURCES c_backend.c ARGS ${policies}/fast_training.json
+  EXPECT "cuda.matmul: tf32. mm under autocast: bfloat16")
+set_target_properties(c_backend PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
+                      LINKER_LANGUAGE CXX)  # For the sanitizers' C++ runtime.
+
+if(TARGET mixprec_peer::onednn)
+  mixprec_example(onednn_matmul SOURCES onednn_matmul.cc LINK mixprec_peer::onednn LABEL peer
+    ARGS ${policies}/fast_training.json EXPECT "allows ieee +effective ieee +ran ieee.*allows bf16")
+endif()
+
+if(TARGET CUDA::cublas)
+  mixprec_example(cublas_matmul SOURCES cublas_matmul.cc LINK CUDA::cublas CUDA::cudart LABEL peer
+    ARGS ${policies}/fast_training.json EXPECT "allows ieee +effective ieee +ran ieee.*allows bf16x9")
+endif()
+
+if(TARGET mixprec_peer::torch)
+  mixprec_example(compare_autocast SOURCES torch/autocast_backend.cc torch/compare_autocast.cc
+    LINK mixprec_peer::torch LABEL peer ARGS ${CMAKE_CURRENT_SOURCE_DIR}/torch/linear_in_float32.json
+    EXPECT "linear layer: bfloat16, and float32 under the policy")
+endif()

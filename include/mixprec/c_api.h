@@ -1,0 +1,302 @@
+/* The C ABI, in plain C99. It shares its state with the C++ API, whose headers give the details.
+ *
+ * A function that returns mixprec_status writes its outputs only on MIXPREC_OK. A null pointer or
+ * a number that names nothing gives MIXPREC_INVALID_ARGUMENT, and no exception escapes. Text is
+ * UTF-8. Everything is thread-safe, except changing one mixprec_policy while another thread uses
+ * it. Numbers and functions are only ever added. */
+#ifndef MIXPREC_C_API_H_
+#define MIXPREC_C_API_H_
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming) */
+#include <stddef.h>
+#include <stdint.h>
+
+#include "mixprec/detail/export.h"
+#include "mixprec/version.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int32_t mixprec_status;
+enum {
+  MIXPREC_OK = 0,
+  MIXPREC_INVALID_ARGUMENT = 1,
+  MIXPREC_NOT_FOUND = 2,
+  MIXPREC_ALREADY_EXISTS = 3,
+  MIXPREC_FAILED_PRECONDITION = 4, /* An unrepresentable flag, a banned op, a misplaced leave. */
+  MIXPREC_OVER_LIMIT = 5,
+  MIXPREC_OTHER_ERROR = 6
+};
+
+typedef int32_t mixprec_precision;
+enum {
+  MIXPREC_PRECISION_NONE = 0,
+  MIXPREC_PRECISION_IEEE = 1,
+  MIXPREC_PRECISION_TF32 = 2,
+  MIXPREC_PRECISION_BF16 = 3,
+  MIXPREC_PRECISION_TF32X3 = 4,
+  MIXPREC_PRECISION_BF16X3 = 5,
+  MIXPREC_PRECISION_BF16X6 = 6,
+  MIXPREC_PRECISION_BF16X9 = 7,
+  MIXPREC_PRECISION_XLA_DEFAULT = 8,
+  MIXPREC_PRECISION_XLA_HIGH = 9
+};
+
+typedef int32_t mixprec_backend;
+enum {
+  MIXPREC_BACKEND_GENERIC = 0,
+  MIXPREC_BACKEND_CUDA = 1,
+  MIXPREC_BACKEND_MKLDNN = 2,
+  MIXPREC_BACKEND_XPU = 3,
+  MIXPREC_BACKEND_XLA = 4
+};
+
+typedef int32_t mixprec_op;
+enum { MIXPREC_OP_ALL = 0, MIXPREC_OP_MATMUL = 1, MIXPREC_OP_CONV = 2, MIXPREC_OP_RNN = 3 };
+
+typedef int32_t mixprec_dtype;
+enum {
+  MIXPREC_DTYPE_NONE = 0,
+  MIXPREC_DTYPE_FLOAT64 = 1,
+  MIXPREC_DTYPE_FLOAT32 = 2,
+  MIXPREC_DTYPE_TF32 = 3,
+  MIXPREC_DTYPE_FLOAT16 = 4,
+  MIXPREC_DTYPE_BFLOAT16 = 5,
+  MIXPREC_DTYPE_FLOAT8_E3M4 = 6,
+  MIXPREC_DTYPE_FLOAT8_E4M3 = 7,
+  MIXPREC_DTYPE_FLOAT8_E4M3FN = 8,
+  MIXPREC_DTYPE_FLOAT8_E4M3FNUZ = 9,
+  MIXPREC_DTYPE_FLOAT8_E4M3B11FNUZ = 10,
+  MIXPREC_DTYPE_FLOAT8_E5M2 = 11,
+  MIXPREC_DTYPE_FLOAT8_E5M2FNUZ = 12,
+  MIXPREC_DTYPE_FLOAT8_E8M0FNU = 13,
+  MIXPREC_DTYPE_FLOAT6_E2M3FN = 14,
+  MIXPREC_DTYPE_FLOAT6_E3M2FN = 15,
+  MIXPREC_DTYPE_FLOAT4_E2M1FN = 16,
+  MIXPREC_DTYPE_BOOL = 17,
+  MIXPREC_DTYPE_INT8 = 18,
+  MIXPREC_DTYPE_INT16 = 19,
+  MIXPREC_DTYPE_INT32 = 20,
+  MIXPREC_DTYPE_INT64 = 21,
+  MIXPREC_DTYPE_UINT8 = 22,
+  MIXPREC_DTYPE_UINT16 = 23,
+  MIXPREC_DTYPE_UINT32 = 24,
+  MIXPREC_DTYPE_UINT64 = 25,
+  MIXPREC_DTYPE_COMPLEX32 = 26,
+  MIXPREC_DTYPE_COMPLEX64 = 27,
+  MIXPREC_DTYPE_COMPLEX128 = 28
+};
+
+typedef int32_t mixprec_device;
+enum {
+  MIXPREC_DEVICE_CPU = 0,
+  MIXPREC_DEVICE_CUDA = 1,
+  MIXPREC_DEVICE_XPU = 2,
+  MIXPREC_DEVICE_MPS = 3,
+  MIXPREC_DEVICE_MTIA = 4,
+  MIXPREC_DEVICE_MAIA = 5,
+  MIXPREC_DEVICE_XLA = 6,
+  MIXPREC_DEVICE_OTHER = 31
+};
+
+typedef int32_t mixprec_cast_policy;
+enum {
+  MIXPREC_CAST_UNLISTED = 0,
+  MIXPREC_CAST_LOWER_PRECISION_FP = 1,
+  MIXPREC_CAST_FP32 = 2,
+  MIXPREC_CAST_FP32_SET_OPT_DTYPE = 3,
+  MIXPREC_CAST_FP32_APPEND_DTYPE = 4,
+  MIXPREC_CAST_PROMOTE = 5,
+  MIXPREC_CAST_BANNED = 6,
+  MIXPREC_CAST_FIXED_DTYPE = 7
+};
+
+typedef int32_t mixprec_legacy_flag;
+enum {
+  MIXPREC_LEGACY_FLOAT32_MATMUL_PRECISION = 0,
+  MIXPREC_LEGACY_CUBLAS_ALLOW_TF32 = 1,
+  MIXPREC_LEGACY_CUDNN_ALLOW_TF32 = 2,
+  MIXPREC_LEGACY_ONEDNN_ALLOW_TF32 = 3,
+  MIXPREC_LEGACY_XLA_MAT_MUL_PRECISION = 4
+};
+
+typedef int32_t mixprec_accumulation;
+enum {
+  MIXPREC_ACCUMULATION_FP16_REDUCTION = 0,
+  MIXPREC_ACCUMULATION_FP16_SPLIT_K = 1,
+  MIXPREC_ACCUMULATION_BF16_REDUCTION = 2,
+  MIXPREC_ACCUMULATION_BF16_SPLIT_K = 3,
+  MIXPREC_ACCUMULATION_FP16_ACCUMULATION = 4,
+  MIXPREC_ACCUMULATION_CPU_FP16_REDUCTION = 5,
+  MIXPREC_ACCUMULATION_MATH_SDP_REDUCTION = 6
+};
+
+typedef int32_t mixprec_support;
+enum { MIXPREC_SUPPORT_UNSUPPORTED = 0, MIXPREC_SUPPORT_EMULATED = 1, MIXPREC_SUPPORT_NATIVE = 2 };
+
+typedef int32_t mixprec_if_not_native;
+enum {
+  MIXPREC_IF_NOT_NATIVE_FAIL = 0,
+  MIXPREC_IF_NOT_NATIVE_WIDEN = 1,
+  MIXPREC_IF_NOT_NATIVE_KEEP = 2
+};
+
+typedef struct mixprec_policy mixprec_policy;
+typedef struct mixprec_hardware mixprec_hardware;
+typedef struct mixprec_op_handle mixprec_op_handle; /* Never freed. */
+typedef uint64_t mixprec_scope;                     /* Never 0, and never reused. */
+
+/* The library. */
+
+/* The loaded library's MIXPREC_VERSION. */
+MIXPREC_API int32_t mixprec_version(void);
+/* The text of this thread's latest failure, valid until its next one. Never null. */
+MIXPREC_API const char* mixprec_last_error(void);
+/* Frees a `char*` that a function here gave out. Like the destroy functions, it ignores null. */
+MIXPREC_API void mixprec_string_free(char* text);
+/* A null `sink` restores the default, standard error. */
+MIXPREC_API mixprec_status mixprec_set_warning_sink(void (*sink)(const char* message, void* user),
+                                                    void* user);
+MIXPREC_API mixprec_status mixprec_set_deprecation_notices(int on);
+
+/* Names. A `const char*` output lasts for the life of the process. */
+
+MIXPREC_API mixprec_status mixprec_precision_name(mixprec_precision precision, const char** name);
+MIXPREC_API mixprec_status mixprec_dtype_name(mixprec_dtype dtype, const char** name);
+MIXPREC_API mixprec_status mixprec_parse_dtype(const char* name, mixprec_dtype* dtype);
+MIXPREC_API mixprec_status mixprec_parse_node(const char* name, mixprec_backend* backend,
+                                              mixprec_op* op);
+MIXPREC_API mixprec_status mixprec_parse_device(const char* name, mixprec_device* device);
+MIXPREC_API mixprec_status mixprec_register_backend(const char* name,
+                                                    const mixprec_precision* accepts, size_t count,
+                                                    mixprec_backend* backend);
+MIXPREC_API mixprec_status mixprec_register_op(mixprec_backend backend, const char* name,
+                                               mixprec_op* op);
+MIXPREC_API mixprec_status mixprec_register_device(const char* name, mixprec_dtype default_dtype,
+                                                   mixprec_device ops_like, mixprec_device* device);
+
+/* Policies as values. */
+
+MIXPREC_API mixprec_status mixprec_policy_create(mixprec_policy** policy);
+MIXPREC_API mixprec_status mixprec_policy_clone(const mixprec_policy* policy,
+                                                mixprec_policy** copy);
+MIXPREC_API void mixprec_policy_destroy(mixprec_policy* policy);
+/* Any setting, with the keys of the command line's --set. */
+MIXPREC_API mixprec_status mixprec_policy_set(mixprec_policy* policy, const char* key,
+                                              const char* value);
+MIXPREC_API mixprec_status mixprec_policy_apply_file(mixprec_policy* policy, const char* path);
+MIXPREC_API mixprec_status mixprec_policy_apply_json(mixprec_policy* policy, const char* json,
+                                                     size_t size);
+MIXPREC_API mixprec_status mixprec_policy_apply_environment(mixprec_policy* policy);
+MIXPREC_API mixprec_status mixprec_policy_to_json(const mixprec_policy* policy, char** json);
+/* The resolved value, which can be NONE, and its source. */
+MIXPREC_API mixprec_status mixprec_policy_resolve(const mixprec_policy* policy,
+                                                  mixprec_backend backend, mixprec_op op,
+                                                  mixprec_precision* value, char** source);
+/* "true", "false" or a level. */
+MIXPREC_API mixprec_status mixprec_policy_read_legacy(const mixprec_policy* policy,
+                                                      mixprec_legacy_flag flag, char** value);
+MIXPREC_API mixprec_status mixprec_policy_write_legacy(mixprec_policy* policy,
+                                                       mixprec_legacy_flag flag, const char* value);
+MIXPREC_API mixprec_status mixprec_policy_fingerprint(const mixprec_policy* policy,
+                                                      uint64_t* fingerprint);
+
+/* The process policy. Each change is one atomic update. */
+
+MIXPREC_API mixprec_status mixprec_process_policy(mixprec_policy** copy);
+MIXPREC_API mixprec_status mixprec_set_process_policy(const mixprec_policy* policy);
+MIXPREC_API mixprec_status mixprec_set(const char* key, const char* value);
+MIXPREC_API mixprec_status mixprec_apply_file(const char* path);
+MIXPREC_API mixprec_status mixprec_apply_environment(void);
+MIXPREC_API mixprec_status mixprec_write_legacy(mixprec_legacy_flag flag, const char* value);
+
+/* This thread's view: the process policy under its scopes. */
+
+MIXPREC_API mixprec_status mixprec_current_policy(mixprec_policy** capture);
+MIXPREC_API mixprec_status mixprec_fp32_precision(mixprec_backend backend, mixprec_op op,
+                                                  mixprec_precision* value);
+MIXPREC_API mixprec_status mixprec_allows(mixprec_accumulation flag, int* allowed);
+MIXPREC_API mixprec_status mixprec_read_legacy(mixprec_legacy_flag flag, char** value);
+
+/* Scopes. Leave them innermost first, on the thread that entered them; any other leave fails and
+ * changes nothing. Those still open when their thread ends are left then. */
+
+MIXPREC_API mixprec_status mixprec_enter_override(const mixprec_policy* settings,
+                                                  mixprec_scope* scope);
+MIXPREC_API mixprec_status mixprec_enter_policy(const mixprec_policy* policy, mixprec_scope* scope);
+/* MIXPREC_DTYPE_NONE inherits the dtype. */
+MIXPREC_API mixprec_status mixprec_enter_autocast(mixprec_device device, mixprec_dtype dtype,
+                                                  int enabled, mixprec_scope* scope);
+MIXPREC_API mixprec_status mixprec_enter_no_autocast(mixprec_scope* scope);
+MIXPREC_API mixprec_status mixprec_enter_xla_autocast(const mixprec_hardware* hardware,
+                                                      mixprec_dtype dtype, int enabled,
+                                                      int cuda_runtime, mixprec_scope* scope);
+MIXPREC_API mixprec_status mixprec_leave(mixprec_scope scope);
+
+/* Autocast. */
+
+typedef struct mixprec_input {
+  mixprec_dtype dtype;
+  mixprec_device device;
+} mixprec_input;
+
+typedef struct mixprec_call {
+  mixprec_device device;
+  int has_dtype_arg;
+  const mixprec_op_handle* op;
+  const mixprec_input* inputs; /* May be null if `count` is 0, and then so may `dtypes` below. */
+  size_t count;
+} mixprec_call;
+
+typedef struct mixprec_casts {
+  mixprec_cast_policy policy;
+  mixprec_dtype dtype;     /* What eligible inputs get, or NONE. */
+  mixprec_dtype requested; /* Differs from `dtype` after a hardware fallback. */
+  mixprec_dtype dtype_arg; /* What to pass as the op's dtype argument, or NONE. */
+} mixprec_casts;
+
+MIXPREC_API mixprec_status mixprec_get_op_handle(const char* name, const mixprec_op_handle** op);
+MIXPREC_API mixprec_status mixprec_autocast_state(mixprec_device device, int* enabled,
+                                                  mixprec_dtype* dtype);
+/* UNLISTED if the op has no rule or autocast is off. */
+MIXPREC_API mixprec_status mixprec_autocast_rule(mixprec_device device, const mixprec_op_handle* op,
+                                                 mixprec_cast_policy* policy);
+/* Writes each input's dtype to `dtypes`, which has room for call->count. A banned op fails. */
+MIXPREC_API mixprec_status mixprec_autocast(const mixprec_call* call, mixprec_dtype* dtypes,
+                                            mixprec_casts* casts);
+
+/* Hardware. A policy's "declare" section defines new profiles. */
+
+MIXPREC_API mixprec_status mixprec_hardware_bind(const char* name, mixprec_hardware** hardware);
+MIXPREC_API void mixprec_hardware_destroy(mixprec_hardware* hardware);
+MIXPREC_API mixprec_status mixprec_hardware_support(const mixprec_hardware* hardware,
+                                                    mixprec_dtype dtype, mixprec_support* support);
+MIXPREC_API mixprec_status mixprec_hardware_native_e4m3(const mixprec_hardware* hardware,
+                                                        mixprec_dtype* dtype);
+/* This thread's view, as it comes out on the hardware. */
+MIXPREC_API mixprec_status mixprec_hardware_fp32_precision(const mixprec_hardware* hardware,
+                                                           mixprec_backend backend, mixprec_op op,
+                                                           mixprec_precision* value);
+MIXPREC_API mixprec_status mixprec_hardware_allows(const mixprec_hardware* hardware,
+                                                   mixprec_accumulation flag, int* allowed);
+MIXPREC_API mixprec_status mixprec_hardware_autocast(const mixprec_hardware* hardware,
+                                                     const mixprec_call* call,
+                                                     mixprec_if_not_native if_not_native,
+                                                     mixprec_dtype* dtypes, mixprec_casts* casts);
+/* A given policy, as it comes out on the hardware. */
+MIXPREC_API mixprec_status mixprec_hardware_explain(const mixprec_hardware* hardware,
+                                                    const mixprec_policy* policy,
+                                                    mixprec_backend backend, mixprec_op op,
+                                                    mixprec_precision* value, int* falls_short,
+                                                    char** reason);
+MIXPREC_API mixprec_status mixprec_hardware_fingerprint(const mixprec_hardware* hardware,
+                                                        const mixprec_policy* policy,
+                                                        uint64_t* fingerprint);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,readability-identifier-naming) */
+
+#endif /* MIXPREC_C_API_H_ */

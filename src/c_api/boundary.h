@@ -1,0 +1,89 @@
+// What every C entry point does: check its arguments, and turn errors and exceptions into codes.
+#ifndef MIXPREC_SRC_C_API_BOUNDARY_H_
+#define MIXPREC_SRC_C_API_BOUNDARY_H_
+
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "mixprec/c_api.h"
+#include "mixprec/mixprec.h"
+#include "status_macros.h"
+#include "text.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+struct mixprec_policy {
+  mixprec::Policy value;
+};
+struct mixprec_hardware {
+  mixprec::Hardware profile;
+  mixprec::BoundHardware bound;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace mixprec::c_api {
+
+inline constexpr CallSite kCaller{"C API", 0};
+
+struct OpenScope {
+  mixprec_scope id;
+  const detail::Frame* frame;
+  std::shared_ptr<void> object;
+};
+
+struct ThreadState {
+  std::string error;
+  std::vector<OpenScope> scopes;
+};
+ThreadState& ThisThread();
+
+// Records an error's text for mixprec_last_error.
+mixprec_status Fail(const absl::Status& status) noexcept;
+
+// Runs `body`, which returns an absl::Status, unless one of `required` is null.
+template <typename Body>
+mixprec_status Call(std::initializer_list<const void*> required, Body body) noexcept {
+  try {
+    for (const void* pointer : required) {
+      if (pointer == nullptr) return Fail(absl::InvalidArgumentError("a pointer argument is null"));
+    }
+    const absl::Status status = body();
+    return status.ok() ? MIXPREC_OK : Fail(status);
+  } catch (const std::bad_alloc&) {
+    return Fail({absl::StatusCode::kResourceExhausted, ""});
+  } catch (...) {
+    return Fail({absl::StatusCode::kInternal, ""});
+  }
+}
+
+// The enumerator with a given number, where there are `count` of them.
+template <typename Enum>
+absl::StatusOr<Enum> ToEnum(const char* what, std::int32_t number, std::size_t count) {
+  if (number >= 0 && static_cast<std::size_t>(number) < count) return static_cast<Enum>(number);
+  return detail::Invalid("no {} has the number {}", what, number);
+}
+
+inline absl::StatusOr<DType> ToDType(mixprec_dtype dtype) {
+  return ToEnum<DType>("dtype", dtype, std::size(kDTypes));
+}
+absl::StatusOr<Node> ToNode(mixprec_backend backend, mixprec_op op);
+absl::StatusOr<DeviceType> ToDevice(mixprec_device device, bool allow_other = false);
+
+// Stores a result in a C output: an enumerator as its number, a string as a copy to be freed.
+template <typename Value, typename Out>
+absl::Status Give(const Value& value, Out* out) {
+  *out = static_cast<Out>(value);
+  return absl::OkStatus();
+}
+absl::Status Give(const std::string& text, char** out);
+absl::Status Give(const Policy& policy, mixprec_policy** out);
+template <typename Value, typename Out>
+absl::Status Give(const absl::StatusOr<Value>& result, Out* out) {
+  return result.ok() ? Give(*result, out) : result.status();
+}
+
+}  // namespace mixprec::c_api
+
+#endif  // MIXPREC_SRC_C_API_BOUNDARY_H_

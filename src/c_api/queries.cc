@@ -1,0 +1,167 @@
+// The C ABI's queries, plain and for bound hardware.
+#include "absl/container/inlined_vector.h"
+#include "c_api/boundary.h"
+
+namespace mixprec::c_api {
+namespace {
+
+absl::StatusOr<Accumulation> ToAccumulation(mixprec_accumulation flag) {
+  return ToEnum<Accumulation>("accumulation flag", flag, std::size(kAccumulations));
+}
+
+OpHandle ToHandle(const mixprec_op_handle* op) {
+  return OpHandle(*reinterpret_cast<const detail::OpEntry*>(op));
+}
+
+// `decide` takes the device, the op and the inputs, and gives the Casts.
+template <typename Decide>
+absl::Status DecideCall(const mixprec_call& call, mixprec_dtype* dtypes, mixprec_casts* out,
+                        Decide decide) {
+  if (call.op == nullptr || (call.count > 0 && (call.inputs == nullptr || dtypes == nullptr))) {
+    return absl::InvalidArgumentError("the call's op, its inputs or the array for dtypes is null");
+  }
+  MIXPREC_ASSIGN_OR_RETURN(device, ToDevice(call.device));
+  absl::InlinedVector<Input, 16> inputs;
+  for (std::size_t i = 0; i < call.count; ++i) {
+    MIXPREC_ASSIGN_OR_RETURN(dtype, ToDType(call.inputs[i].dtype));
+    MIXPREC_ASSIGN_OR_RETURN(where, ToDevice(call.inputs[i].device, true));
+    inputs.push_back({dtype, where});
+  }
+  const Casts casts = decide(device, ToHandle(call.op), inputs);
+  MIXPREC_RETURN_IF_ERROR(CastStatus(casts, ToHandle(call.op).name()));
+  const auto number = [](auto value) { return static_cast<std::int32_t>(value); };
+  for (std::size_t i = 0; i < call.count; ++i) dtypes[i] = number(casts.For(inputs[i]));
+  *out = {number(casts.policy), number(casts.dtype), number(casts.requested),
+          number(casts.dtype_arg)};
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+// GCC does not carry the header's visibility into a namespace.
+#pragma GCC visibility push(default)
+extern "C" {
+
+mixprec_status mixprec_fp32_precision(mixprec_backend backend, mixprec_op op,
+                                      mixprec_precision* value) {
+  return Call({value}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(node, ToNode(backend, op));
+    return Give(Fp32Precision(node.backend, node.op), value);
+  });
+}
+
+mixprec_status mixprec_allows(mixprec_accumulation flag, int* allowed) {
+  return Call({allowed}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToAccumulation(flag));
+    return Give(Allows(known), allowed);
+  });
+}
+
+mixprec_status mixprec_get_op_handle(const char* name, const mixprec_op_handle** op) {
+  return Call({name, op}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(handle, GetOpHandle(name));
+    return Give(reinterpret_cast<const mixprec_op_handle*>(&handle.detail_entry()), op);
+  });
+}
+
+mixprec_status mixprec_autocast_state(mixprec_device device, int* enabled, mixprec_dtype* dtype) {
+  return Call({enabled, dtype}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToDevice(device));
+    const AutocastState state = CurrentAutocast(known);
+    *enabled = static_cast<int>(state.enabled);
+    return Give(state.dtype, dtype);
+  });
+}
+
+mixprec_status mixprec_autocast_rule(mixprec_device device, const mixprec_op_handle* op,
+                                     mixprec_cast_policy* policy) {
+  return Call({op, policy}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToDevice(device));
+    return Give(CurrentRule(known, ToHandle(op)).policy, policy);
+  });
+}
+
+mixprec_status mixprec_autocast(const mixprec_call* call, mixprec_dtype* dtypes,
+                                mixprec_casts* casts) {
+  return Call({call, casts}, [&] {
+    return DecideCall(*call, dtypes, casts, [&](DeviceType device, OpHandle op, Inputs inputs) {
+      return Autocast(device, op, inputs, call->has_dtype_arg != 0);
+    });
+  });
+}
+
+mixprec_status mixprec_hardware_bind(const char* name, mixprec_hardware** hardware) {
+  return Call({name, hardware}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(profile, FindHardware(name));
+    MIXPREC_ASSIGN_OR_RETURN(bound, BindHardware(name));
+    return Give(new mixprec_hardware{profile, bound}, hardware);
+  });
+}
+
+void mixprec_hardware_destroy(mixprec_hardware* hardware) { delete hardware; }
+
+mixprec_status mixprec_hardware_support(const mixprec_hardware* hardware, mixprec_dtype dtype,
+                                        mixprec_support* support) {
+  return Call({hardware, support}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToDType(dtype));
+    return Give(hardware->profile.SupportFor(known), support);
+  });
+}
+
+mixprec_status mixprec_hardware_native_e4m3(const mixprec_hardware* hardware,
+                                            mixprec_dtype* dtype) {
+  return Call({hardware, dtype}, [&] { return Give(hardware->profile.NativeE4m3(), dtype); });
+}
+
+mixprec_status mixprec_hardware_fp32_precision(const mixprec_hardware* hardware,
+                                               mixprec_backend backend, mixprec_op op,
+                                               mixprec_precision* value) {
+  return Call({hardware, value}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(node, ToNode(backend, op));
+    return Give(hardware->bound.Fp32Precision(node.backend, node.op), value);
+  });
+}
+
+mixprec_status mixprec_hardware_allows(const mixprec_hardware* hardware, mixprec_accumulation flag,
+                                       int* allowed) {
+  return Call({hardware, allowed}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToAccumulation(flag));
+    return Give(hardware->bound.Allows(known), allowed);
+  });
+}
+
+mixprec_status mixprec_hardware_autocast(const mixprec_hardware* hardware, const mixprec_call* call,
+                                         mixprec_if_not_native if_not_native, mixprec_dtype* dtypes,
+                                         mixprec_casts* casts) {
+  return Call({hardware, call, casts}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(
+        choice, ToEnum<IfNotNative>("fallback", if_not_native, MIXPREC_IF_NOT_NATIVE_KEEP + 1));
+    return DecideCall(*call, dtypes, casts, [&](DeviceType device, OpHandle op, Inputs inputs) {
+      return hardware->bound.Autocast(device, op, inputs, choice, call->has_dtype_arg != 0);
+    });
+  });
+}
+
+mixprec_status mixprec_hardware_explain(const mixprec_hardware* hardware,
+                                        const mixprec_policy* policy, mixprec_backend backend,
+                                        mixprec_op op, mixprec_precision* value, int* falls_short,
+                                        char** reason) {
+  return Call({hardware, policy, value, falls_short, reason}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(node, ToNode(backend, op));
+    const Effective answer = EffectivePrecision(policy->value, hardware->profile, node);
+    MIXPREC_RETURN_IF_ERROR(Give(answer.reason, reason));
+    *falls_short = static_cast<int>(answer.falls_short);
+    return Give(answer.value, value);
+  });
+}
+
+mixprec_status mixprec_hardware_fingerprint(const mixprec_hardware* hardware,
+                                            const mixprec_policy* policy, uint64_t* fingerprint) {
+  return Call({hardware, policy, fingerprint}, [&] {
+    return Give(EffectiveFingerprint(policy->value, hardware->profile), fingerprint);
+  });
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
+}  // namespace mixprec::c_api

@@ -1,0 +1,8 @@
+function(mixprec_test_target target)
+  mixprec_defaults(${target})
+  mixprec_internals(${target})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+endfunction()
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  add_subdirectory(fuzz)
+endif()

@@ -1,0 +1,17 @@
+#include "cli/npy.h"
+#include "file.h"
+#include "fuzz/invariants.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  if (size == 0) return 0;
+  std::string bytes(data, size);
+  const mixprec::detail::File file(fmemopen(bytes.data(), size, "rb"));
+  const auto header = mixprec::cli::ReadNpyHeader(file.get());
+  mixprec::fuzz::RequirePrintable(std::string(header.status().message()));
+  if (!header.ok()) return 0;
+  const auto values = mixprec::cli::ReadNpyData(file.get(), *header);
+  mixprec::fuzz::Require(values.ok() && values->size() == header->rows * header->columns &&
+                             values->size() * header->item_bytes < size,
+                         "an accepted header has all of its data");
+  return 0;
+}
