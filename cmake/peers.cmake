@@ -26,3 +26,12 @@ if("torch" IN_LIST MIXPREC_PEERS)
                         ${MIXPREC_C10_LIBRARY})
   target_compile_features(mixprec_peer::torch INTERFACE cxx_std_20)
 endif()
+
+if("python" IN_LIST MIXPREC_PEERS)
+  # Two environments, because PyTorch and JAX pin different versions of Abseil.
+  foreach(interpreter MIXPREC_TORCH_PYTHON MIXPREC_JAX_PYTHON)
+    if(NOT EXISTS "${${interpreter}}")
+      message(FATAL_ERROR "Set ${interpreter} to a Python that has that peer")
+    endif()
+  endforeach()
+endif()

@@ -1,8 +1,109 @@
+find_package(Catch2 CONFIG REQUIRED)
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+
+string(FIND "${CMAKE_CXX_FLAGS}" "-fsanitize" sanitizer_flag)
+if(sanitizer_flag GREATER_EQUAL 0)
+  set(sanitized ON)
+endif()
+
 function(mixprec_test_target target)
   mixprec_defaults(${target})
   mixprec_internals(${target})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endfunction()
+
+add_library(catch_main OBJECT catch_main.cc)
+target_link_libraries(catch_main PUBLIC Catch2::Catch2 Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(catch_main PUBLIC MIXPREC_CATCH2_MAJOR=${Catch2_VERSION_MAJOR}
+  MIXPREC_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}" $<$<BOOL:${sanitized}>:MIXPREC_SANITIZED>)
+if(Catch2_VERSION_MAJOR GREATER 2)
+  target_link_libraries(catch_main PUBLIC Catch2::Catch2WithMain)
+endif()
+# Slow to optimise, and gains nothing from it.
+target_compile_options(catch_main PRIVATE -O0)
+
+function(mixprec_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LINK")
+  add_executable(${name}_test ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE catch_main ${arg_LINK})
+  target_compile_options(${name}_test PRIVATE -O1)
+  mixprec_test_target(${name}_test)
+  add_test(NAME ${name} COMMAND ${name}_test --order rand --rng-seed 1)
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABEL}")
+endfunction()
+
+function(mixprec_python_test name script python label)
+  add_test(NAME ${name} COMMAND ${python} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  set_tests_properties(${name} PROPERTIES LABELS "${label}" ENVIRONMENT
+    "MIXPREC_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/python")
+endfunction()
+
+mixprec_test(core LINK mixprec::mixprec SOURCES
+  c_api_test.cc config_test.cc conformance_test.cc hardware_test.cc promises_test.cc
+  property_test.cc scenarios_test.cc scope_test.cc threads_test.cc tree_test.cc)
+mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics SOURCES matmul_test.cc round_test.cc)
+mixprec_test(translate LINK mixprec::mixprec SOURCES translate_test.cc)
+if(CUDAToolkit_FOUND)
+  target_include_directories(translate_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+
+add_executable(static_lifetime static_lifetime.cc)
+target_link_libraries(static_lifetime PRIVATE mixprec::mixprec)
+target_compile_options(static_lifetime PRIVATE -fno-exceptions)
+mixprec_defaults(static_lifetime)
+add_test(NAME static_lifetime COMMAND static_lifetime)
+
+if(MIXPREC_SHARED)
+  foreach(plugin first_plugin second_plugin)
+    add_library(${plugin} MODULE plugins/plugin.cc)
+    target_link_libraries(${plugin} PRIVATE mixprec::mixprec)
+    set_target_properties(${plugin} PROPERTIES CXX_VISIBILITY_PRESET hidden
+                          VISIBILITY_INLINES_HIDDEN ON)
+    # With GCC's unique symbols, dlclose would not really unload it.
+    target_compile_options(${plugin} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+    mixprec_defaults(${plugin})
+  endforeach()
+  mixprec_test(plugins SOURCES plugins/plugin_test.cc)
+  add_dependencies(plugins_test first_plugin second_plugin)
+  target_include_directories(plugins_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_compile_definitions(plugins_test PRIVATE
+    MIXPREC_FIRST_PLUGIN="$<TARGET_FILE:first_plugin>"
+    MIXPREC_SECOND_PLUGIN="$<TARGET_FILE:second_plugin>")
+endif()
+
+if(MIXPREC_BUILD_CLI)
+  foreach(name accuracy cli files)
+    mixprec_python_test(${name} python/${name}_test.py ${Python3_EXECUTABLE} "")
+  endforeach()
+endif()
+
+if(NOT sanitized)
+  mixprec_test(hot_path LINK mixprec::mixprec SOURCES hot_path_test.cc)
+endif()
+if(NOT sanitized AND MIXPREC_SHARED AND MIXPREC_BUILD_CLI AND MIXPREC_INSTALL)
+  foreach(name abi docs packaging schema)
+    mixprec_python_test(${name} python/${name}_test.py ${Python3_EXECUTABLE} release)
+  endforeach()
+  add_subdirectory(bench)
+endif()
+
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
   add_subdirectory(fuzz)
+endif()
+
+if(TARGET mixprec_peer::onednn)
+  target_link_libraries(translate_test PRIVATE mixprec_peer::onednn)
+endif()
+if(TARGET mixprec_peer::torch)
+  mixprec_test(torch_context LINK mixprec::mixprec mixprec_peer::torch LABEL peer
+               SOURCES peers/torch_context_test.cc)
+endif()
+if("python" IN_LIST MIXPREC_PEERS)
+  add_executable(print_translations peers/print_translations.cc)
+  target_link_libraries(print_translations PRIVATE mixprec::mixprec)
+  mixprec_defaults(print_translations)
+  mixprec_python_test(ml_dtypes peers/ml_dtypes_test.py ${MIXPREC_TORCH_PYTHON} peer)
+  mixprec_python_test(numpy peers/numpy_test.py ${MIXPREC_TORCH_PYTHON} peer)
+  mixprec_python_test(torch_ops peers/torch_ops_test.py ${MIXPREC_TORCH_PYTHON} peer)
+  mixprec_python_test(jax peers/jax_test.py ${MIXPREC_JAX_PYTHON} peer)
 endif()

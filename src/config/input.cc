@@ -1,6 +1,5 @@
 #include "config/input.h"
 
-#include <cerrno>
 #include <cstdio>
 
 #include "file.h"
@@ -53,7 +52,7 @@ absl::StatusOr<std::string> ReadInput(std::string_view path) {
     bytes.append(block, count);
     if (count < sizeof(block)) break;
   }
-  if (std::ferror(file.get()) != 0) return absl::ErrnoToStatus(errno, "cannot read the file");
+  if (std::ferror(file.get()) != 0) return FileError("cannot read the file");
   return bytes;
 }
 

@@ -48,9 +48,9 @@ absl::Status CheckNarrow(DType operands) {
 }
 
 double Bound(double operand_error, double dropped, int passes, std::size_t inner_dimension) {
-  // Each addition can lose a whole ulp. The small products' terms are at most 2^-6 of the rest.
-  const double additions =
-      static_cast<double>(inner_dimension) * (1 + (passes - 1) / 64.0) + passes;
+  // Each addition can lose a whole ulp. The small products come first, and sum to less than 2^-5
+  // of the whole, so their additions count for that much.
+  const double additions = (static_cast<double>(inner_dimension) + 1) * (1 + (passes - 1) / 32.0);
   return ((1 + operand_error) * (1 + operand_error) + dropped) * std::exp(additions * 0x1p-23) - 1;
 }
 

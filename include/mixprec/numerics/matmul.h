@@ -50,7 +50,7 @@ MIXPREC_API absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, DT
                                 absl::Span<float> product, const MatmulOptions& options = {});
 
 // A number t with |C - R| <= t * (|lhs| x |rhs|) in every element, where R is the exact product.
-// It holds for either split, any rounding to tf32, any order of summation and accumulators that
+// It holds for either split, any rounding to tf32, any order within a dot and accumulators that
 // truncate, provided that nothing overflows or underflows. It is the rtol for data of one sign.
 MIXPREC_API absl::StatusOr<double> ErrorBound(Precision algorithm, std::size_t inner_dimension);
 // For operands rounded to nearest, within the dtype's normal range.

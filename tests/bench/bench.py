@@ -1,0 +1,180 @@
+"""Runs the benchmarks beside their peers, in one process. Usage: bench.py BUILD_FOLDER"""
+
+import array
+import ctypes
+import importlib.util
+import json
+import os
+import pathlib
+import random
+import re
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+BUILD = pathlib.Path(sys.argv[1]).resolve()
+CACHE = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M))
+HAS_PEERS = "MIXPREC_TORCH_INCLUDE" in CACHE and importlib.util.find_spec("torch") is not None
+ROUNDS = 21
+
+# Label, our benchmark, libtorch's, and the least speedup that meets the target.
+CALLS = [
+    ("bare relaxed atomic load", "BareLoad", None, None),
+    ("Fp32Precision, inherited value", "Query", "TorchQuery", 15),
+    ("  inside a scope", "QueryInScope", "TorchQuery", 4),
+    ("  while another thread has a scope", "QueryBesideScope", "TorchQuery", 4),
+    ("  on bound hardware", "BoundQuery", "TorchQuery", 15),
+    ("autocast decision, two inputs", "Decision", "TorchDecision", 2),
+    ("  for an op that a scope has a rule for", "DecisionWithScopedRule", "TorchDecision", None),
+    ("enter and leave an autocast region", "Region", "TorchRegion", 1),
+    ("enter and leave a precision scope", "Scope", None, None),
+]
+
+
+def benchmark(name):
+    plugin = "torch_bench" if name.startswith("Torch") else "mixprec_bench"
+    function = getattr(ctypes.CDLL(BUILD / "lib" / f"lib{plugin}.so"), name)
+    function.restype = ctypes.c_double
+    return lambda n, *arguments: function(ctypes.c_size_t(n), *arguments)
+
+
+def medians(runs):
+    """Interleaves the runs, so that a busy moment slows them all alike."""
+    rounds = [{name: run() for name, run in runs.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(one[name] for one in rounds) for name in runs}
+
+
+def report(label, ours, peer=None, target=None, unit="ns"):
+    line = f"{label:44}{ours:9.2f} {unit:2}"
+    if peer:
+        line += f"{peer:9.2f} {unit:2}{peer / ours:7.1f}x"
+    if peer and target:
+        line += f"   target {target}x: {'met' if peer / ours >= target else 'MISSED'}"
+    print(line, flush=True)
+
+
+def calls():
+    def for_20_ms(run):
+        n = int(2e7 / run(10_000))
+        return lambda: run(n)
+
+    names = [name for row in CALLS for name in row[1 : 3 if HAS_PEERS else 2] if name]
+    times = medians({name: for_20_ms(benchmark(name)) for name in names})
+    for label, ours, theirs, target in CALLS:
+        report(label, times[ours], times.get(theirs), target)
+    print(f"Fp32Precision is {times['Query'] / times['BareLoad']:.2f}x the bare load (target 2.5x)")
+    print(f"the bound query is {times['BoundQuery'] / times['Query']:.2f}x the plain one")
+
+
+def fp8():
+    count = 1_000_000
+    generator = random.Random(1)
+    values = array.array("f", (generator.gauss(0, 10) for _ in range(count)))
+    address = ctypes.c_void_p(values.buffer_info()[0])
+    codes = ctypes.create_string_buffer(count)
+    runs = {
+        name: lambda isa=isa: benchmark("ToFp8")(count, address, codes, isa)
+        for isa, name in [(2, "best"), (1, "avx2")]
+    }
+
+    def per_value(convert):
+        start = time.perf_counter_ns()
+        convert()
+        return (time.perf_counter_ns() - start) / count
+
+    if HAS_PEERS:
+        import ml_dtypes
+        import numpy as np
+        import torch
+
+        torch.set_num_threads(1)
+        source, out = np.frombuffer(values, np.float32), np.empty(count, ml_dtypes.float8_e4m3fn)
+        tensor, tensor_out = torch.from_numpy(source), torch.empty(count, dtype=torch.float8_e4m3fn)
+        runs["ml_dtypes"] = lambda: per_value(lambda: np.copyto(out, source, casting="unsafe"))
+        runs["torch"] = lambda: per_value(lambda: tensor_out.copy_(tensor))
+    times = medians(runs)
+    report("float32 to fp8, beside ml_dtypes", times["best"], times.get("ml_dtypes"), 10)
+    report("  beside PyTorch", times["best"], times.get("torch"), 1)
+    report("  with AVX2 at most, beside PyTorch", times["avx2"], times.get("torch"))
+
+
+def includes():
+    def cpu_seconds(header, folder):
+        def used():
+            usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+            return usage.ru_utime + usage.ru_stime
+
+        flags = f"-std=c++20 -O2 -xc++ -c - -o {os.devnull}".split()
+        times = []
+        for _ in range(3):
+            before = used()
+            subprocess.run(
+                [CACHE["CMAKE_CXX_COMPILER"], *flags, f"-I{folder}"],
+                input=f"#include <{header}>\n",
+                text=True,
+                check=True,
+            )
+            times.append(used() - before)
+        return statistics.median(times)
+
+    theirs = HAS_PEERS and cpu_seconds("ATen/Context.h", CACHE["MIXPREC_TORCH_INCLUDE"])
+    report(
+        "including query.h, beside ATen/Context.h",
+        cpu_seconds("mixprec/query.h", ROOT / "include"),
+        theirs,
+        10,
+        "s",
+    )
+
+
+def memory():
+    def resident_kib():
+        return int(re.search(r"VmRSS:\s*(\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+
+    files = [
+        (ROOT / f"examples/policies/{name}.json").read_bytes()
+        for name in ["inference", "mixed_fleet"]
+    ]
+    for name, count, arguments in [("Sets", 10**7, []), ("Reloads", 10**6, files)]:
+        benchmark(name)(1000, *arguments)
+        before = resident_kib()
+        each = benchmark(name)(count, *arguments) / 1000
+        print(
+            f"{count:,} {name.lower()}: {each:.1f} us each, resident memory {resident_kib() - before:+} KiB"
+        )
+
+
+def command(label, *arguments):
+    """A child's peak memory counts its parent's at the fork, so GNU time starts it."""
+    start = time.perf_counter()
+    done = subprocess.run(
+        ["time", "-f", "%M", BUILD / "bin/mixprec", *arguments],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    print(f"{label}: {time.perf_counter() - start:.3f} s, peak {int(done.stderr) / 1024:.1f} MiB")
+
+
+def commands():
+    with tempfile.NamedTemporaryFile("w") as file:
+        for count in [0, 1000, 10_000, 100_000]:
+            ops = {f"fused_op_{i}": "fp32" for i in range(count)}
+            pathlib.Path(file.name).write_text(json.dumps({"autocast": {"cuda": {"ops": ops}}}))
+            command(f"show with {count:,} op rules", "show", file.name)
+    command("accuracy on 1024 x 1024 matrices", "accuracy", "--size", "1024")
+
+
+if __name__ == "__main__":
+    print(
+        f"{'':44}{'mixprec':>12}{'peer':>12}"
+        if HAS_PEERS
+        else "No peers; ./dev peers installs them."
+    )
+    for section in [calls, fp8, includes, memory, commands]:
+        section()
+        print()

@@ -1,0 +1,35 @@
+// libtorch's side of the benchmarks.
+#include <ATen/Context.h>
+#include <ATen/autocast_mode.h>
+
+#include "bench/timing.h"
+
+MIXPREC_BENCHMARK TorchQuery(std::size_t n) {
+  at::Context& context = at::globalContext();
+  context.setFloat32Precision(at::Float32Backend::GENERIC, at::Float32Op::ALL,
+                              at::Float32Precision::TF32);
+  return Time(
+      n, [&] { Use(context.float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL)); });
+}
+
+// Only the state that a decision starts from.
+MIXPREC_BENCHMARK TorchDecision(std::size_t n) {
+  return Time(n, [] {
+    Use(at::autocast::is_autocast_enabled(at::kCUDA));
+    Use(at::autocast::get_autocast_dtype(at::kCUDA));
+  });
+}
+
+// What torch.autocast calls on entry and exit, without its cache of casts.
+MIXPREC_BENCHMARK TorchRegion(std::size_t n) {
+  return Time(n, [] {
+    const bool enabled = at::autocast::is_autocast_enabled(at::kCUDA);
+    const at::ScalarType dtype = at::autocast::get_autocast_dtype(at::kCUDA);
+    at::autocast::set_autocast_enabled(at::kCUDA, true);
+    at::autocast::set_autocast_dtype(at::kCUDA, at::kBFloat16);
+    at::autocast::increment_nesting();
+    at::autocast::decrement_nesting();
+    at::autocast::set_autocast_enabled(at::kCUDA, enabled);
+    at::autocast::set_autocast_dtype(at::kCUDA, dtype);
+  });
+}

@@ -1,0 +1,200 @@
+// Policy files, single settings and the environment, through the C++ API.
+#include "testing.h"
+
+namespace mixprec::test {
+namespace {
+
+std::string Refusal(const std::string& json) {
+  Policy policy = With("cuda.fp32_precision=tf32");
+  const std::string before = ToJson(policy);
+  const absl::Status status = ApplyJson(policy, json, "p.json");
+  CHECK(ToJson(policy) == before);
+  return ErrorOf(status);
+}
+
+FRESH_TEST("errors say where, what was found and what is valid") {
+  const std::pair<std::string, std::string> cases[] = {
+      {R"({"fp32_precision": {"mkldnn": {"conv": "tf23"}}})",
+       R"(p.json: fp32_precision.mkldnn.conv: unknown precision "tf23" (did you mean "tf32"?); expected one of: none, ieee, tf32, bf16)"},
+      {R"({"fp32_precision": {"cdua": "tf32"}})",
+       R"(unknown backend "cdua" (did you mean "cuda"?))"},
+      {R"({"fp32_precision": {"cuda": {"matmull": null}}})", R"(did you mean "matmul"?)"},
+      {R"({"fp32_precision": {"cuda": ["tf32"]}})", "found an array; expected a single value"},
+      {R"({"fp32_precision": {"cuda.conv.x": "tf32"}})", R"(the further key "x")"},
+      {R"({"fp32_precison": {}})", R"(did you mean "fp32_precision"?)"},
+      {R"({"legacy": {"cudnn.allow_tf32": "yes"}})", "expected one of: true, false"},
+      {R"({"legacy": {"cudnn": true}})", R"(unknown flag "cudnn")"},
+      {R"({"autocast": {"cpu": {"dtype": "float64"}}})", "float32, float16, bfloat16"},
+      {R"({"autocast": {"cuda": {"dtype": "e4m3"}}})", R"(unknown dtype "e4m3")"},
+      {R"({"autocast": {"cuda": {"ops": {"mm": "int8"}}}})", "unknown cast policy or dtype"},
+      {R"({"autocast": {"cuda": true}})", "found true; expected an object"},
+      {R"({"hardware": {"sm80": {}}})", R"(did you mean "sm_80"?)"},
+      {R"({"hardware": {"sm_80": {"hardware": {}}}})", R"(unknown key "hardware")"},
+      {R"({"version": 2, "future": 1})", "version 2 is newer than this mixprec"},
+      {R"({"version": 0})", "expected 1"},
+      {R"({"legacy": {}, "legacy": {}})", R"(duplicate key "legacy")"},
+      {R"({"fp32_precision": {"cuda": {"rnn": "ieee"}, "CUDNN.rnn": "ieee"}})", "two spellings"},
+      {R"({"autocast": {"cpu": {"ops": {"mm": "fp32", "aten::mm": "fp32"}}}})", "two spellings"},
+      {"{\n  \"version\": 1, // one\n}", "line 2, column 15: a trailing comma"},
+      {"{'version': 1}", "line 1, column 2: single quotes"},
+      {"{\u201Cversion\u201D: 1}", "line 1, column 2: curly quotes"},
+      {"{\"version\u201D: 1}", "line 1, column 10: curly quotes"},
+      {R"({"legacy": {"cudnn.allow_tf32": True}})", "column 33: Python's True"},
+      {"{version: 1}", R"(the bare word "version")"},
+      {"{\r\n\"version\" 1}", "line 2, column 11: syntax error"},
+      {"{} {}", "expected end of input"},
+      {"{} /* ", "never closed"},
+      {"{\"caf\xE9\": 1}", "UTF-8"},
+      {std::string("{}\0x", 4), "NUL"},
+      {" // nothing\n", "the file is empty"},
+      {"[]", "found an array; expected an object"},
+      {"null", "expected an object"},
+      {R"({"\u001b[2J": 1})", R"(unknown key "\x1b[2J")"},
+      {std::string(33, '['), "the limit is 32 levels"},
+      {"{\"" + std::string(257, 'k') + "\": 1}", "the limit is 256 bytes"},
+      {std::string(kMaxFileBytes + 1, ' '), "the limit is 4 MiB"},
+      {R"({"declare": {"backends": {"fresh": {}}}})", R"(needs "accepts")"},
+      {R"({"declare": {"hardware": {"a": {"base": "b"}, "b": {"base": "a"}}}})",
+       "unknown hardware"},
+      {R"({"declare": {"hardware": {"sm_80": {"base": "sm_70"}}}})", "already defined"},
+      {R"({"declare": {"hardware": {"a": {"base": "sm_70", "algorithms": {"cuda": ["tf32"]}}}}})",
+       "needs an algorithm with native operands"},
+  };
+  for (const auto& [json, message] : cases) CHECK_HAS(Refusal(json), message);
+}
+
+FRESH_TEST("one run reports slips, errors, warnings and overrides together") {
+  Policy policy;
+  std::vector<Diagnostic> found;
+  CHECK_FALSE(ApplyJson(policy, R"({"legacy": {"cudnn.allow_tf32": True,},
+      "fp32_precision": {"cuda.conv": "ieee", "xpu": "bf16x3"},
+      "autocast": {"cuda": {"ops": {"lineer": "fp32"}}}})",
+                        "p.json", &found)
+                  .ok());
+  std::string kinds;
+  for (const Diagnostic& finding : found) kinds += "ewo"[static_cast<int>(finding.kind)];
+  REQUIRE(kinds == "eeoew");
+  CHECK_HAS(found[2].message,
+            "cuda.conv = ieee overrides tf32 from file p.json via cudnn.allow_tf32");
+  CHECK(warnings.empty());
+}
+
+FRESH_TEST("real ops are not taken for misspellings, but near misses are") {
+  for (const char* op :
+       {"gelu", "add", "sin", "mm.default", "softmax.int_out", "my::softmax", "silu"}) {
+    With(std::string("autocast.cuda.ops.") + op + "=fp32");
+  }
+  CHECK(warnings.empty());
+  for (const char* op : {"bnm", "layernorm", "softmax.itn", "torch.matmul"}) {
+    With(std::string("autocast.cuda.ops.") + op + "=fp32");
+  }
+  CHECK(warnings.size() == 4);
+}
+
+FRESH_TEST("key order never matters, and a later file wins node by node") {
+  const Policy first = FromJson(R"({"fp32_precision": {"cuda.matmul": "bf16x3"},
+      "legacy": {"cuda.matmul.allow_tf32": false, "float32_matmul_precision": "medium"}})");
+  CHECK(first.Stored(kCudaMatmul) == Precision::kBf16x3);
+  CHECK(first.Stored(kMkldnnMatmul) == Precision::kIeee);
+  const Policy second =
+      FromJson(R"({"fp32_precision": {"cuda": "tf32", "mkldnn.matmul": "none"}})", first);
+  CHECK(second.Resolve(kCudaMatmul).value == Precision::kBf16x3);
+  CHECK(second.Stored(kMkldnnMatmul) == Precision::kNone);
+}
+
+FRESH_TEST("a file's declarations count only if the file is good, and match a later plugin's") {
+  const std::string declared = R"({"declare": {"backends": {"config_npu": {"accepts": ["bf16"],
+      "ops": ["scan"]}}}, "fp32_precision": {"config_npu.scan": )";
+  CHECK_HAS(Refusal(declared + R"("tf32"}})"), "does not accept");
+  CHECK_FALSE(ParseNode("config_npu").ok());
+  REQUIRE_OK(SetProcessPolicy(FromJson(declared + R"("bf16"}})")));
+  const Backend npu = Get(RegisterBackend("config_npu", {Precision::kBf16}));
+  CHECK(Ask({npu, Get(RegisterOp(npu, "scan"))}) == "bf16");
+}
+
+FRESH_TEST("a bad setting or path is refused with a suggestion or a cause") {
+  Policy policy;
+  CHECK_HAS(ErrorOf(ApplySetting(policy, "cudnn.alow_tf32", "1")),
+            R"(did you mean "cudnn.allow_tf32"?)");
+  CHECK_HAS(ErrorOf(ApplySetting(policy, "cuda.convv.fp32_precision", "ieee")),
+            R"(did you mean "conv"?)");
+  CHECK_HAS(ErrorOf(ApplySetting(policy, "autocast.cuda", "1")), "expected an object");
+  CHECK_FALSE(ApplySetting(policy, "declare.devices.x", "1").ok());
+  CHECK(absl::IsNotFound(ApplyFile(policy, "no/such.json")));
+  CHECK_HAS(ErrorOf(ApplyFile(policy, MIXPREC_TESTS_DIR)), "is a folder");
+}
+
+FRESH_TEST("the environment seeds a policy beneath files and calls, however late or often") {
+  SetVariable("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1");
+  SetVariable("JAX_DEFAULT_MATMUL_PRECISION", "tensorfloat32");
+  SetVariable("MIXPREC_POLICY", MIXPREC_TESTS_DIR "/../examples/policies/reproducible.json");
+  SetAll("xla.conv.fp32_precision=bf16");
+  REQUIRE_OK(ApplyEnvironment());
+  CHECK(Ask(kCudaMatmul) == "tf32");
+  CHECK(Describe(ProcessPolicy().Resolve(kCudaMatmul).source) ==
+        "variable TORCH_ALLOW_TF32_CUBLAS_OVERRIDE");
+  CHECK(Ask(kCudaConv) == "ieee");
+  CHECK(Ask(kMkldnnMatmul) == "ieee");
+  CHECK(Ask(kXlaMatmul) == "xla_high");
+  CHECK(Ask({Backend::kXla, Op::kConv}) == "bf16");
+
+  REQUIRE_OK(SetAllowTF32CuBLAS(false));
+  const std::string before = ToJson(ProcessPolicy());
+  REQUIRE_OK(ApplyEnvironment());
+  CHECK(ToJson(ProcessPolicy()) == before);
+}
+
+FRESH_TEST("oneDNN's variable seeds mkldnn, and legacy reads ignore it") {
+  SetVariable("DNNL_DEFAULT_FPMATH_MODE", "any");
+  for (const auto& [mode, value] : std::map<std::string, std::string>{
+           {"", "bf16"}, {"F16", "tf32"}, {"strict", "ieee"}, {"Bf16", "bf16"}, {"fast", "ieee"}}) {
+    SetVariable("ONEDNN_DEFAULT_FPMATH_MODE", mode.c_str());
+    Policy policy;
+    REQUIRE_OK(ApplyEnvironment(policy));
+    for (const Policy& same : {policy, FromJson(ToJson(policy))}) {
+      CHECK(Name(same.Resolve(kMkldnnMatmul).value) == value);
+      CHECK(Get(ReadLegacy(same, LegacyFlag::kFloat32MatmulPrecision)) == "highest");
+    }
+  }
+  CHECK(warnings.size() == 1);
+}
+
+FRESH_TEST("a bad variable warns or fails, as its owner would") {
+  SetVariable("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "true");
+  SetVariable("JAX_DEFAULT_MATMUL_PRECISION", "F64_F64_F64");
+  REQUIRE_OK(ApplyEnvironment());
+  CHECK(warnings.size() == 2);
+  SetVariable("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1");
+  SetVariable("MIXPREC_POLICY", "missing.json");
+  CHECK_HAS(ErrorOf(ApplyEnvironment()), "MIXPREC_POLICY: missing.json: cannot open");
+  SetVariable("JAX_DEFAULT_MATMUL_PRECISION", "HIGH");
+  CHECK_HAS(ErrorOf(ApplyEnvironment()), R"(JAX_DEFAULT_MATMUL_PRECISION: unknown level "HIGH")");
+  CHECK(ProcessPolicy().Fingerprint() == Policy().Fingerprint());
+}
+
+// True if `add` succeeds for some names and is then refused with `limit`.
+template <typename Add>
+bool StopsAt(const std::string& limit, Add add) {
+  return InChild([&] {
+    int count = 0;
+    std::string error;
+    while (error.empty()) error = ErrorOf(add("limit_" + std::to_string(count++)));
+    return count > 10 && error.find("the limit is " + limit) != std::string::npos;
+  });
+}
+
+FRESH_TEST("registration stops at its limits") {
+  CHECK(StopsAt("64", [](const std::string& name) { return RegisterBackend(name, {}); }));
+  CHECK(StopsAt("64", [](const std::string& name) { return RegisterOp(Backend::kCuda, name); }));
+  CHECK(StopsAt("31",
+                [](const std::string& name) { return RegisterDeviceType(name, DType::kFloat16); }));
+  CHECK(StopsAt("65536", [](const std::string& name) { return GetOpHandle(name); }));
+  CHECK(StopsAt("128", [](const std::string& name) {
+    Hardware hardware;
+    hardware.name = name;
+    return RegisterHardware(hardware);
+  }));
+}
+
+}  // namespace
+}  // namespace mixprec::test

@@ -1,0 +1,221 @@
+// Seeded properties over random policies.
+#include <random>
+
+#include "testing.h"
+
+namespace mixprec::test {
+namespace {
+
+const char* const kChips[] = {"sm_80", "gfx942", "tpu_v4"};
+const char* const kProbedOps[] = {"mm",     "mm.other",    "mm.out", "softmax.int", "softmax.other",
+                                  "my::op", "my::op.other"};
+
+class Generator {
+ public:
+  explicit Generator(unsigned seed) : random_(seed) {}
+
+  std::size_t Below(std::size_t n) { return random_() % n; }
+
+  // A key and a value, which the key may not accept.
+  std::pair<std::string, std::string> Setting(bool sections) {
+    const std::string prefix =
+        sections && Below(4) == 0 ? "hardware." + OneOf("sm_80 gfx942") + "." : "";
+    const std::string device = prefix + "autocast." + OneOf("cpu cuda");
+    const std::pair<std::string, std::string> kinds[] = {
+        {prefix + OneOf("generic cuda cuda.matmul cuda.conv mkldnn mkldnn.matmul xla xla.conv"),
+         OneOf("none ieee tf32 bf16 bf16x3 xla_high")},
+        {prefix + OneOf("generic cuda.rnn xpu.conv"), OneOf("none ieee tf32")},
+        {prefix + "float32_matmul_precision", OneOf("highest high medium")},
+        {prefix + OneOf("cuda.matmul.allow_tf32 cudnn.allow_tf32"), OneOf("true false")},
+        {prefix + "cuda.matmul.allow_fp16_reduced_precision_reduction" +
+             (Below(2) == 0 ? "" : "_split_k"),
+         OneOf("true false")},
+        {device + ".enabled", OneOf("true false")},
+        {device + ".dtype", OneOf("float16 bfloat16 int8")},
+        {device + ".ops." + OneOf("mm mm.default mm.out softmax softmax.int my::op"),
+         OneOf("fp32 float32 lower_precision_fp unlisted fp32_set_opt_dtype float16")}};
+    return kinds[Below(std::size(kinds))];
+  }
+
+  Policy Next(std::size_t most, bool sections = true) {
+    Policy policy;
+    for (std::size_t n = Below(most + 1); n > 0; --n) {
+      const auto [key, value] = Setting(sections);
+      ApplySetting(policy, key, value).IgnoreError();
+    }
+    return policy;
+  }
+
+ private:
+  std::string OneOf(const std::string& words) {
+    const Strings choices = Split(words, ' ');
+    return choices[Below(choices.size())];
+  }
+
+  std::mt19937 random_;
+};
+
+// Every kernel answer as one string, from any way of asking.
+template <typename AskNode, typename AskFlag, typename AskState, typename AskRule>
+std::string Collect(AskNode node_of, AskFlag flag_of, AskState state_of, AskRule rule_of) {
+  std::string text;
+  for (const Node node : AllNodes()) {
+    if (node.backend <= Backend::kXla) text += Name(node_of(node)) + std::string(" ");
+  }
+  for (const AccumulationInfo& flag : kAccumulations) text += flag_of(flag.id) ? "y" : "n";
+  for (const DeviceType device : {DeviceType::kCpu, DeviceType::kCuda}) {
+    text +=
+        (state_of(device).enabled ? " on " : " off ") + std::string(Name(state_of(device).dtype));
+    for (const char* op : kProbedOps) text += " " + std::string(Name(rule_of(device, op)));
+  }
+  return text + "\n";
+}
+
+std::string PolicyAnswers(const Policy& policy, const char* chip) {
+  const Policy view = chip != nullptr ? policy.ForHardware(chip) : policy;
+  const Hardware hardware = *FindHardware(chip != nullptr ? chip : "host");
+  return Collect(
+      [&](Node n) {
+        return chip != nullptr ? EffectivePrecision(policy, hardware, n).value
+                               : policy.Fp32Precision(n.backend, n.op);
+      },
+      [&](Accumulation flag) { return view.Allows(flag).value; },
+      [&](DeviceType device) { return view.State(device); },
+      [&](DeviceType device, const char* op) { return view.Rule(device, op).value; });
+}
+
+std::string AllAnswers(const Policy& policy) {
+  std::string text = PolicyAnswers(policy, nullptr);
+  for (const char* chip : kChips) text += PolicyAnswers(policy, chip);
+  return text;
+}
+
+// The same through the fast queries.
+std::string FastAnswers() {
+  const auto rule = [](const auto& ask) {
+    return [ask](DeviceType device, const char* op) {
+      const AutocastRegion on(device);
+      return ask(device, *GetOpHandle(op));
+    };
+  };
+  std::string text = Collect([](Node n) { return Fp32Precision(n.backend, n.op); }, Allows,
+                             CurrentAutocast, rule(&CurrentRule));
+  for (const char* name : kChips) {
+    const BoundHardware chip = *BindHardware(name);
+    text +=
+        Collect([&](Node n) { return chip.Fp32Precision(n.backend, n.op); },
+                [&](Accumulation flag) { return chip.Allows(flag); },
+                [&](DeviceType device) { return chip.CurrentAutocast(device); },
+                rule([&](DeviceType device, OpHandle op) { return chip.CurrentRule(device, op); }));
+  }
+  return text;
+}
+
+std::string LegacyAnswers(const Policy& policy) {
+  std::string text;
+  for (const LegacyFlagInfo& flag : kLegacyFlags)
+    text += ReadLegacy(policy, flag.id).value_or("error");
+  return text;
+}
+
+FRESH_TEST("writing then reading keeps every answer, now and after further settings") {
+  Generator random(1);
+  for (int trial = 0; trial < 150; ++trial) {
+    Policy original = random.Next(12);
+    INFO(ToJson(original));
+    Policy reloaded = FromJson(ToJson(original));
+    for (int step = 0; step < 3; ++step) {
+      REQUIRE(AllAnswers(reloaded) == AllAnswers(original));
+      REQUIRE(LegacyAnswers(reloaded) == LegacyAnswers(original));
+      REQUIRE(reloaded.Fingerprint() == original.Fingerprint());
+      const auto [key, value] = random.Setting(true);
+      REQUIRE(ApplySetting(original, key, value).ok() == ApplySetting(reloaded, key, value).ok());
+    }
+  }
+}
+
+void Nest(Generator& random, int depth) {
+  const std::string answers = FastAnswers();
+  const std::string stored = ToJson(CurrentPolicy());
+  REQUIRE(answers == AllAnswers(CurrentPolicy()));
+  if (depth == 0) return;
+  const auto inside = [&](const auto& /*scope*/) { Nest(random, depth - 1); };
+  switch (random.Below(6)) {
+    case 0:
+      inside(ScopedPolicy(random.Next(4)));
+      break;
+    case 1:
+      inside(NoAutocastRegion());
+      break;
+    case 2:
+      inside(
+          AutocastRegion(DeviceType::kCuda, random.Below(2) == 0 ? DType::kNone : DType::kFloat32));
+      break;
+    default:
+      inside(ScopedOverride(random.Next(4)));
+  }
+  REQUIRE(FastAnswers() == answers);
+  REQUIRE(ToJson(CurrentPolicy()) == stored);
+}
+
+FRESH_TEST(
+    "in any nest of scopes the fast queries equal the capture, and leaving restores exactly") {
+  Generator random(2);
+  for (int trial = 0; trial < 100; ++trial) {
+    REQUIRE_OK(SetProcessPolicy(random.Next(8)));
+    Nest(random, 5);
+  }
+}
+
+FRESH_TEST("fingerprints are equal exactly when the kernel answers are") {
+  Generator random(3);
+  std::map<std::string, std::uint64_t> by_answers;
+  std::map<std::uint64_t, std::string> by_fingerprint;
+  for (int trial = 0; trial < 3000; ++trial) {
+    const Policy policy = random.Next(3);
+    // Sections count as they are written, before any chip's fallbacks.
+    std::string answers = PolicyAnswers(policy, nullptr);
+    for (const char* chip : kChips) answers += PolicyAnswers(policy.ForHardware(chip), nullptr);
+    const std::uint64_t fingerprint = policy.Fingerprint();
+    REQUIRE(by_answers.emplace(answers, fingerprint).first->second == fingerprint);
+    REQUIRE(by_fingerprint.emplace(fingerprint, answers).first->second == answers);
+  }
+  CHECK(by_answers.size() > 500);
+  CHECK(by_answers.size() < 2000);
+}
+
+FRESH_TEST("registering changes no fingerprint") {
+  Generator random(4);
+  std::vector<Policy> policies(200);
+  for (Policy& policy : policies) policy = random.Next(8);
+  const auto fingerprints = [&, gpu = Get(FindHardware("sm_80"))] {
+    std::vector<std::uint64_t> all;
+    for (const Policy& p : policies)
+      all.insert(all.end(), {p.Fingerprint(), EffectiveFingerprint(p, gpu)});
+    return all;
+  };
+  const std::vector<std::uint64_t> before = fingerprints();
+  CHECK(InChild([&] {
+    return RegisterBackend("property_npu", {Precision::kTf32}).ok() &&
+           RegisterOp(Backend::kCuda, "fft").ok() &&
+           RegisterDeviceType("property_npu", DType::kFloat16, DeviceType::kCuda).ok() &&
+           fingerprints() == before;
+  }));
+}
+
+FRESH_TEST("a refused update changes nothing") {
+  Generator random(5);
+  int refused = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    const std::string before = ToJson(ProcessPolicy()) + FastAnswers();
+    std::string json = ToJson(random.Next(8));
+    json[random.Below(json.size())] = '?';
+    if (UpdateProcessPolicy([&](Policy& policy) { return ApplyJson(policy, json); }).ok()) continue;
+    ++refused;
+    REQUIRE(ToJson(ProcessPolicy()) + FastAnswers() == before);
+  }
+  CHECK(refused > 250);
+}
+
+}  // namespace
+}  // namespace mixprec::test

@@ -1,0 +1,90 @@
+"""Builds tests/consumer outside the checkout, in each way that a user would."""
+
+import shutil
+import unittest
+
+from support import BUILD, CACHE, POLICIES, ROOT, Case
+
+CMAKE = CACHE["CMAKE_COMMAND"]
+EXPECTED = "cuda.matmul: tf32; mm under autocast: bfloat16\n"
+
+
+class PackagingTest(Case):
+    def setUp(self):
+        super().setUp()
+        shutil.copytree(ROOT / "tests" / "consumer", self.tmp / "consumer")
+        shutil.copy(ROOT / "examples" / "c_backend.c", self.tmp / "consumer")
+
+    def does_the_main_job(self, *programs):
+        for program in programs:
+            done = self.run_program(program, POLICIES / "fast_training.json")
+            self.assertEqual(done.stdout, EXPECTED)
+
+    def build_consumer(self, *options):
+        compilers = [f"-D{key}={CACHE[key]}" for key in ["CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER"]]
+        self.run_program(CMAKE, "-S", "consumer", "-B", "build", *compilers, *options)
+        self.run_program(CMAKE, "--build", "build", "-j2")
+        self.does_the_main_job("build/backend", "build/c_backend")
+
+    def copy_sources(self):
+        """Only what the library needs, so a subproject that reached for more would fail."""
+        source = self.tmp / "mixprec"
+        for folder in ["cmake", "include", "src"]:
+            shutil.copytree(ROOT / folder, source / folder)
+        shutil.copy(ROOT / "CMakeLists.txt", source)
+        return source
+
+    def test_the_moved_archive_with_find_package_and_pkg_config(self):
+        self.run_program(CACHE["CMAKE_CPACK_COMMAND"], "-B", self.tmp / "packed", cwd=BUILD)
+        shutil.unpack_archive(next(self.tmp.glob("packed/*.tar.gz")), self.tmp / "unpacked")
+        prefix = next(self.tmp.glob("unpacked/*")).rename(self.tmp / "moved")
+        shutil.rmtree(self.tmp / "packed")
+
+        self.assertIn(str(prefix), self.run_program("ldd", prefix / "bin/mixprec").stdout)
+        self.run_program(
+            prefix / "bin/mixprec", "check", prefix / "share/mixprec/policies/inference.json"
+        )
+        self.build_consumer(f"-DCMAKE_PREFIX_PATH={prefix}")
+
+        flags = self.pkg_config_flags(prefix, "mixprec")
+        self.run_program(
+            CACHE["CMAKE_CXX_COMPILER"], "-std=c++17", "consumer/backend.cc", *flags, "-o", "cpp"
+        )
+        self.run_program(
+            CACHE["CMAKE_C_COMPILER"],
+            "-std=c99",
+            "-pedantic-errors",
+            "consumer/c_backend.c",
+            *flags,
+            "-o",
+            "c",
+        )
+        self.does_the_main_job("./cpp", "./c")
+
+    def test_kernel_headers_need_only_the_standard_library(self):
+        for header in ["query.h", "autocast.h", "bound_hardware.h", "translate.h"]:
+            flags = ["-std=c++17", "-fno-exceptions", "-fsyntax-only", "-H", f"-I{ROOT}/include"]
+            source = self.write("kernel.cc", f"#include <mixprec/{header}>\n")
+            included = self.run_program(CACHE["CMAKE_CXX_COMPILER"], *flags, source).stderr
+            self.assertNotRegex(included, "/(absl|fmt|nlohmann)/")
+
+    def test_add_subdirectory(self):
+        # File by file, which also shows that each one includes what it needs.
+        self.build_consumer(f"-DMIXPREC_FOLDER={self.copy_sources()}", "-DCMAKE_UNITY_BUILD=OFF")
+        self.assertTrue((self.tmp / "build/mixprec/src/libmixprec.so").exists())
+
+    def test_fetch_content_static_and_without_initial_exec_tls(self):
+        source = self.copy_sources()
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        for words in ["init -b main", "add .", "commit -m sources"]:
+            self.run_program("git", *identity, *words.split(), cwd=source)
+        self.build_consumer(
+            f"-DMIXPREC_URL={source.as_uri()}",
+            "-DMIXPREC_SHARED=OFF",
+            "-DMIXPREC_INITIAL_EXEC_TLS=OFF",
+        )
+        self.assertNotIn("mixprec", self.run_program("ldd", "build/backend").stdout)
+
+
+if __name__ == "__main__":
+    unittest.main()

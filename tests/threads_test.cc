@@ -1,0 +1,162 @@
+// Concurrency and lifetime. These mean most under ThreadSanitizer.
+#include <atomic>
+#include <functional>
+#include <stdexcept>
+#include <thread>
+
+#include "testing.h"
+
+namespace mixprec::test {
+namespace {
+
+// Repeats each job on a thread of its own for as long as it lives, and counts false results.
+class Background {
+ public:
+  explicit Background(const std::vector<std::function<bool(int)>>& jobs) {
+    for (const auto& job : jobs) {
+      threads_.emplace_back([this, job] {
+        for (int i = 0; !stop_ || i < 20; ++i) {
+          if (!job(i)) ++failures_;
+          std::this_thread::yield();
+        }
+      });
+    }
+  }
+  Background(const Background&) = delete;
+  Background& operator=(const Background&) = delete;
+  ~Background() { Finish(); }
+
+  int Finish() {
+    stop_ = true;
+    for (; !threads_.empty(); threads_.pop_back()) threads_.back().join();
+    return failures_;
+  }
+
+ private:
+  std::atomic<bool> stop_{false};
+  std::atomic<int> failures_{0};
+  std::vector<std::thread> threads_;
+};
+
+absl::Status Reload(const char* json) {
+  return UpdateProcessPolicy([&](Policy& policy) { return ApplyJson(policy = Policy(), json); });
+}
+
+constexpr const char* kOnePolicy =
+    R"({"fp32_precision": {"cuda": "tf32", "mkldnn": "bf16"}, "autocast.cuda.ops.mm": "fp32"})";
+constexpr const char* kAnotherPolicy =
+    R"({"fp32_precision": {"cuda": "bf16x3", "mkldnn": "tf32"}, "autocast.cuda.ops.mm": "promote"})";
+
+FRESH_TEST("readers, scopes, registration and reloads run at once") {
+  const std::uint64_t one = FromJson(kOnePolicy).Fingerprint();
+  const std::uint64_t another = FromJson(kAnotherPolicy).Fingerprint();
+  const OpHandle mm = Get(GetOpHandle("mm"));
+  REQUIRE_OK(Reload(kOnePolicy));
+  Background others({
+      [&](int) {
+        const AutocastRegion region(DeviceType::kCuda);
+        const OpRule rule = CurrentRule(DeviceType::kCuda, mm);
+        return Ask(kCudaMatmul) != "ieee" &&
+               (rule == CastPolicy::kFp32 || rule == CastPolicy::kPromote);
+      },
+      [&](int) {
+        const std::uint64_t captured = CurrentPolicy().Fingerprint();
+        return captured == one || captured == another;
+      },
+      [&](int) {
+        const ScopedOverride scope(kCuda, Precision::kBf16x6);
+        return Ask(kCudaConv) == "bf16x6" && Ask(kMkldnnMatmul) != "ieee";
+      },
+      [&](int i) {
+        const std::string name = "threads_" + std::to_string(i % 3);
+        const auto backend = RegisterBackend(name, {});
+        const auto chip = BindHardware(i % 2 == 0 ? "sm_89" : "sm_86");
+        return backend.ok() && RegisterOp(*backend, name).ok() &&
+               Ask({*backend, Op::kRnn}) == "ieee" &&
+               RegisterDeviceType(name, DType::kFloat16).ok() &&
+               GetOpHandle("threads::op" + std::to_string(i % 50)).ok() &&
+               chip->Fp32Precision(Backend::kMkldnn, Op::kConv) == Precision::kIeee;
+      },
+      [&](int) { return !Reload(R"({"fp32_precision": {"cuda": "ieee", "mkldnn": "?"}})").ok(); },
+  });
+  int reloaded = 0;
+  for (int i = 0; i < 2000; ++i)
+    reloaded += Reload(i % 2 == 0 ? kAnotherPolicy : kOnePolicy).ok() ? 1 : 0;
+  CHECK(others.Finish() == 0);
+  CHECK(reloaded == 2000);
+}
+
+FRESH_TEST("a forked child keeps its scopes and can update, whatever other threads held") {
+  const ScopedOverride scope(kMkldnnMatmul, Precision::kIeee);
+  // A sanitizer's own allocator is not safe across fork while other threads use it, so the other
+  // thread waits inside an update, with that lock held.
+  std::atomic<bool> holding{false};
+  std::atomic<bool> release{false};
+  std::thread updater([&] {
+    UpdateProcessPolicy([&](Policy&) {
+      for (holding = true; !release;) std::this_thread::yield();
+      return absl::CancelledError();
+    }).IgnoreError();
+  });
+  while (!holding) std::this_thread::yield();
+  const auto child = [] {
+    return Reload(kOnePolicy).ok() && Ask(kCudaMatmul) == "tf32" && Ask(kMkldnnMatmul) == "ieee";
+  };
+  int good = InChild(child) ? 1 : 0;
+  release = true;
+  updater.join();
+#ifdef MIXPREC_SANITIZED
+  CHECK(good == 1);
+#else
+  Background busy({[](int i) { return Reload(i % 2 == 0 ? kOnePolicy : kAnotherPolicy).ok(); },
+                   [](int) { return GetOpHandle("mm").ok(); }});
+  for (int i = 0; i < 100; ++i) good += InChild(child) ? 1 : 0;
+  CHECK(busy.Finish() == 0);
+  CHECK(good == 101);
+#endif
+}
+
+FRESH_TEST("queries and scopes work while a thread ends") {
+  struct AtThreadExit {
+    ~AtThreadExit() {
+      const ScopedOverride scope(kCudaConv, Precision::kBf16x9);
+      *seen = Ask(kCudaMatmul) + " " + Ask(kCudaConv);
+    }
+    std::string* seen;
+  };
+  std::string seen;
+  std::thread([&] {
+    thread_local const ScopedOverride scope(kCuda, Precision::kTf32);
+    thread_local const AtThreadExit last{&seen};
+  }).join();
+  CHECK(seen == "tf32 bf16x9");
+}
+
+FRESH_TEST("a warning sink can call back into the library, replace itself and throw") {
+  int calls = 0;
+  absl::Status update;
+  SetWarningSink([&](std::string_view) {
+    ++calls;
+    update = SetFp32Precision(kCudaMatmul, ProcessPolicy().Resolve(kMkldnnMatmul).value);
+    const AutocastRegion warns_again(DeviceType::kCpu, DType::kInt8);
+    SetWarningSink([](std::string_view) { throw std::runtime_error("from the sink"); });
+  });
+  REQUIRE_OK(Reload(
+      R"({"fp32_precision.mkldnn": "tf32", "autocast.cpu.ops": {"bnm": "fp32", "lineer": "fp32"}})"));
+  REQUIRE_OK(update);
+  CHECK(calls == 1);
+  CHECK(Ask(kCudaMatmul) == "tf32");
+}
+
+FRESH_TEST("an exception from an update leaves the policy usable and unchanged") {
+  const auto edit = [](Policy& policy) -> absl::Status {
+    policy = With("generic=tf32");
+    throw std::runtime_error("from the caller");
+  };
+  CHECK_THROWS_AS(UpdateProcessPolicy(edit), std::runtime_error);
+  CHECK(Ask(kCudaMatmul) == "ieee");
+  REQUIRE_OK(SetAllowTF32CuBLAS(true));
+}
+
+}  // namespace
+}  // namespace mixprec::test
