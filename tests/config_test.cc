@@ -177,8 +177,8 @@ template <typename Add>
 bool StopsAt(const std::string& limit, Add add) {
   return InChild([&] {
     int count = 0;
-    std::string error;
-    while (error.empty()) error = ErrorOf(add("limit_" + std::to_string(count++)));
+    std::string error = "no error";
+    while (error == "no error") error = ErrorOf(add("limit_" + std::to_string(count++)));
     return count > 10 && error.find("the limit is " + limit) != std::string::npos;
   });
 }

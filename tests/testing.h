@@ -16,10 +16,10 @@
 #include "catch.h"
 #include "mixprec/mixprec.h"
 
-#define REQUIRE_OK(expression) REQUIRE(::mixprec::test::ErrorOf(expression) == "")
+#define REQUIRE_OK(expression) REQUIRE(::mixprec::test::ErrorOf(expression) == "no error")
 #define CHECK_HAS(text, part)                          \
   do {                                                 \
-    const std::string whole_text(text);                \
+    const std::string& whole_text = (text);            \
     CAPTURE(whole_text);                               \
     CHECK(whole_text.find(part) != std::string::npos); \
   } while (false)
@@ -38,7 +38,9 @@ constexpr Node kXlaMatmul{Backend::kXla, Op::kMatmul};
 
 using Strings = std::vector<std::string>;
 
-inline std::string ErrorOf(const absl::Status& status) { return std::string(status.message()); }
+inline std::string ErrorOf(const absl::Status& status) {
+  return status.ok() ? "no error" : std::string(status.message());
+}
 template <typename T>
 std::string ErrorOf(const absl::StatusOr<T>& result) {
   return ErrorOf(result.status());

@@ -7,10 +7,11 @@
 #include <cstdint>
 
 #include "mixprec/cast.h"
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/detail/state.h"
 
 namespace mixprec {
+class OpHandle;
 namespace detail {
 
 struct OpEntry {
@@ -18,6 +19,7 @@ struct OpEntry {
   std::uint64_t family_bit;  // Its bit in Overlay::ruled_families.
   const char* name;
 };
+inline const OpEntry& EntryOf(OpHandle op);
 
 // A rule in one byte: a cast policy's number, or kFirstDTypeRule plus a dtype's.
 inline constexpr Byte kFirstDTypeRule = 128;
@@ -27,7 +29,7 @@ constexpr Byte Pack(OpRule rule) {
                                : Index(rule.policy));
 }
 constexpr OpRule Unpack(Byte byte) {
-  if (byte < kFirstDTypeRule) return static_cast<CastPolicy>(byte);
+  if (MIXPREC_LIKELY(byte < kFirstDTypeRule)) return static_cast<CastPolicy>(byte);
   return static_cast<DType>(byte - kFirstDTypeRule);
 }
 
@@ -38,10 +40,13 @@ MIXPREC_API Byte ScopedRule(const Overlay& overlay, DeviceType device, const OpE
 template <typename Reader>
 inline AutocastState ReadAutocast(Reader reader, DeviceType device) noexcept {
   const std::size_t i = Wrap<kMaxDeviceTypes>(device);
-  const Frame* frame = innermost;
-  Byte mode = frame != nullptr ? frame->regions.mode[i] : 0;
-  Byte dtype = frame != nullptr ? frame->regions.dtype[i] : 0;
-  if (mode == 0) {
+  Byte mode = 0;
+  Byte dtype = 0;
+  if (const Frame* frame = innermost; MIXPREC_LIKELY(frame != nullptr)) {
+    mode = frame->regions.mode[i];
+    dtype = frame->regions.dtype[i];
+  }
+  if (!MIXPREC_LIKELY(mode != 0)) {
     mode = ReadCell(reader, [i](const Cells& c) -> const Byte& { return c.regions.mode[i]; });
   }
   if (dtype == 0) {
@@ -53,14 +58,15 @@ inline AutocastState ReadAutocast(Reader reader, DeviceType device) noexcept {
 template <typename Reader>
 inline OpRule ReadRule(Reader reader, AutocastState state, const OpEntry& op) noexcept {
   if (!state.enabled) return {};
-  const Overlay* overlay = CurrentOverlay(reader);
-  const bool replaced = overlay != nullptr && overlay->other_rules != nullptr;
-  const RuleRow* rules = replaced ? overlay->other_rules : reader.view().rules;
-  Byte rule = Load(rules[op.index][Wrap<kMaxDeviceTypes>(state.tables)]);
-  if (overlay != nullptr && (overlay->ruled_families & op.family_bit) != 0) {
-    rule = ScopedRule(*overlay, state.tables, op, rule);
-  }
-  return Unpack(rule);
+  const Frame* frame = innermost;
+  const Overlay* overlay = MIXPREC_LIKELY(frame != nullptr) ? reader.OverlayOf(*frame) : nullptr;
+  const std::size_t column = Wrap<kMaxDeviceTypes>(state.tables);
+  const RuleRow* rules = reader.view().rules;
+  if (MIXPREC_LIKELY(overlay == nullptr)) return Unpack(Load(rules[op.index][column]));
+  if (overlay->other_rules != nullptr) rules = overlay->other_rules;
+  const Byte rule = Load(rules[op.index][column]);
+  if ((overlay->ruled_families & op.family_bit) == 0) return Unpack(rule);
+  return Unpack(ScopedRule(*overlay, state.tables, op, rule));
 }
 
 }  // namespace detail
@@ -76,11 +82,12 @@ class OpHandle {
   friend bool operator==(OpHandle a, OpHandle b) { return a.entry_ == b.entry_; }
   friend bool operator!=(OpHandle a, OpHandle b) { return !(a == b); }
 
-  [[nodiscard]] const detail::OpEntry& detail_entry() const { return *entry_; }
-
  private:
+  friend const detail::OpEntry& detail::EntryOf(OpHandle op);
   const detail::OpEntry* entry_;
 };
+
+inline const detail::OpEntry& detail::EntryOf(OpHandle op) { return *op.entry_; }
 
 [[nodiscard]] inline AutocastState CurrentAutocast(DeviceType device) noexcept {
   return detail::ReadAutocast(detail::PlainReader{}, device);
@@ -89,14 +96,14 @@ class OpHandle {
 // The rule that Autocast would apply now: kUnlisted if the op has none or autocast is off. Ask
 // this first to skip gathering inputs.
 [[nodiscard]] inline OpRule CurrentRule(DeviceType device, OpHandle op) noexcept {
-  return detail::ReadRule(detail::PlainReader{}, CurrentAutocast(device), op.detail_entry());
+  return detail::ReadRule(detail::PlainReader{}, CurrentAutocast(device), detail::EntryOf(op));
 }
 
 // Decides one call. `has_dtype_arg` says that the caller passed the op's optional dtype.
 inline Casts Autocast(DeviceType device, OpHandle op, Inputs inputs,
                       bool has_dtype_arg = false) noexcept {
   const AutocastState state = CurrentAutocast(device);
-  return detail::Decide(state, detail::ReadRule(detail::PlainReader{}, state, op.detail_entry()),
+  return detail::Decide(state, detail::ReadRule(detail::PlainReader{}, state, detail::EntryOf(op)),
                         inputs, has_dtype_arg);
 }
 

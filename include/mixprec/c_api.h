@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/version.h"
 
 #ifdef __cplusplus

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/dtype.h"
 
@@ -80,11 +81,28 @@ class Inputs {
   std::size_t size_;
 };
 
-// True if a region of `device` may cast `input`. A cuda region also takes xla tensors.
+namespace detail {
+
+// Indexed by any DType's number, so that a test is one load.
+struct EligibleDTypes {
+  bool has[256];
+};
+inline constexpr EligibleDTypes kEligibleDTypes = [] {
+  EligibleDTypes table{};
+  for (const DTypeInfo& row : kDTypes) {
+    table.has[Index(row.id)] = IsFloat(row.id) && row.id != DType::kFloat64;
+  }
+  return table;
+}();
+
+}  // namespace detail
+
+// True if a region of `device` may cast `input`: it is floating point but not float64, and on that
+// device. A cuda region also takes xla tensors.
 constexpr bool IsEligible(DeviceType device, Input input) {
-  return IsFloat(input.dtype) && input.dtype != DType::kFloat64 &&
-         (input.device == device ||
-          (device == DeviceType::kCuda && input.device == DeviceType::kXla));
+  const bool on_device = MIXPREC_LIKELY(input.device == device) ||
+                         (device == DeviceType::kCuda && input.device == DeviceType::kXla);
+  return on_device && detail::kEligibleDTypes.has[detail::Index(input.dtype)];
 }
 
 // One autocast decision.
@@ -161,37 +179,26 @@ constexpr bool EligibleInputsDiffer(DeviceType device, Inputs inputs) {
   return false;
 }
 
+constexpr DType DTypeArgument(DeviceType device, CastPolicy policy, Input first) {
+  const bool appends = policy == CastPolicy::kFp32AppendDType;
+  if (!appends && policy != CastPolicy::kFp32SetOptDType) return DType::kNone;
+  if (IsEligible(device, first)) return DType::kFloat32;
+  return appends ? first.dtype : DType::kNone;
+}
+
 // `rule` is kUnlisted where `state` is disabled.
 constexpr Casts Decide(AutocastState state, OpRule rule, Inputs inputs, bool has_dtype_arg) {
-  Casts casts{state.tables, rule.policy};
-  switch (rule.policy) {
-    case CastPolicy::kUnlisted:
-      break;
-    case CastPolicy::kLowerPrecisionFp:
-      casts.dtype = state.dtype;
-      break;
-    case CastPolicy::kFp32:
-      casts.dtype = DType::kFloat32;
-      break;
-    case CastPolicy::kFixedDType:
-      casts.dtype = rule.dtype;
-      break;
-    case CastPolicy::kPromote:
-      if (EligibleInputsDiffer(state.tables, inputs)) casts.dtype = DType::kFloat32;
-      break;
-    case CastPolicy::kFp32SetOptDType:
-    case CastPolicy::kFp32AppendDType:
-      if (has_dtype_arg || inputs.begin() == inputs.end()) break;
-      if (IsEligible(state.tables, *inputs.begin())) {
-        casts.dtype_arg = DType::kFloat32;
-      } else if (rule.policy == CastPolicy::kFp32AppendDType) {
-        casts.dtype_arg = inputs.begin()->dtype;
-      }
-      break;
-    case CastPolicy::kBanned:
-      casts.refused = true;
-      break;
+  Casts casts{state.tables, rule.policy, rule.dtype};
+  // Tests, not a switch: a jump table would cost more than all the rest.
+  if (rule.policy == CastPolicy::kLowerPrecisionFp) {
+    casts.dtype = state.dtype;
+  } else if (rule.policy == CastPolicy::kFp32 ||
+             (rule.policy == CastPolicy::kPromote && EligibleInputsDiffer(state.tables, inputs))) {
+    casts.dtype = DType::kFloat32;
+  } else if (!has_dtype_arg && inputs.begin() != inputs.end()) {
+    casts.dtype_arg = DTypeArgument(state.tables, rule.policy, *inputs.begin());
   }
+  casts.refused = rule.policy == CastPolicy::kBanned;
   casts.requested = casts.dtype;
   return casts;
 }

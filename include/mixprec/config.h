@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/policy.h"
 
 namespace mixprec {
@@ -18,7 +18,7 @@ struct Diagnostic {
   enum class Kind : std::uint8_t {
     kError = 0,
     kWarning = 1,
-    kOverride = 2,  // A setting replaced a different, earlier one. Normal when layering.
+    kOverride = 2,  // One setting beats another that differs. Normal when layering.
   };
 
   Kind kind;

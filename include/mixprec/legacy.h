@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/policy.h"
 

@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "mixprec/cast.h"
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/dtype.h"
 #include "mixprec/precision.h"
 

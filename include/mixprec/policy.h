@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "mixprec/accumulation.h"
 #include "mixprec/cast.h"
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/precision.h"
 #include "mixprec/source.h"
 
@@ -86,6 +86,9 @@ class MIXPREC_API Policy {
   [[nodiscard]] std::vector<std::string> HardwareSections() const;
   // This policy with the section for a Hardware::name laid over it, and no other sections.
   [[nodiscard]] Policy ForHardware(std::string_view hardware) const;
+
+  // Whether ApplyEnvironment found NVIDIA_TF32_OVERRIDE=0, which forbids tf32 on NVIDIA's chips.
+  [[nodiscard]] bool NvidiaTf32Vetoed() const;
 
   // A hash of everything that can change a result, and of nothing else. It is the same in every
   // process and on every machine, and is not cryptographic.

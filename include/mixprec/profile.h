@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "mixprec/cast.h"
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/precision.h"
 

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "mixprec/autocast.h"
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/precision.h"
 
 namespace mixprec {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 
 namespace mixprec {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string_view>
 
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 
 namespace mixprec {
 

@@ -60,7 +60,7 @@ mixprec_status mixprec_allows(mixprec_accumulation flag, int* allowed) {
 mixprec_status mixprec_get_op_handle(const char* name, const mixprec_op_handle** op) {
   return Call({name, op}, [&] {
     MIXPREC_ASSIGN_OR_RETURN(handle, GetOpHandle(name));
-    return Give(reinterpret_cast<const mixprec_op_handle*>(&handle.detail_entry()), op);
+    return Give(reinterpret_cast<const mixprec_op_handle*>(&detail::EntryOf(handle)), op);
   });
 }
 

@@ -122,6 +122,7 @@ Result RunShow(const Options& options) {
     Json out;
     for (const auto& [name, part] : parts) out[name] = part.json;
     out["hardware_sections"] = sections;
+    out["nvidia_tf32_vetoed"] = view.NvidiaTf32Vetoed();
     out["fingerprint"] = loaded.Fingerprint();
     PrintJson(out);
     return Exit::kOk;
@@ -132,6 +133,8 @@ Result RunShow(const Options& options) {
     PrintTable(part.rows);
     PrintLine();
   }
+  if (view.NvidiaTf32Vetoed())
+    PrintLine("NVIDIA_TF32_OVERRIDE=0 forbids tf32 on NVIDIA hardware.\n");
   if (!sections.empty() && !loaded.hardware) {
     PrintLine(fmt::format("There are sections for {}; apply one with --hardware.\n",
                           fmt::join(sections, ", ")));

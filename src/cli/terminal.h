@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace mixprec::cli {
@@ -26,7 +27,7 @@ std::string Paint(Style style, std::string_view text, std::FILE* stream = stdout
 
 struct Cell {
   Cell(std::string_view content, Style look = Style::kPlain) : text(content), style(look) {}
-  Cell(const std::string& content) : text(content) {}
+  Cell(std::string content) : text(std::move(content)) {}
   Cell(const char* content) : text(content) {}
 
   std::string text;

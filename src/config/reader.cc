@@ -53,6 +53,7 @@ class LayerReader {
       ReadLegacyFlag(index, at);
     }
     for (const Cursor& section : sections[Section::kFp32]) ReadTree(section);
+    for (const auto& [node, at] : parents_) NoteEarlierChildren(node, at);
     for (const auto& [index, at] :
          FindFlags(sections[Section::kAccumulation], NamesOf(kAccumulations))) {
       const AccumulationInfo& flag = kAccumulations[index];
@@ -145,6 +146,22 @@ class LayerReader {
     });
     if (claims_.Claim(name, at) && value && at.Check(vocabulary_.CheckValue(node, *value))) {
       Put(layer_.fp32, node, {*value, source_}, name, at);
+      if (node.op == Op::kAll && *value != Precision::kNone) parents_.emplace_back(node, at);
+    }
+  }
+
+  // A later `generic = ieee` does not undo an earlier layer's `cuda.matmul = tf32`.
+  void NoteEarlierChildren(Node parent, const Cursor& at) const {
+    const Precision value = layer_.fp32.at(parent).value;
+    for (const auto& [node, child] : layer_.fp32) {
+      const bool beneath = parent == Node{} || node.backend == parent.backend;
+      if (!beneath || child.source.name == source_.name || child.value == value ||
+          child.value == Precision::kNone) {
+        continue;
+      }
+      at.Note(Diagnostic::Kind::kOverride,
+              fmt::format("{} does not reach {}, where {} from {} overrides it", Name(value),
+                          vocabulary_.Name(node), Name(child.value), Describe(child.source)));
     }
   }
 
@@ -198,6 +215,7 @@ class LayerReader {
   Layer& layer_;
   const Tree* beneath_;
   KeyClaims claims_;
+  std::vector<std::pair<Node, Cursor>> parents_;  // Those that this document gives a value.
 };
 
 }  // namespace

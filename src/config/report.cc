@@ -18,7 +18,8 @@ void Report::Add(Diagnostic::Kind kind, std::string_view where, std::string_view
   const std::size_t count = ++counts_[Index(kind)];
   if (count > kMostOfAKind + 1) return;
   std::string text;
-  for (const std::string_view place : {std::string_view(origin_), where}) {
+  const std::string_view origin = origin_;
+  for (const std::string_view place : {origin, where}) {
     if (!place.empty()) text += fmt::format("{}: ", place);
   }
   text += count > kMostOfAKind ? fmt::format("more follow; the limit is {} shown", kMostOfAKind)

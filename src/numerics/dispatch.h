@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 
 namespace mixprec::detail {
 

@@ -111,7 +111,7 @@ absl::StatusOr<XlaRegionPlan> PlanXlaRegion(const Layer& layer, const Hardware& 
 }  // namespace detail
 
 Effective EffectivePrecision(const Policy& policy, const Hardware& hardware, Node node) {
-  const bool tf32_veto = detail::PolicyAccess::Of(policy).tf32_veto.value_or(false);
+  const bool tf32_veto = policy.NvidiaTf32Vetoed();
   Effective answer{policy.ForHardware(hardware.name).Resolve(node), Precision::kIeee, false, ""};
   answer.value = detail::Runs(hardware, node, answer.requested.value, tf32_veto);
   answer.falls_short = !Satisfies(answer.value, detail::Wanted(hardware, answer.requested.value));

@@ -156,6 +156,8 @@ Policy Policy::ForHardware(std::string_view hardware) const {
       {detail::LayerFor(settings, detail::Fold(hardware)), {}, settings.tf32_veto});
 }
 
+bool Policy::NvidiaTf32Vetoed() const { return PolicyAccess::Of(*this).tf32_veto.value_or(false); }
+
 std::uint64_t Policy::Fingerprint() const { return detail::Fingerprint(PolicyAccess::Of(*this)); }
 
 absl::Status CastStatus(const Casts& casts, std::string_view op) {

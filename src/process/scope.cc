@@ -22,6 +22,14 @@ __thread Frame* innermost MIXPREC_TLS_MODEL = nullptr;
 
 struct RuledOverlay : Overlay {
   Layer layer;
+
+  // Recent lookups by name, direct-mapped. Only the scope's own thread uses an overlay.
+  struct Lookup {
+    std::uint32_t key;  // Never 0 once filled.
+    bool has_rule;
+    Byte rule;
+  };
+  mutable Lookup recent[128];
 };
 
 // A scope and all that encloses it, merged.
@@ -168,8 +176,14 @@ Frame::~Frame() {
 
 Byte ScopedRule(const Overlay& overlay, DeviceType device, const OpEntry& op,
                 Byte otherwise) noexcept {
-  const auto* rule = UserRule(static_cast<const RuledOverlay&>(overlay).layer, device, op.name);
-  return rule != nullptr ? Pack(rule->value) : otherwise;
+  const auto& ruled = static_cast<const RuledOverlay&>(overlay);
+  const auto key = static_cast<std::uint32_t>(Index(device) * kMaxOpHandles + op.index + 1);
+  RuledOverlay::Lookup& lookup = ruled.recent[op.index % std::size(ruled.recent)];
+  if (!MIXPREC_LIKELY(lookup.key == key)) {
+    const Sourced<OpRule>* rule = UserRule(ruled.layer, device, op.name);
+    lookup = {key, rule != nullptr, Pack(rule != nullptr ? rule->value : OpRule())};
+  }
+  return lookup.has_rule ? lookup.rule : otherwise;
 }
 
 Scope::Scope() = default;

@@ -143,9 +143,8 @@ def memory():
         benchmark(name)(1000, *arguments)
         before = resident_kib()
         each = benchmark(name)(count, *arguments) / 1000
-        print(
-            f"{count:,} {name.lower()}: {each:.1f} us each, resident memory {resident_kib() - before:+} KiB"
-        )
+        grown = resident_kib() - before
+        print(f"{count:,} {name.lower()}: {each:.1f} us each, resident memory {grown:+} KiB")
 
 
 def command(label, *arguments):

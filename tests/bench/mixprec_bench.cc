@@ -36,9 +36,6 @@ absl::Status Reload(const std::string& json) {
 }
 
 }  // namespace
-}  // namespace mixprec
-
-using namespace mixprec;  // NOLINT(google-build-using-namespace)
 
 MIXPREC_BENCHMARK BareLoad(std::size_t n) {
   bare = Opaque<unsigned char>(2);
@@ -105,3 +102,5 @@ MIXPREC_BENCHMARK ToFp8(std::size_t n, const float* values, std::uint8_t* codes,
              }) /
          static_cast<double>(n);
 }
+
+}  // namespace mixprec

@@ -63,7 +63,7 @@ class UsageTest(Case):
         path = self.write(name, {"fp32_precision": "tf32"})
         self.assertIn(r'a"\x1b[31m\x0a\xff.json', self.cli("show", path).stdout)
         self.assertIn(r"\x1b", self.json("show", path)["fp32_precision"]["cuda"]["source"])
-        for words, code in [("show --\x1b[31m", 2), ("show --set \x1b[31m=1", 1), ("\x1b[31m", 2)]:
+        for words, code in [("show --x\x1b[31m", 2), ("show --set \x1b[31m=1", 1), ("\x1b[31m", 2)]:
             self.assertNotIn("\x1b", self.cli(words, code=code).stderr)
 
     def test_a_full_disk_is_a_failure(self):
@@ -103,6 +103,10 @@ class ShowTest(Case):
         self.assertIn("falls short", tree["xla.conv"]["reason"])
         tree = self.json("show --hardware gfx942", FLEET)["fp32_precision"]
         self.assertEqual(tree["cuda.matmul"]["value"], "ieee")
+
+    def test_the_veto_shows_without_hardware_too(self):
+        self.assertIn("forbids tf32", self.cli("show", env={"NVIDIA_TF32_OVERRIDE": "0"}).stdout)
+        self.assertIs(self.json("show")["nvidia_tf32_vetoed"], False)
 
     def test_accumulation_is_shown_compared_and_hashed(self):
         flag = "cuda.matmul.allow_fp16_accumulation"
@@ -183,6 +187,11 @@ class CheckAndDiffTest(Case):
         self.assertRegex(
             out["warnings"][0], "generic = ieee overrides tf32 from file .*mixed_fleet"
         )
+
+    def test_check_warns_of_a_root_that_an_earlier_leaf_beats(self):
+        env = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
+        (warning,) = self.json("check", POLICIES / "reproducible.json", env=env)["warnings"]
+        self.assertIn("ieee does not reach cuda.matmul, where tf32 from variable TORCH", warning)
 
     def test_diff_compares_answers_not_spellings(self):
         old = self.write("old.json", {"legacy": {"float32_matmul_precision": "high"}})

@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "mixprec/detail/export.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/limits.h"
 
 // Initial-exec TLS spares plugins a call per query. musl cannot dlopen a library that uses it.
@@ -109,7 +109,7 @@ struct BoundReader {
 template <typename Reader>
 const Overlay* CurrentOverlay(Reader reader) noexcept {
   const Frame* frame = innermost;
-  return __builtin_expect(frame == nullptr, 1) ? nullptr : reader.OverlayOf(*frame);
+  return MIXPREC_LIKELY(frame == nullptr) ? nullptr : reader.OverlayOf(*frame);
 }
 
 // The cell that `pick` selects: the scopes' if they set it, else the process's.
