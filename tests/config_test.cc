@@ -42,6 +42,8 @@ FRESH_TEST("errors say where, what was found and what is valid") {
       {R"({"legacy": {"cudnn.allow_tf32": True}})", "column 33: Python's True"},
       {"{version: 1}", R"(the bare word "version")"},
       {"{\r\n\"version\" 1}", "line 2, column 11: syntax error"},
+      {"```json\n{}\n```", "line 3, column 1: a Markdown code fence"},
+      {"# note\n{}", "a comment starts with //"},
       {"{} {}", "expected end of input"},
       {"{} /* ", "never closed"},
       {"{\"caf\xE9\": 1}", "UTF-8"},

@@ -121,6 +121,23 @@ FRESH_TEST("an XLA region on a GPU uses cuda's tables for xla tensors, also in a
   CHECK(Cast(DeviceType::kXla, "relu", "float32") == "float32");
 }
 
+FRESH_TEST("on cuda's tables, users' rules for xla still come first") {
+  SetAll("autocast.xla.ops.mm=float8_e5m2 autocast.xla.ops.relu=lower_precision_fp");
+  const XlaAutocastRegion region(Get(FindHardware("sm_90")));
+  const ScopedOverride scope(With("autocast.cuda.ops.mm=fp32 autocast.cuda.ops.bmm=promote"));
+  for (const auto& [op, rule] : std::map<std::string, std::string>{{"mm", "float8_e5m2"},
+                                                                   {"bmm", "promote"},
+                                                                   {"relu", "lower_precision_fp"},
+                                                                   {"exp", "fp32"}}) {
+    CHECK(Name(CurrentRule(DeviceType::kXla, Get(GetOpHandle(op)))) == rule);
+    CHECK(Name(CurrentPolicy().Rule(DeviceType::kXla, op).value) == rule);
+  }
+  // That rule is xla's built-in one, but not cuda's.
+  const Policy borrowing = With("autocast.xla.enabled=cuda_tables");
+  CHECK(With("autocast.xla.ops.relu.default=lower_precision_fp", borrowing).Fingerprint() !=
+        borrowing.Fingerprint());
+}
+
 FRESH_TEST("a new chip needs no release") {
   Hardware chip = Get(FindHardware("sm_70"));
   chip.name = "hardware_test_chip";

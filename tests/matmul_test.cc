@@ -166,6 +166,21 @@ TEST_CASE("error bounds hold, and for one product they are within three bits of 
   }
 }
 
+TEST_CASE("measuring on several threads gives one thread's figures, and reports progress") {
+  const std::vector<double> a = Uniform<double>(1200, -1, 1, 5);
+  const std::vector<double> b = Uniform<double>(8, -1, 1, 6);
+  double done = 0;
+  const auto alone =
+      Get(MeasureAccuracy({a, 600, 2}, {b, 2, 4}, {{}, {}, 1, [&](double d) { done = d; }}));
+  const auto together = Get(MeasureAccuracy({a, 600, 2}, {b, 2, 4}, {{}, {}, 3}));
+  CHECK(done == 1);
+  REQUIRE(together.size() == std::size(kEveryAlgorithm));
+  for (std::size_t i = 0; i < alone.size(); ++i) {
+    CHECK(std::abs(together[i].rms_bits - alone[i].rms_bits) < 1e-9);
+    CHECK(together[i].worst_bits == alone[i].worst_bits);
+  }
+}
+
 TEST_CASE("what cannot be multiplied is refused") {
   const std::vector<float> six(6);
   std::vector<float> out(4);

@@ -21,16 +21,20 @@ struct OpEntry {
 };
 inline const OpEntry& EntryOf(OpHandle op);
 
-// A rule in one byte: a cast policy's number, or kFirstDTypeRule plus a dtype's.
-inline constexpr Byte kFirstDTypeRule = 128;
-constexpr Byte Pack(OpRule rule) {
-  return static_cast<Byte>(rule.policy == CastPolicy::kFixedDType
-                               ? kFirstDTypeRule + Index(rule.dtype)
-                               : Index(rule.policy));
+// A rule in one byte: a cast policy's number, or kDTypeRule plus a dtype's. kUsersRule marks one
+// that is not built in.
+inline constexpr Byte kDTypeRule = 64;
+inline constexpr Byte kUsersRule = 128;
+static_assert(kDTypeSlots <= kDTypeRule);
+constexpr Byte Pack(OpRule rule, bool is_users) {
+  const bool fixed = rule.policy == CastPolicy::kFixedDType;
+  return static_cast<Byte>((fixed ? kDTypeRule + Index(rule.dtype) : Index(rule.policy)) +
+                           (is_users ? kUsersRule : 0));
 }
 constexpr OpRule Unpack(Byte byte) {
-  if (MIXPREC_LIKELY(byte < kFirstDTypeRule)) return static_cast<CastPolicy>(byte);
-  return static_cast<DType>(byte - kFirstDTypeRule);
+  const int number = byte % kDTypeRule;
+  if (MIXPREC_LIKELY((byte & kDTypeRule) == 0)) return static_cast<CastPolicy>(number);
+  return static_cast<DType>(number);
 }
 
 // The packed rule that the scopes give `op`, or `otherwise`.
@@ -56,17 +60,26 @@ inline AutocastState ReadAutocast(Reader reader, DeviceType device) noexcept {
 }
 
 template <typename Reader>
-inline OpRule ReadRule(Reader reader, AutocastState state, const OpEntry& op) noexcept {
-  if (!state.enabled) return {};
+inline Byte ReadPackedRule(Reader reader, DeviceType device, const OpEntry& op) noexcept {
   const Frame* frame = innermost;
   const Overlay* overlay = MIXPREC_LIKELY(frame != nullptr) ? reader.OverlayOf(*frame) : nullptr;
-  const std::size_t column = Wrap<kMaxDeviceTypes>(state.tables);
+  const std::size_t column = Wrap<kMaxDeviceTypes>(device);
   const RuleRow* rules = reader.view().rules;
-  if (MIXPREC_LIKELY(overlay == nullptr)) return Unpack(Load(rules[op.index][column]));
+  if (MIXPREC_LIKELY(overlay == nullptr)) return Load(rules[op.index][column]);
   if (overlay->other_rules != nullptr) rules = overlay->other_rules;
   const Byte rule = Load(rules[op.index][column]);
-  if ((overlay->ruled_families & op.family_bit) == 0) return Unpack(rule);
-  return Unpack(ScopedRule(*overlay, state.tables, op, rule));
+  if ((overlay->ruled_families & op.family_bit) == 0) return rule;
+  return ScopedRule(*overlay, device, op, rule);
+}
+
+template <typename Reader>
+inline OpRule ReadRule(Reader reader, DeviceType device, AutocastState state,
+                       const OpEntry& op) noexcept {
+  if (!state.enabled) return {};
+  const Byte own = ReadPackedRule(reader, device, op);
+  // A device that borrows another's table still has its users' own rules.
+  if (MIXPREC_LIKELY(state.tables == device) || (own & kUsersRule) != 0) return Unpack(own);
+  return Unpack(ReadPackedRule(reader, state.tables, op));
 }
 
 }  // namespace detail
@@ -96,14 +109,16 @@ inline const detail::OpEntry& detail::EntryOf(OpHandle op) { return *op.entry_; 
 // The rule that Autocast would apply now: kUnlisted if the op has none or autocast is off. Ask
 // this first to skip gathering inputs.
 [[nodiscard]] inline OpRule CurrentRule(DeviceType device, OpHandle op) noexcept {
-  return detail::ReadRule(detail::PlainReader{}, CurrentAutocast(device), detail::EntryOf(op));
+  return detail::ReadRule(detail::PlainReader{}, device, CurrentAutocast(device),
+                          detail::EntryOf(op));
 }
 
 // Decides one call. `has_dtype_arg` says that the caller passed the op's optional dtype.
 inline Casts Autocast(DeviceType device, OpHandle op, Inputs inputs,
                       bool has_dtype_arg = false) noexcept {
   const AutocastState state = CurrentAutocast(device);
-  return detail::Decide(state, detail::ReadRule(detail::PlainReader{}, state, detail::EntryOf(op)),
+  return detail::Decide(state,
+                        detail::ReadRule(detail::PlainReader{}, device, state, detail::EntryOf(op)),
                         inputs, has_dtype_arg);
 }
 

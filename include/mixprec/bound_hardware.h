@@ -27,14 +27,15 @@ class BoundHardware {
   }
 
   [[nodiscard]] OpRule CurrentRule(DeviceType device, OpHandle op) const noexcept {
-    return detail::ReadRule(reader_, CurrentAutocast(device), detail::EntryOf(op));
+    return detail::ReadRule(reader_, device, CurrentAutocast(device), detail::EntryOf(op));
   }
 
   Casts Autocast(DeviceType device, OpHandle op, Inputs inputs, IfNotNative if_not_native,
                  bool has_dtype_arg = false) const noexcept {
     const AutocastState state = CurrentAutocast(device);
-    Casts casts = detail::Decide(state, detail::ReadRule(reader_, state, detail::EntryOf(op)),
-                                 inputs, has_dtype_arg);
+    Casts casts =
+        detail::Decide(state, detail::ReadRule(reader_, device, state, detail::EntryOf(op)), inputs,
+                       has_dtype_arg);
     const auto native =
         static_cast<DType>(reader_.view().widened[detail::Wrap<detail::kDTypeSlots>(casts.dtype)]);
     if (native != casts.dtype && if_not_native != IfNotNative::kKeep) {

@@ -56,8 +56,8 @@ void PrintRegion(const Inside& inside) {
 Exit ShowTable(const Inside& inside, Json out, bool json) {
   Json ops = Json::object();
   std::multimap<std::string, Row> by_rule;
-  for (const std::string& op : inside.view.ListedOps(inside.state.tables)) {
-    const auto [rule, source] = inside.view.Rule(inside.state.tables, op);
+  for (const std::string& op : inside.view.ListedOps(inside.device)) {
+    const auto [rule, source] = inside.view.Rule(inside.device, op);
     std::string_view name = op;
     detail::ConsumeSuffix(name, ".default");
     Append(ops, std::string(name), {{"policy", Name(rule)}, {"source", Describe(source)}});
@@ -82,7 +82,7 @@ Exit ShowTable(const Inside& inside, Json out, bool json) {
 std::vector<std::string> ListedOverloads(const Inside& inside, std::string_view op) {
   std::vector<std::string> listed;
   if (!detail::ConsumeSuffix(op, ".default")) return listed;
-  for (const std::string& name : inside.view.ListedOps(inside.state.tables)) {
+  for (const std::string& name : inside.view.ListedOps(inside.device)) {
     if (detail::Cut(name, '.').first == op) listed.push_back(name);
   }
   return listed;
@@ -92,7 +92,7 @@ Result ShowDecision(const Inside& inside, Json out, const Options& options) {
   MIXPREC_ASSIGN_OR_RETURN(op, GetOpHandle(*options.op));
   MIXPREC_ASSIGN_OR_RETURN(inputs, ParseInputs(options.inputs, inside.device));
   MIXPREC_ASSIGN_OR_RETURN(given, OptionalDType("--dtype-arg", options.dtype_arg));
-  const auto [rule, source] = inside.view.Rule(inside.state.tables, op.name());
+  const auto [rule, source] = inside.view.Rule(inside.device, op.name());
   Casts casts = inside.view.Autocast(inside.device, op.name(), inputs, given != DType::kNone);
   MIXPREC_RETURN_IF_ERROR(CastStatus(casts, *options.op));
   MIXPREC_ASSIGN_OR_RETURN(native, inside.Native(casts.dtype));

@@ -95,8 +95,9 @@ class SlipFinder {
         const std::size_t end = text_.find("*/", at + 2);
         if (end == kNowhere) Unrepairable(at, "this comment is never closed");
         at = end == kNowhere ? text_.size() : end + 2;
-      } else if (Has(at, "#")) {
-        Slip(at, "a comment starts with //, not with #");
+      } else if (Has(at, "#") || Has(at, "```")) {
+        Slip(at, Has(at, "#") ? "a comment starts with //, not with #"
+                              : "a Markdown code fence; remove this line");
         at = Blank(at, LineEnd(at));
       } else {
         return at;

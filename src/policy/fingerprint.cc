@@ -48,14 +48,15 @@ struct Lister {
     }
   }
 
-  void ListRules(DeviceType device, const std::string& prefix, Lines& lines) const {
+  // On a borrowed table, each of the device's own rules counts.
+  void ListRules(DeviceType device, bool borrows, const std::string& prefix, Lines& lines) const {
     const DeviceType table = vocabulary.Device(device).table;
     for (const std::string& op : ListedOps(vocabulary, layer, device)) {
       const std::string any = fmt::format("{}{}", FamilyOf(op), kAnyOverload);
       OpRule inherited = ResolveRule(vocabulary, layer, device, any).value;
       if (op == any || inherited == OpRule() || WritesOut(op)) inherited = BuiltInPolicy(table, op);
       const OpRule rule = ResolveRule(vocabulary, layer, device, op).value;
-      if (rule == inherited) continue;
+      if (borrows ? UserRule(layer, device, op) == nullptr : rule == inherited) continue;
       lines.insert(fmt::format("{}ops.{}={}", prefix, op,
                                rule.dtype != DType::kNone ? Spell(rule.dtype) : Name(rule)));
     }
@@ -77,7 +78,7 @@ struct Lister {
       if (state.enabled || state.dtype != row.dtype) {
         lines.insert(prefix + "dtype=" + Spell(state.dtype));
       }
-      if (layer.rules.count(device) != 0) ListRules(device, prefix, lines);
+      if (layer.rules.count(device) != 0) ListRules(device, state.tables != device, prefix, lines);
     }
     return lines;
   }

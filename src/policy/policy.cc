@@ -120,7 +120,8 @@ Sourced<OpRule> Policy::Rule(DeviceType device, std::string_view op) const {
   absl::StatusOr<std::string> key = any ? detail::RuleKey(op) : detail::OverloadKey(op);
   if (!key.ok()) return {};
   if (any) *key += detail::kAnyOverload;
-  return detail::ResolveRule(Vocabulary::Current(), BaseOf(*this), device, *key);
+  if (const auto* own = detail::UserRule(BaseOf(*this), device, *key)) return *own;
+  return detail::ResolveRule(Vocabulary::Current(), BaseOf(*this), State(device).tables, *key);
 }
 
 std::vector<std::string> Policy::ListedOps(DeviceType device) const {
@@ -130,7 +131,7 @@ std::vector<std::string> Policy::ListedOps(DeviceType device) const {
 Casts Policy::Autocast(DeviceType device, std::string_view op, Inputs inputs,
                        bool has_dtype_arg) const {
   const AutocastState state = State(device);
-  return detail::Decide(state, state.enabled ? Rule(state.tables, op).value : OpRule(), inputs,
+  return detail::Decide(state, state.enabled ? Rule(device, op).value : OpRule(), inputs,
                         has_dtype_arg);
 }
 

@@ -110,10 +110,12 @@ Sourced<OpRule> ResolveRule(const Vocabulary& vocabulary, const Layer& layer, De
 
 std::vector<std::string> ListedOps(const Vocabulary& vocabulary, const Layer& layer,
                                    DeviceType device) {
-  const std::vector<std::string> built_in = BuiltInOps(vocabulary.Device(device).table);
+  const DeviceType tables = StateOf(device, ResolveMode(layer, device).value, {}).tables;
+  const std::vector<std::string> built_in = BuiltInOps(vocabulary.Device(tables).table);
   std::set<std::string> ops(built_in.begin(), built_in.end());
-  if (const Rules* rules = FindOrNull(layer.rules, device)) {
-    for (const auto& [key, rule] : *rules) {
+  for (const auto& [owner, rules] : layer.rules) {
+    if (owner != device && owner != tables) continue;
+    for (const auto& [key, rule] : rules) {
       ops.insert(FamilyOf(key) == key ? key + std::string(kAnyOverload) : key);
     }
   }

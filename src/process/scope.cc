@@ -26,8 +26,7 @@ struct RuledOverlay : Overlay {
   // Recent lookups by name, direct-mapped. Only the scope's own thread uses an overlay.
   struct Lookup {
     std::uint32_t key;  // Never 0 once filled.
-    bool has_rule;
-    Byte rule;
+    Byte rule;          // 0 if the scopes have none.
   };
   mutable Lookup recent[128];
 };
@@ -181,9 +180,9 @@ Byte ScopedRule(const Overlay& overlay, DeviceType device, const OpEntry& op,
   RuledOverlay::Lookup& lookup = ruled.recent[op.index % std::size(ruled.recent)];
   if (!MIXPREC_LIKELY(lookup.key == key)) {
     const Sourced<OpRule>* rule = UserRule(ruled.layer, device, op.name);
-    lookup = {key, rule != nullptr, Pack(rule != nullptr ? rule->value : OpRule())};
+    lookup = {key, rule != nullptr ? Pack(rule->value, true) : Byte{0}};
   }
-  return lookup.has_rule ? lookup.rule : otherwise;
+  return lookup.rule != 0 ? lookup.rule : otherwise;
 }
 
 Scope::Scope() = default;

@@ -58,8 +58,9 @@ void Store(Byte (&cells)[N], const Byte (&values)[N]) {
 
 void WriteRule(const Vocabulary& vocabulary, const Layer& layer, DeviceType device,
                const OpEntry& op, RuleRow* table) {
+  const Sourced<OpRule> rule = ResolveRule(vocabulary, layer, device, op.name);
   Store(table[op.index][Index(device)],
-        Pack(ResolveRule(vocabulary, layer, device, op.name).value));
+        Pack(rule.value, rule.source.kind != Source::Kind::kDefault));
 }
 
 bool SameRules(const Rules* a, const Rules* b) {

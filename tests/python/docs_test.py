@@ -8,6 +8,7 @@ from support import BUILD, CACHE, CLI, POLICIES, ROOT, Case
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PREAMBLE = """#include <cassert>
+#include <cmath>
 #include <thread>
 #include <vector>
 #include <mixprec/mixprec.h>
@@ -61,7 +62,7 @@ class DocsTest(Case):
 
     def test_links_lead_somewhere(self):
         for page in PAGES:
-            for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            for target in re.findall(r"[^[]\]\((?!http)([^)#]+)", page.read_text()):
                 self.assertTrue((page.parent / target).exists(), f"{page.name}: {target}")
 
 
