@@ -1,5 +1,6 @@
 #include "mixprec/c_api.h"
 
+#include <array>
 #include <memory>
 #include <thread>
 
@@ -121,6 +122,42 @@ FRESH_TEST("C autocast and hardware") {
   CHECK(falls_short == 1);
   CHECK_HAS(Owned(reason), "no ieee");
   CHECK(mixprec_hardware_native_e4m3(tpu.get(), dtypes) == MIXPREC_NOT_FOUND);
+}
+
+FRESH_TEST("C queries see this thread's scopes, and the process policy does not") {
+  Succeeds(mixprec_set_process_policy(
+      MakePolicy(
+          R"({"hardware.sm_90.accumulation": {"cuda.matmul.allow_fp16_accumulation": true}})")
+          .get()));
+  mixprec_device device = 0;
+  mixprec_dtype dtype = 0;
+  const mixprec_op_handle* op = nullptr;
+  Succeeds(mixprec_parse_device("mps", &device));
+  Succeeds(mixprec_parse_dtype("bf16", &dtype));
+  Succeeds(mixprec_get_op_handle("sum", &op));
+  mixprec_scope region = 0;
+  mixprec_policy* views[2] = {};
+  std::array<std::int32_t, 6> seen = {};
+  const CHardware gpu = Bind("sm_90");
+  Succeeds(mixprec_enter_autocast(device, dtype, 1, &region));
+  Succeeds(mixprec_autocast_state(MIXPREC_DEVICE_MPS, seen.data(), &seen[1]));
+  Succeeds(mixprec_autocast_rule(MIXPREC_DEVICE_MPS, op, &seen[2]));
+  Succeeds(mixprec_allows(MIXPREC_ACCUMULATION_FP16_ACCUMULATION, &seen[3]));
+  Succeeds(mixprec_hardware_allows(gpu.get(), MIXPREC_ACCUMULATION_FP16_ACCUMULATION, &seen[4]));
+  Succeeds(mixprec_hardware_support(gpu.get(), MIXPREC_DTYPE_FLOAT8_E5M2, &seen[5]));
+  Succeeds(mixprec_process_policy(&views[0]));
+  Succeeds(mixprec_current_policy(&views[1]));
+  Succeeds(mixprec_leave(region));
+  CHECK(seen == std::array<std::int32_t, 6>{1, MIXPREC_DTYPE_BFLOAT16, MIXPREC_CAST_FP32, 0, 1,
+                                            MIXPREC_SUPPORT_NATIVE});
+
+  for (mixprec_policy* view : views) {
+    std::uint64_t fingerprint = 0;
+    Succeeds(mixprec_hardware_fingerprint(gpu.get(), view, &fingerprint));
+    CHECK((fingerprint == EffectiveFingerprint(ProcessPolicy(), Get(FindHardware("sm_90")))) ==
+          (view == views[0]));
+    mixprec_policy_destroy(view);
+  }
 }
 
 FRESH_TEST("a C scope left out of order, twice or on another thread is an error, and stays") {

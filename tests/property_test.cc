@@ -80,7 +80,7 @@ std::string PolicyAnswers(const Policy& policy, const char* chip) {
                                : policy.Fp32Precision(n.backend, n.op);
       },
       [&](Accumulation flag) { return view.Allows(flag).value; },
-      [&](DeviceType device) { return view.State(device); },
+      [&](DeviceType device) { return view.AutocastStateOf(device); },
       [&](DeviceType device, const char* op) { return view.Rule(device, op).value; });
 }
 

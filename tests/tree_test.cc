@@ -35,6 +35,21 @@ FRESH_TEST("each backend accepts its own values, and inherits none for the other
   CHECK(With("fp32_precision=bf16x3").Resolve(kMkldnnMatmul).value == Precision::kNone);
 }
 
+FRESH_TEST("the typed setters equal their keys") {
+  Policy policy;
+  REQUIRE_OK(policy.SetAllows(Accumulation::kCpuFp16Reduction, true));
+  REQUIRE_OK(policy.SetAutocastEnabled(DeviceType::kXpu, true));
+  REQUIRE_OK(policy.SetAutocastDType(DeviceType::kXpu, DType::kBFloat16));
+  REQUIRE_OK(policy.SetRule(DeviceType::kXpu, "aten::mm", DType::kFloat32));
+  REQUIRE_OK(policy.SetHardwareSection("SM_80", With("cuda=ieee")));
+  CHECK_FALSE(policy.SetAutocastDType(DeviceType::kXpu, DType::kFloat64).ok());
+  CHECK_FALSE(policy.SetHardwareSection("sm_90", policy).ok());
+  CHECK_FALSE(policy.SetHardwareSection("sm_1", Policy()).ok());
+  CHECK(ToJson(policy) ==
+        ToJson(With("cpu.allow_fp16_reduced_precision_reduction=1 autocast.xpu.enabled=1 "
+                    "autocast.xpu.dtype=bf16 autocast.xpu.ops.mm=fp32 hardware.sm_80.cuda=ieee")));
+}
+
 FRESH_TEST("numbers that name nothing are refused") {
   Policy policy;
   CHECK_FALSE(policy.SetFp32Precision({static_cast<Backend>(200)}, Precision::kIeee).ok());

@@ -65,7 +65,7 @@ class MIXPREC_API Policy {
   absl::Status SetAutocastDType(DeviceType device, DType dtype, CallSite site = CallSite::Here());
   [[nodiscard]] Sourced<DType> AutocastDType(DeviceType device) const;
   // Both of these, and whose op table applies.
-  [[nodiscard]] AutocastState State(DeviceType device) const;
+  [[nodiscard]] AutocastState AutocastStateOf(DeviceType device) const;
   // "softmax" covers every overload that has no `out` argument. "softmax.int" and "mm.default"
   // name one overload, and win over it.
   absl::Status SetRule(DeviceType device, std::string_view op, OpRule rule,

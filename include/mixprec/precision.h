@@ -31,7 +31,7 @@ struct PrecisionInfo {
   const char* name;
   DType operand;  // What the multipliers take; kNone unless this names an algorithm.
   int passes;     // Partial products.
-  int rank;       // Larger is more accurate. A level has the rank of its worst algorithm.
+  int rank;       // Only its order counts: larger is more accurate. A level's is its worst.
   const char* jax_preset;
 };
 

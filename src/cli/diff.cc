@@ -33,9 +33,9 @@ Answers AllAnswers(const Policy& left, const Policy& right, const Hardware* effe
   }
   for (const DeviceType device : AllDeviceTypes()) {
     const std::string prefix = fmt::format("autocast.{}.", Name(device));
-    add(prefix + "enabled", [&](const Policy& p) { return p.State(device).enabled; });
-    add(prefix + "dtype", [&](const Policy& p) { return Name(p.State(device).dtype); });
-    add(prefix + "tables", [&](const Policy& p) { return Name(p.State(device).tables); });
+    add(prefix + "enabled", [&](const Policy& p) { return p.AutocastStateOf(device).enabled; });
+    add(prefix + "dtype", [&](const Policy& p) { return Name(p.AutocastStateOf(device).dtype); });
+    add(prefix + "tables", [&](const Policy& p) { return Name(p.AutocastStateOf(device).tables); });
     for (const std::string& op : Union(left.ListedOps(device), right.ListedOps(device))) {
       add(fmt::format("{}ops.{}", prefix, op),
           [&](const Policy& p) { return Name(p.Rule(device, op).value); });

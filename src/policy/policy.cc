@@ -84,7 +84,7 @@ absl::Status Policy::SetAutocastEnabled(DeviceType device, bool enabled, CallSit
 }
 
 Sourced<bool> Policy::AutocastEnabled(DeviceType device) const {
-  return {State(device).enabled, detail::ResolveMode(BaseOf(*this), device).source};
+  return {AutocastStateOf(device).enabled, detail::ResolveMode(BaseOf(*this), device).source};
 }
 
 absl::Status Policy::SetAutocastDType(DeviceType device, DType dtype, CallSite site) {
@@ -98,7 +98,7 @@ Sourced<DType> Policy::AutocastDType(DeviceType device) const {
   return detail::ResolveDType(Vocabulary::Current(), BaseOf(*this), device);
 }
 
-AutocastState Policy::State(DeviceType device) const {
+AutocastState Policy::AutocastStateOf(DeviceType device) const {
   return detail::StateOf(device, detail::ResolveMode(BaseOf(*this), device).value,
                          AutocastDType(device).value);
 }
@@ -121,7 +121,8 @@ Sourced<OpRule> Policy::Rule(DeviceType device, std::string_view op) const {
   if (!key.ok()) return {};
   if (any) *key += detail::kAnyOverload;
   if (const auto* own = detail::UserRule(BaseOf(*this), device, *key)) return *own;
-  return detail::ResolveRule(Vocabulary::Current(), BaseOf(*this), State(device).tables, *key);
+  return detail::ResolveRule(Vocabulary::Current(), BaseOf(*this), AutocastStateOf(device).tables,
+                             *key);
 }
 
 std::vector<std::string> Policy::ListedOps(DeviceType device) const {
@@ -130,7 +131,7 @@ std::vector<std::string> Policy::ListedOps(DeviceType device) const {
 
 Casts Policy::Autocast(DeviceType device, std::string_view op, Inputs inputs,
                        bool has_dtype_arg) const {
-  const AutocastState state = State(device);
+  const AutocastState state = AutocastStateOf(device);
   return detail::Decide(state, state.enabled ? Rule(device, op).value : OpRule(), inputs,
                         has_dtype_arg);
 }

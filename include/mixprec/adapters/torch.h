@@ -195,7 +195,7 @@ inline std::vector<std::string> ApplyToTorch(const Policy& policy,
   }
   for (const DeviceType device : AllDeviceTypes()) {
     const std::string prefix = "autocast." + Name(device);
-    lose(policy.State(device).enabled, prefix + ".enabled", "true");
+    lose(policy.AutocastStateOf(device).enabled, prefix + ".enabled", "true");
     const Sourced<DType> dtype = policy.AutocastDType(device);
     lose(is_set(dtype.source), prefix + ".dtype", Name(dtype.value));
     for (const std::string& op : policy.ListedOps(device)) {
