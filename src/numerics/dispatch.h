@@ -20,6 +20,10 @@ MIXPREC_API void LimitIsa(Isa limit);
 template <std::size_t kBytes>
 using VectorBytes = std::integral_constant<std::size_t, kBytes>;
 
+template <typename Loop>
+[[gnu::flatten]] void RunBaseline(Loop loop) {
+  loop(VectorBytes<16>());
+}
 #if defined(__x86_64__)
 template <typename Loop>
 [[gnu::target("avx2,fma"), gnu::flatten]] void RunAvx2(Loop loop) {
@@ -32,14 +36,15 @@ template <typename Loop>
 #endif
 
 // Calls `loop(VectorBytes<N>())`. It should capture by value, or the compiler must assume that its
-// stores change the captures.
+// stores change the captures. Not `flatten` itself: clang would then inline the wider versions
+// here, and compile them for the baseline.
 template <typename Loop>
-[[gnu::flatten]] void Vectorized(Loop loop) {
+void Vectorized(Loop loop) {
 #if defined(__x86_64__)
   if (ActiveIsa() == Isa::kAvx512) return RunAvx512(loop);
   if (ActiveIsa() == Isa::kAvx2) return RunAvx2(loop);
 #endif
-  loop(VectorBytes<16>());
+  RunBaseline(loop);
 }
 
 }  // namespace mixprec::detail

@@ -30,7 +30,10 @@ absl::Status ConvertAll(absl::Span<const In> in, DType dtype, absl::Span<Out> ou
     const Codec codec = shared;
     const In* from = in.data();
     Out* to = out.data();
-    for (std::size_t i = 0, size = in.size(); i < size; ++i) {
+    const std::size_t size = in.size();
+    // Also promises that working in place is safe, which a compiler's own overlap check refuses.
+#pragma omp simd
+    for (std::size_t i = 0; i < size; ++i) {
       to[i] = static_cast<Out>(convert(codec, from[i]));
     }
   });
