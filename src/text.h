@@ -149,7 +149,9 @@ std::string NearMiss(std::string_view text, const Names& candidates) {
 }
 
 // Abseil's string_view is not the standard one in every build.
-inline std::string MessageOf(const absl::Status& status) { return std::string(status.message()); }
+inline std::string MessageOf(const absl::Status& status) {
+  return {status.message().data(), status.message().size()};
+}
 
 template <typename... Args>
 absl::Status Invalid(fmt::format_string<Args...> format, Args&&... args) {

@@ -15,6 +15,7 @@
 #include "absl/strings/str_split.h"
 #include "catch.h"
 #include "mixprec/mixprec.h"
+#include "text.h"
 
 #define REQUIRE_OK(expression) REQUIRE(::mixprec::test::ErrorOf(expression) == "no error")
 #define CHECK_HAS(text, part)                          \
@@ -39,7 +40,7 @@ constexpr Node kXlaMatmul{Backend::kXla, Op::kMatmul};
 using Strings = std::vector<std::string>;
 
 inline std::string ErrorOf(const absl::Status& status) {
-  return status.ok() ? "no error" : std::string(status.message());
+  return status.ok() ? "no error" : detail::MessageOf(status);
 }
 template <typename T>
 std::string ErrorOf(const absl::StatusOr<T>& result) {

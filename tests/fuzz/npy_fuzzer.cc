@@ -1,13 +1,14 @@
 #include "cli/npy.h"
 #include "file.h"
 #include "fuzz/invariants.h"
+#include "text.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   if (size == 0) return 0;
   std::string bytes(data, size);
   const mixprec::detail::File file(fmemopen(bytes.data(), size, "rb"));
   const auto header = mixprec::cli::ReadNpyHeader(file.get());
-  mixprec::fuzz::RequirePrintable(std::string(header.status().message()));
+  mixprec::fuzz::RequirePrintable(mixprec::detail::MessageOf(header.status()));
   if (!header.ok()) return 0;
   const auto values = mixprec::cli::ReadNpyData(file.get(), *header);
   mixprec::fuzz::Require(values.ok() && values->size() == header->rows * header->columns &&
