@@ -15,6 +15,7 @@ option(MIXPREC_SHARED "Build shared libraries" ${shared_by_default})
 option(MIXPREC_INITIAL_EXEC_TLS "Use initial-exec TLS where the C library is glibc" ON)
 option(MIXPREC_BUILD_CLI "Build the mixprec command" ${PROJECT_IS_TOP_LEVEL})
 option(MIXPREC_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(MIXPREC_HEADERS_ONLY "Offer only mixprec::headers, and look for no dependency" OFF)
 option(MIXPREC_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -34,6 +35,14 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/targets.cmake)
+
+mixprec_headers_library()
+if(MIXPREC_HEADERS_ONLY)
+  if(MIXPREC_INSTALL)
+    include(cmake/install.cmake)
+  endif()
+  return()
+endif()
 
 find_package(absl CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)

@@ -13,7 +13,7 @@ endfunction()
 function(mixprec_internals target)
   target_include_directories(${target} PRIVATE ${mixprec_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>
-                        $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+                        $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> absl::strings)
 endfunction()
 
 # Lets an installed target find the libraries, wherever the prefix is moved.
@@ -27,6 +27,15 @@ function(mixprec_relative_rpath target own_directory)
   set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
 endfunction()
 
+function(mixprec_headers_library)
+  add_library(mixprec_headers INTERFACE)
+  add_library(mixprec::headers ALIAS mixprec_headers)
+  set_target_properties(mixprec_headers PROPERTIES EXPORT_NAME headers)
+  target_compile_features(mixprec_headers INTERFACE cxx_std_17)
+  target_include_directories(mixprec_headers INTERFACE
+    $<BUILD_INTERFACE:${mixprec_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+endfunction()
+
 function(mixprec_library target public_name)
   add_library(${target} ${mixprec_library_type} ${ARGN})
   add_library(mixprec::${public_name} ALIAS ${target})
@@ -37,10 +46,8 @@ function(mixprec_library target public_name)
     POSITION_INDEPENDENT_CODE ON
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON)
-  target_compile_features(${target} PUBLIC cxx_std_17)
-  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${mixprec_SOURCE_DIR}/include>
-                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${target} PUBLIC absl::status absl::statusor PRIVATE Threads::Threads)
+  target_link_libraries(${target} PUBLIC mixprec_headers absl::status absl::statusor
+                        PRIVATE Threads::Threads)
   mixprec_internals(${target})
   mixprec_defaults(${target})
   mixprec_relative_rpath(${target} ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -23,6 +23,13 @@ mixprec_example(c_backend SOURCES c_backend.c ARGS ${policies}/fast_training.jso
 set_target_properties(c_backend PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
                       LINKER_LANGUAGE CXX)  # For the sanitizers' C++ runtime.
 
+add_executable(headers_only headers_only.cc)
+target_link_libraries(headers_only PRIVATE mixprec::headers)
+mixprec_defaults(headers_only)
+add_test(NAME example.headers_only COMMAND headers_only high)
+set_tests_properties(example.headers_only PROPERTIES
+                     PASS_REGULAR_EXPRESSION "cuda.matmul: tf32. mm under autocast: bfloat16")
+
 if(TARGET mixprec_peer::onednn)
   mixprec_example(onednn_matmul SOURCES onednn_matmul.cc LINK mixprec_peer::onednn LABEL peer
     ARGS ${policies}/fast_training.json EXPECT "allows ieee +effective ieee +ran ieee.*allows bf16")
@@ -34,7 +41,8 @@ if(TARGET CUDA::cublas)
 endif()
 
 if(TARGET mixprec_peer::torch)
-  mixprec_example(compare_autocast SOURCES torch/autocast_backend.cc torch/compare_autocast.cc
-    LINK mixprec_peer::torch LABEL peer ARGS ${CMAKE_CURRENT_SOURCE_DIR}/torch/linear_in_float32.json
-    EXPECT "linear layer: bfloat16, and float32 under the policy")
+  # tests/peers/torch_backend_test.py loads this one into Python.
+  add_library(autocast_backend MODULE torch/autocast_backend.cc)
+  target_link_libraries(autocast_backend PRIVATE mixprec::mixprec mixprec_peer::torch)
+  mixprec_defaults(autocast_backend)
 endif()

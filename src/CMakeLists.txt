@@ -1,34 +1,51 @@
 mixprec_library(mixprec mixprec
-  vocabulary/builtin_profiles.cc
-  vocabulary/host.cc
+  base/cursor.cc
+  base/report.cc
   vocabulary/names.cc
   vocabulary/op_names.cc
-  vocabulary/profile.cc
   vocabulary/vocabulary.cc
-  policy/effective.cc
-  policy/fingerprint.cc
-  policy/legacy_views.cc
+  hardware/built_in.cc
+  hardware/effective.cc
+  hardware/host.cc
+  hardware/profile.cc
+  hardware/xla_region.cc
+  policy/document.cc
+  policy/flag_keys.cc
+  policy/listing.cc
+  policy/op_rules.cc
   policy/policy.cc
   policy/settings.cc
+  policy/sections/accumulation.cc
+  policy/sections/autocast.cc
+  policy/sections/declare.cc
+  policy/sections/fp32_precision.cc
+  policy/sections/legacy.cc
+  process/cells.cc
+  process/frames.cc
+  process/held_scopes.cc
+  process/isolation.cc
   process/legacy.cc
+  process/lock.cc
+  process/policy_calls.cc
+  process/process_policy.cc
+  process/registry.cc
   process/scope.cc
-  process/state.cc
+  process/scope_cache.cc
+  process/scope_state.cc
   process/tables.cc
+  process/thread_state.cc
   process/warn.cc
   config/apply.cc
-  config/cursor.cc
-  config/declarations.cc
   config/environment.cc
   config/input.cc
-  config/reader.cc
-  config/report.cc
+  config/setting_keys.cc
   config/syntax.cc
   config/writer.cc
   c_api/boundary.cc
   c_api/policies.cc
   c_api/queries.cc
   c_api/scopes.cc)
-target_link_libraries(mixprec PRIVATE absl::cleanup absl::inlined_vector absl::strings)
+target_link_libraries(mixprec PRIVATE absl::cleanup absl::function_ref absl::inlined_vector)
 if(NOT MIXPREC_INITIAL_EXEC_TLS)
   target_compile_definitions(mixprec PUBLIC MIXPREC_NO_INITIAL_EXEC_TLS)
 endif()
@@ -43,6 +60,12 @@ target_compile_options(mixprec_numerics PRIVATE $<$<CONFIG:Release,RelWithDebInf
                        -fopenmp-simd -fno-fast-math -fno-trapping-math -ffp-contract=off
                        $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 
+mixprec_library(mixprec_analysis analysis
+  analysis/diff.cc
+  analysis/recommend.cc
+  analysis/report.cc)
+target_link_libraries(mixprec_analysis PUBLIC mixprec mixprec_numerics)
+
 if(MIXPREC_BUILD_CLI)
   find_package(CLI11 CONFIG REQUIRED)
   add_executable(mixprec_cli
@@ -54,12 +77,15 @@ if(MIXPREC_BUILD_CLI)
     cli/dtypes.cc
     cli/hardware.cc
     cli/main.cc
+    cli/merge.cc
     cli/npy.cc
     cli/operands.cc
+    cli/round.cc
+    cli/schema.cc
     cli/show.cc
     cli/terminal.cc)
   set_target_properties(mixprec_cli PROPERTIES OUTPUT_NAME mixprec)
-  target_link_libraries(mixprec_cli PRIVATE mixprec mixprec_numerics CLI11::CLI11)
+  target_link_libraries(mixprec_cli PRIVATE mixprec_analysis CLI11::CLI11)
   mixprec_defaults(mixprec_cli)
   mixprec_internals(mixprec_cli)
   mixprec_relative_rpath(mixprec_cli ${CMAKE_INSTALL_FULL_BINDIR})

@@ -38,8 +38,9 @@ function(mixprec_python_test name script python label)
     "MIXPREC_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/python")
 endfunction()
 
-mixprec_test(core LINK mixprec::mixprec SOURCES
-  c_api_test.cc config_test.cc conformance_test.cc hardware_test.cc promises_test.cc
+mixprec_test(core LINK mixprec::analysis SOURCES
+  answers_test.cc c_api_test.cc config_test.cc conformance_test.cc environment_test.cc
+  hardware_test.cc headers_test.cc promises_test.cc
   property_test.cc scenarios_test.cc scope_test.cc threads_test.cc tree_test.cc)
 mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics SOURCES matmul_test.cc round_test.cc)
 mixprec_test(translate LINK mixprec::mixprec SOURCES translate_test.cc)
@@ -81,7 +82,7 @@ if(NOT sanitized)
   mixprec_test(hot_path LINK mixprec::mixprec SOURCES hot_path_test.cc)
 endif()
 if(NOT sanitized AND MIXPREC_SHARED AND MIXPREC_BUILD_CLI AND MIXPREC_INSTALL)
-  foreach(name abi docs packaging schema)
+  foreach(name abi docs layers packaging schema)
     mixprec_python_test(${name} python/${name}_test.py ${Python3_EXECUTABLE} release)
   endforeach()
   add_subdirectory(bench)
@@ -105,5 +106,6 @@ if("python" IN_LIST MIXPREC_PEERS)
   mixprec_python_test(ml_dtypes peers/ml_dtypes_test.py ${MIXPREC_TORCH_PYTHON} peer)
   mixprec_python_test(numpy peers/numpy_test.py ${MIXPREC_TORCH_PYTHON} peer)
   mixprec_python_test(torch_ops peers/torch_ops_test.py ${MIXPREC_TORCH_PYTHON} peer)
+  mixprec_python_test(torch_backend peers/torch_backend_test.py ${MIXPREC_TORCH_PYTHON} peer)
   mixprec_python_test(jax peers/jax_test.py ${MIXPREC_JAX_PYTHON} peer)
 endif()

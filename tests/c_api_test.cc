@@ -180,6 +180,28 @@ FRESH_TEST("a C scope left out of order, twice or on another thread is an error,
   CHECK(Ask(kCudaMatmul) == "ieee");
 }
 
+FRESH_TEST("C scopes can be left in any order, as interleaved coroutines need") {
+  mixprec_scope first = 0;
+  mixprec_scope second = 0;
+  mixprec_scope third = 0;
+  Succeeds(mixprec_enter_autocast(MIXPREC_DEVICE_CPU, MIXPREC_DTYPE_FLOAT16, 1, &first));
+  Succeeds(mixprec_enter_override(MakePolicy(R"({"fp32_precision": "tf32"})").get(), &second));
+  Succeeds(mixprec_enter_autocast(MIXPREC_DEVICE_MPS, MIXPREC_DTYPE_INT8, 1, &third));
+  {
+    const NoAutocastRegion in_cpp;
+    CHECK(mixprec_leave_any_order(first) == MIXPREC_FAILED_PRECONDITION);
+  }
+  CHECK(mixprec_leave(first) == MIXPREC_FAILED_PRECONDITION);
+  Succeeds(mixprec_leave_any_order(first));
+  CHECK_FALSE(CurrentAutocast(DeviceType::kCpu).enabled);
+  CHECK(Ask(kCudaMatmul) == "tf32");
+  CHECK(mixprec_leave_any_order(first) == MIXPREC_FAILED_PRECONDITION);
+  Succeeds(mixprec_leave_any_order(second));
+  Succeeds(mixprec_leave(third));
+  CHECK(CurrentPolicy().Fingerprint() == Policy().Fingerprint());
+  CHECK(warnings.size() == 1);
+}
+
 FRESH_TEST("a thread that ends frees its open C scopes, which stop at the depth limit") {
   const CPolicy policy = MakePolicy("{}");
   std::size_t entered = 0;

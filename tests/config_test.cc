@@ -1,4 +1,4 @@
-// Policy files, single settings and the environment, through the C++ API.
+// Policy files and single settings, through the C++ API.
 #include "testing.h"
 
 namespace mixprec::test {
@@ -42,8 +42,15 @@ FRESH_TEST("errors say where, what was found and what is valid") {
       {R"({"legacy": {"cudnn.allow_tf32": True}})", "column 33: Python's True"},
       {"{version: 1}", R"(the bare word "version")"},
       {"{\r\n\"version\" 1}", "line 2, column 11: syntax error"},
-      {"```json\n{}\n```", "line 3, column 1: a Markdown code fence"},
+      {"```json\n{}\n```", "line 1, column 1: a Markdown code fence"},
       {"# note\n{}", "a comment starts with //"},
+      {"{\"a\": [1,\n]}", "line 1, column 9: a trailing comma"},
+      {R"({"a": })", "column 7: syntax error"},
+      {"{\r\n  \"a\": None\r\n}",
+       "line 2, column 8: Python's None; JSON spells it null; the line has: \"a\": None"},
+      {"{\"version\": tru}", R"(column 13: the bare word "tru")"},
+      {"{\"a\": \"b\n}", "line 1, column 9: this string is not closed on its line"},
+      {std::string("\xFF\xFE{\0\0\xD8", 6), "a broken character"},
       {"{} {}", "expected end of input"},
       {"{} /* ", "never closed"},
       {"{\"caf\xE9\": 1}", "UTF-8"},
@@ -65,18 +72,18 @@ FRESH_TEST("errors say where, what was found and what is valid") {
   for (const auto& [json, message] : cases) CHECK_HAS(Refusal(json), message);
 }
 
-FRESH_TEST("one run reports slips, errors, warnings and overrides together") {
+FRESH_TEST("one run reports errors, warnings and overrides together") {
   Policy policy;
   std::vector<Diagnostic> found;
-  CHECK_FALSE(ApplyJson(policy, R"({"legacy": {"cudnn.allow_tf32": True,},
+  CHECK_FALSE(ApplyJson(policy, R"({"legacy": {"cudnn.allow_tf32": true},
       "fp32_precision": {"cuda.conv": "ieee", "xpu": "bf16x3"},
       "autocast": {"cuda": {"ops": {"lineer": "fp32"}}}})",
                         "p.json", &found)
                   .ok());
   std::string kinds;
   for (const Diagnostic& finding : found) kinds += "ewo"[static_cast<int>(finding.kind)];
-  REQUIRE(kinds == "eeoew");
-  CHECK_HAS(found[2].message,
+  REQUIRE(kinds == "oew");
+  CHECK_HAS(found[0].message,
             "cuda.conv = ieee overrides tf32 from file p.json via cudnn.allow_tf32");
   CHECK(warnings.empty());
 }
@@ -91,6 +98,50 @@ FRESH_TEST("real ops are not taken for misspellings, but near misses are") {
     With(std::string("autocast.cuda.ops.") + op + "=fp32");
   }
   CHECK(warnings.size() == 4);
+}
+
+FRESH_TEST("an op that does not exist loads with a warning") {
+  for (const char* op : {"relu", "aten::silu", "my::anything", "torch.ops.my.anything"}) {
+    With(std::string("autocast.cuda.ops.") + op + "=fp32");
+  }
+  CHECK(warnings.empty());
+  for (const char* op : {"lm_head", "model.layers.0", "nn.Linear", "embedding.weight", "my.op"}) {
+    const Policy policy = With(std::string("autocast.cuda.ops.") + op + "=fp32");
+    CHECK(policy.Rule(DeviceType::kCuda, op).value == CastPolicy::kFp32);
+    REQUIRE(warnings.size() == 1);
+    CHECK_HAS(std::exchange(warnings, {})[0], std::string("no op \"") + op + "\" is known");
+  }
+}
+
+FRESH_TEST("torch.ops names an op of a namespace, in rules and in queries") {
+  SetAll(
+      "autocast.cpu.enabled=1 autocast.cpu.ops.torch.ops.mylib.fused=fp32 "
+      "autocast.cpu.ops.other::op.Tensor=fp32 autocast.cpu.ops.torch.ops.aten.relu=fp32");
+  for (const char* op :
+       {"mylib::fused", "torch.ops.mylib.fused.default", "torch.ops.other.op.Tensor", "relu"}) {
+    CHECK(Cast(DeviceType::kCpu, op, "float16") == "float32");
+    CHECK(ProcessPolicy().Rule(DeviceType::kCpu, op).value == CastPolicy::kFp32);
+  }
+  // Version 1.0 took a file with both spellings, and applied the one with colons.
+  for (
+      const char* json :
+      {R"({"autocast.cpu.ops": {"my::op": "fp32", "torch.ops.my.op": "banned"}})",
+       R"({"autocast.cpu.ops": {"zz::op": "fp32", "torch.ops.zz.op": "banned", "my::op": "fp32"}})"}) {
+    const std::string written = ToJson(FromJson(json));
+    CHECK(written.find("banned") == std::string::npos);
+    CHECK_HAS(std::exchange(warnings, {}).at(0), "is given twice");
+  }
+}
+
+FRESH_TEST("an earlier leaf that hides a later root is noted, wherever each came from") {
+  Policy policy = With("cuda.matmul=tf32");
+  std::vector<Diagnostic> found;
+  REQUIRE_OK(ApplyJson(policy, R"({"fp32_precision.mkldnn.conv": "bf16"})", "same", &found));
+  REQUIRE_OK(ApplyJson(policy, R"({"fp32_precision": {"generic": "ieee", "xpu": "tf32"}})", "same",
+                       &found));
+  REQUIRE(found.size() == 2);
+  CHECK_HAS(found[0].message, "ieee does not reach cuda.matmul");
+  CHECK_HAS(found[1].message, "ieee does not reach mkldnn.conv");
 }
 
 FRESH_TEST("key order never matters, and a later file wins node by node") {
@@ -124,54 +175,6 @@ FRESH_TEST("a bad setting or path is refused with a suggestion or a cause") {
   CHECK_FALSE(ApplySetting(policy, "declare.devices.x", "1").ok());
   CHECK(absl::IsNotFound(ApplyFile(policy, "no/such.json")));
   CHECK_HAS(ErrorOf(ApplyFile(policy, MIXPREC_TESTS_DIR)), "is a folder");
-}
-
-FRESH_TEST("the environment seeds a policy beneath files and calls, however late or often") {
-  SetVariable("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1");
-  SetVariable("JAX_DEFAULT_MATMUL_PRECISION", "tensorfloat32");
-  SetVariable("MIXPREC_POLICY", MIXPREC_TESTS_DIR "/../examples/policies/reproducible.json");
-  SetAll("xla.conv.fp32_precision=bf16");
-  REQUIRE_OK(ApplyEnvironment());
-  CHECK(Ask(kCudaMatmul) == "tf32");
-  CHECK(Describe(ProcessPolicy().Resolve(kCudaMatmul).source) ==
-        "variable TORCH_ALLOW_TF32_CUBLAS_OVERRIDE");
-  CHECK(Ask(kCudaConv) == "ieee");
-  CHECK(Ask(kMkldnnMatmul) == "ieee");
-  CHECK(Ask(kXlaMatmul) == "xla_high");
-  CHECK(Ask({Backend::kXla, Op::kConv}) == "bf16");
-
-  REQUIRE_OK(SetAllowTF32CuBLAS(false));
-  const std::string before = ToJson(ProcessPolicy());
-  REQUIRE_OK(ApplyEnvironment());
-  CHECK(ToJson(ProcessPolicy()) == before);
-}
-
-FRESH_TEST("oneDNN's variable seeds mkldnn, and legacy reads ignore it") {
-  SetVariable("DNNL_DEFAULT_FPMATH_MODE", "any");
-  for (const auto& [mode, value] : std::map<std::string, std::string>{
-           {"", "bf16"}, {"F16", "tf32"}, {"strict", "ieee"}, {"Bf16", "bf16"}, {"fast", "ieee"}}) {
-    SetVariable("ONEDNN_DEFAULT_FPMATH_MODE", mode.c_str());
-    Policy policy;
-    REQUIRE_OK(ApplyEnvironment(policy));
-    for (const Policy& same : {policy, FromJson(ToJson(policy))}) {
-      CHECK(Name(same.Resolve(kMkldnnMatmul).value) == value);
-      CHECK(Get(ReadLegacy(same, LegacyFlag::kFloat32MatmulPrecision)) == "highest");
-    }
-  }
-  CHECK(warnings.size() == 1);
-}
-
-FRESH_TEST("a bad variable warns or fails, as its owner would") {
-  SetVariable("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "true");
-  SetVariable("JAX_DEFAULT_MATMUL_PRECISION", "F64_F64_F64");
-  REQUIRE_OK(ApplyEnvironment());
-  CHECK(warnings.size() == 2);
-  SetVariable("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1");
-  SetVariable("MIXPREC_POLICY", "missing.json");
-  CHECK_HAS(ErrorOf(ApplyEnvironment()), "MIXPREC_POLICY: missing.json: cannot open");
-  SetVariable("JAX_DEFAULT_MATMUL_PRECISION", "HIGH");
-  CHECK_HAS(ErrorOf(ApplyEnvironment()), R"(JAX_DEFAULT_MATMUL_PRECISION: unknown level "HIGH")");
-  CHECK(ProcessPolicy().Fingerprint() == Policy().Fingerprint());
 }
 
 // True if `add` succeeds for some names and is then refused with `limit`.

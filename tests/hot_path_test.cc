@@ -61,6 +61,56 @@ FRESH_TEST("queries, decisions and regions neither lock nor allocate, even on a 
   CHECK(entering > 0);  // The counting works.
 }
 
+FRESH_TEST("scopes, captures and legacy getters neither lock nor allocate the second time") {
+  const Policy settings = With("cuda=tf32 autocast.cuda.ops.mm=fp32 hardware.sm_80.cuda.conv=ieee");
+  const auto count = [&] {
+    const std::int64_t before = calls;
+    const AutocastRegion region(DeviceType::kCuda);
+    const ScopedOverride some(settings);
+    const ScopedOverride one(kCudaMatmul, Precision::kIeee);
+    const Policy capture = CurrentPolicy();
+    const ScopedPolicy whole(capture);
+    const bool answered = capture.Fingerprint() != 0 && AllowTF32CuDNN().value_or(false) &&
+                          Float32MatmulPrecision().ok();
+    return answered ? calls - before : -1;
+  };
+  const std::int64_t first = count();
+  const std::int64_t second = count();
+  CHECK(first > 0);
+  CHECK(second == 0);
+}
+
+FRESH_TEST("the scopes that are remembered stay within a bound") {
+  const auto most_live = [](int first_line, int count) {
+    std::int64_t most = 0;
+    for (int line = first_line; line < first_line + count; ++line) {
+      const ScopedOverride scope(kCudaMatmul, Precision::kTf32, {"", line});
+      most = std::max(most, live_blocks);
+    }
+    return most;
+  };
+  const std::int64_t early = most_live(1, 2000);
+  const std::int64_t late = most_live(2001, 20000);
+  CHECK(late <= early + 10);
+}
+
+FRESH_TEST("changing one of many rules copies few of them") {
+  REQUIRE_OK(UpdateProcessPolicy([](Policy& policy) {
+    absl::Status status;
+    for (int i = 0; i < 10000; ++i)
+      status.Update(
+          policy.SetRule(DeviceType::kCuda, "my::op" + std::to_string(i), DType::kFloat16));
+    return status;
+  }));
+  const std::int64_t before = calls;
+  const absl::Status changed = UpdateProcessPolicy([](Policy& policy) {
+    return policy.SetRule(DeviceType::kCuda, "my::op1", CastPolicy::kFp32);
+  });
+  const std::int64_t taken = calls - before;
+  REQUIRE_OK(changed);
+  CHECK(taken < 300);
+}
+
 FRESH_TEST("sets, reloads and scopes leave nothing behind") {
   REQUIRE_OK(BindHardware("gfx942"));
   const auto churn = [](int rounds) {

@@ -23,30 +23,60 @@ TEST_CASE("enumerators keep their numbers") {
   CHECK(mixprec_version() == MIXPREC_VERSION);
 }
 
-// FNV-1a over the lines that docs/concepts.md specifies, spelled out here.
-std::uint64_t HashOf(const std::string& lines) {
+// The hash that docs/concepts.md specifies, spelled out here.
+std::uint64_t Fnv1a(const std::string& line) {
   std::uint64_t hash = 14695981039346656037U;
-  for (const char c : lines) hash = (hash ^ static_cast<unsigned char>(c)) * 1099511628211U;
+  for (const char c : line) hash = (hash ^ static_cast<unsigned char>(c)) * 1099511628211U;
   return hash;
 }
 
+std::uint64_t Finalise(std::uint64_t z) {
+  z = (z ^ z >> 30U) * 13787848793156543929U;
+  z = (z ^ z >> 27U) * 10723151780598845931U;
+  return z ^ z >> 31U;
+}
+
+std::uint64_t HashOf(const std::string& lines) {
+  std::uint64_t sum = 0;
+  for (const std::string& line : Split("tables=2 " + lines, ' ')) sum += Finalise(Fnv1a(line));
+  return sum;
+}
+
 FRESH_TEST("fingerprints keep their values") {
-  CHECK(HashOf("foobar") == 0x85944171f73967e8);  // FNV's published test vector.
-  CHECK(Policy().Fingerprint() == HashOf("cuda.conv=tf32\ncuda.rnn=tf32\ntables=1\nxla.conv=xla_"
-                                         "default\nxla.matmul=xla_default\n"));
-  CHECK(With("generic=ieee").Fingerprint() == HashOf("tables=1\n"));
-  CHECK(
-      With("generic=bf16 xla.rnn=none cuda.conv=tf32 cuda.matmul.allow_fp16_accumulation=1 "
-           "autocast.cpu.enabled=1 autocast.cuda.ops.bmm=fp32 "
-           "autocast.cuda.ops.mm.default=lower_precision_fp")
-          .Fingerprint() ==
-      HashOf("autocast.cpu.dtype=bfloat16\nautocast.cpu.enabled=cpu\nautocast.cuda.ops.bmm.*=fp32\n"
-             "cuda.conv=tf32\ncuda.matmul.allow_fp16_accumulation=true\ngeneric=bf16\ntables=1\n"));
+  CHECK(Fnv1a("foobar") == 0x85944171f73967e8);               // FNV's published test vector.
+  CHECK(Finalise(0x9E3779B97F4A7C15) == 0xE220A8397B1DCDAF);  // SplitMix64's first output.
+  CHECK(Policy().Fingerprint() ==
+        HashOf("cuda.conv=tf32 cuda.rnn=tf32 xla.conv=xla_default xla.matmul=xla_default"));
+  CHECK(With("generic=ieee").Fingerprint() == HashOf(""));
+  CHECK(With("generic=bf16 xla.rnn=none cuda.conv=tf32 cuda.matmul.allow_fp16_accumulation=1 "
+             "autocast.cpu.enabled=1 autocast.cuda.ops.bmm=fp32 "
+             "autocast.cuda.ops.mm.default=lower_precision_fp")
+            .Fingerprint() ==
+        HashOf("autocast.cpu.dtype=bfloat16 autocast.cpu.enabled=cpu autocast.cuda.ops.bmm.*=fp32 "
+               "cuda.conv=tf32 cuda.matmul.allow_fp16_accumulation=true generic=bf16"));
   const Policy sections = With("generic=ieee hardware.sm_80.cuda=tf32 hardware.sm_70.cuda=ieee");
-  const std::uint64_t on_sm_80 = HashOf("cuda=tf32\ntables=1\n");
-  CHECK(sections.Fingerprint() ==
-        HashOf(fmt::format("hardware.sm_80={:016x}\ntables=1\n", on_sm_80)));
+  const std::uint64_t on_sm_80 = HashOf("cuda=tf32");
+  CHECK(sections.Fingerprint() == HashOf(fmt::format("hardware.sm_80={:016x}", on_sm_80)));
   CHECK(EffectiveFingerprint(sections, Get(FindHardware("sm_80"))) == on_sm_80);
+  const Policy narrow =
+      FromJson(R"({"fp32_precision": "ieee", "autocast.xla": {"dtype": "bf16", "ops.mm": "f8e5m2"},
+      "declare.devices": {"pinned_device": {"dtype": "half"}}})");
+  const std::string lines =
+      "autocast.xla.ops.mm.*=float8_e5m2 declare.devices.pinned_device.dtype=float16 ";
+  CHECK(narrow.Fingerprint() ==
+        HashOf(lines +
+               "autocast.xla.dtype_on_gpu=bfloat16 autocast.xla.ops_on_gpu.mm.*=float8_e5m2"));
+  CHECK(EffectiveFingerprint(narrow, Get(FindHardware("x86_avx2"))) ==
+        HashOf(lines + "fallback.float8_e5m2=float32"));
+}
+
+FRESH_TEST("version 1 files in odd encodings keep loading") {
+  for (const char* name :
+       {"utf16le", "utf16be", "utf16le_with_mark", "utf16be_with_mark", "no_break_spaces"}) {
+    Policy policy;
+    REQUIRE_OK(ApplyFile(policy, fmt::format("{}/data/v1/{}.json", MIXPREC_TESTS_DIR, name)));
+    CHECK(ToJson(policy) == ToJson(With("cuda=tf32 autocast.cuda.ops.my::\U0001d453\u00e9=fp32")));
+  }
 }
 
 FRESH_TEST("version 1 files keep their meaning") {

@@ -1,6 +1,10 @@
 // Seeded properties over random policies.
+#include <optional>
 #include <random>
+#include <tuple>
 
+#include "mixprec/analysis/diff.h"
+#include "process/isolation.h"
 #include "testing.h"
 
 namespace mixprec::test {
@@ -20,7 +24,7 @@ class Generator {
   std::pair<std::string, std::string> Setting(bool sections) {
     const std::string prefix =
         sections && Below(4) == 0 ? "hardware." + OneOf("sm_80 gfx942") + "." : "";
-    const std::string device = prefix + "autocast." + OneOf("cpu cuda");
+    const std::string device = prefix + "autocast." + OneOf("cpu cuda xla");
     const std::pair<std::string, std::string> kinds[] = {
         {prefix + OneOf("generic cuda cuda.matmul cuda.conv mkldnn mkldnn.matmul xla xla.conv"),
          OneOf("none ieee tf32 bf16 bf16x3 xla_high")},
@@ -46,12 +50,12 @@ class Generator {
     return policy;
   }
 
- private:
   std::string OneOf(const std::string& words) {
     const Strings choices = Split(words, ' ');
     return choices[Below(choices.size())];
   }
 
+ private:
   std::mt19937 random_;
 };
 
@@ -63,7 +67,7 @@ std::string Collect(AskNode node_of, AskFlag flag_of, AskState state_of, AskRule
     if (node.backend <= Backend::kXla) text += Name(node_of(node)) + std::string(" ");
   }
   for (const AccumulationInfo& flag : kAccumulations) text += flag_of(flag.id) ? "y" : "n";
-  for (const DeviceType device : {DeviceType::kCpu, DeviceType::kCuda}) {
+  for (const DeviceType device : {DeviceType::kCpu, DeviceType::kCuda, DeviceType::kXla}) {
     text +=
         (state_of(device).enabled ? " on " : " off ") + std::string(Name(state_of(device).dtype));
     for (const char* op : kProbedOps) text += " " + std::string(Name(rule_of(device, op)));
@@ -92,21 +96,23 @@ std::string AllAnswers(const Policy& policy) {
 
 // The same through the fast queries.
 std::string FastAnswers() {
-  const auto rule = [](const auto& ask) {
-    return [ask](DeviceType device, const char* op) {
-      const AutocastRegion on(device);
+  const auto rule = [](const auto& state_of, const auto& ask) {
+    return [=](DeviceType device, const char* op) {
+      std::optional<AutocastRegion> on;
+      if (!state_of(device).enabled) on.emplace(device);
       return ask(device, *GetOpHandle(op));
     };
   };
   std::string text = Collect([](Node n) { return Fp32Precision(n.backend, n.op); }, Allows,
-                             CurrentAutocast, rule(&CurrentRule));
+                             CurrentAutocast, rule(&CurrentAutocast, &CurrentRule));
   for (const char* name : kChips) {
     const BoundHardware chip = *BindHardware(name);
-    text +=
-        Collect([&](Node n) { return chip.Fp32Precision(n.backend, n.op); },
-                [&](Accumulation flag) { return chip.Allows(flag); },
-                [&](DeviceType device) { return chip.CurrentAutocast(device); },
-                rule([&](DeviceType device, OpHandle op) { return chip.CurrentRule(device, op); }));
+    const auto state_of = [&](DeviceType device) { return chip.CurrentAutocast(device); };
+    text += Collect([&](Node n) { return chip.Fp32Precision(n.backend, n.op); },
+                    [&](Accumulation flag) { return chip.Allows(flag); }, state_of,
+                    rule(state_of, [&](DeviceType device, OpHandle op) {
+                      return chip.CurrentRule(device, op);
+                    }));
   }
   return text;
 }
@@ -138,9 +144,13 @@ void Nest(Generator& random, int depth) {
   const std::string answers = FastAnswers();
   const std::string stored = ToJson(CurrentPolicy());
   REQUIRE(answers == AllAnswers(CurrentPolicy()));
+  const Policy unshared = FromJson(stored);
+  REQUIRE(CurrentPolicy().Fingerprint() == unshared.Fingerprint());
+  REQUIRE(Float32MatmulPrecision().value_or("error") ==
+          ReadLegacy(unshared, LegacyFlag::kFloat32MatmulPrecision).value_or("error"));
   if (depth == 0) return;
   const auto inside = [&](const auto& /*scope*/) { Nest(random, depth - 1); };
-  switch (random.Below(6)) {
+  switch (random.Below(7)) {
     case 0:
       inside(ScopedPolicy(random.Next(4)));
       break;
@@ -150,6 +160,9 @@ void Nest(Generator& random, int depth) {
     case 2:
       inside(
           AutocastRegion(DeviceType::kCuda, random.Below(2) == 0 ? DType::kNone : DType::kFloat32));
+      break;
+    case 3:
+      inside(XlaAutocastRegion(*FindHardware("sm_80")));
       break;
     default:
       inside(ScopedOverride(random.Next(4)));
@@ -167,21 +180,93 @@ FRESH_TEST(
   }
 }
 
-FRESH_TEST("fingerprints are equal exactly when the kernel answers are") {
+// What an XLA region on a GPU does, also where cuda's settings change around it.
+std::string InXlaRegions(const Policy& policy) {
+  static const Hardware kGpu = *FindHardware("sm_90");
+  static const Policy kAround[] = {
+      Policy(),
+      With(
+          "autocast.cuda.dtype=float32 autocast.cuda.ops.mm=banned autocast.cuda.ops.mm.out=banned "
+          "autocast.cuda.ops.softmax=banned autocast.cuda.ops.my::op=banned")};
+  const ScopedPolicy whole(policy);
+  std::string text;
+  for (const Policy& around : kAround) {
+    const ScopedOverride scope(around);
+    const XlaAutocastRegion region(kGpu);
+    text += Name(CurrentAutocast(DeviceType::kXla).dtype);
+    for (const char* op : kProbedOps) text += Name(CurrentRule(DeviceType::kXla, *GetOpHandle(op)));
+  }
+  return text;
+}
+
+FRESH_TEST(
+    "fingerprints are equal exactly when the kernel answers are, and when diff finds nothing") {
   Generator random(3);
   std::map<std::string, std::uint64_t> by_answers;
-  std::map<std::uint64_t, std::string> by_fingerprint;
+  std::map<std::uint64_t, std::pair<std::string, Policy>> by_fingerprint;
+  Policy previous;
   for (int trial = 0; trial < 3000; ++trial) {
     const Policy policy = random.Next(3);
+    INFO(ToJson(policy));
     // Sections count as they are written, before any chip's fallbacks.
-    std::string answers = PolicyAnswers(policy, nullptr);
-    for (const char* chip : kChips) answers += PolicyAnswers(policy.ForHardware(chip), nullptr);
+    std::string answers = PolicyAnswers(policy, nullptr) + InXlaRegions(policy);
+    for (const char* chip : kChips) {
+      answers +=
+          PolicyAnswers(policy.ForHardware(chip), nullptr) + InXlaRegions(policy.ForHardware(chip));
+    }
     const std::uint64_t fingerprint = policy.Fingerprint();
     REQUIRE(by_answers.emplace(answers, fingerprint).first->second == fingerprint);
-    REQUIRE(by_fingerprint.emplace(fingerprint, answers).first->second == answers);
+    const auto& [same_answers, same] =
+        by_fingerprint.try_emplace(fingerprint, answers, policy).first->second;
+    REQUIRE(same_answers == answers);
+    if (trial % 30 == 0) {
+      REQUIRE(Diff(policy, same).empty());
+      REQUIRE(Diff(policy, previous).empty() == (previous.Fingerprint() == fingerprint));
+    }
+    previous = policy;
   }
   CHECK(by_answers.size() > 500);
   CHECK(by_answers.size() < 2000);
+}
+
+FRESH_TEST("equal fingerprints mean equal behaviour for declared names too") {
+  Generator random(6);
+  std::map<std::uint64_t, std::string> by_fingerprint;
+  for (int trial = 0; trial < 300; ++trial) {
+    const Policy policy = FromJson(
+        fmt::format(R"({{"declare": {{"devices": {{"some": {{"dtype": "{}", "ops_like": "{}"}}}},
+            "backends": {{"some": {{"accepts": ["{}"]}}}}, "hardware": {{"some": {{"base": "{}"}}}}}},
+            "autocast.some.enabled": {}, "fp32_precision": "tf32"}})",
+                    random.OneOf("half bf16"), random.OneOf("cpu cuda"), random.OneOf("tf32 bf16"),
+                    random.OneOf("sm_70 sm_80"), random.OneOf("true false")),
+        detail::IsolatedPolicy());
+    const auto device = static_cast<DeviceType>(AllDeviceTypes().size());
+    const auto backend = static_cast<Backend>(detail::Index(AllNodes().back().backend) + 1);
+    const std::string behaviour = fmt::format(
+        "{} {} {} {} {}", policy.AutocastEnabled(device).value,
+        Name(policy.AutocastDType(device).value), Name(policy.Rule(device, "exp").value),
+        Name(policy.Fp32Precision(backend, Op::kConv)),
+        Name(EffectivePrecision(policy, Get(detail::FindHardwareFor(policy, "some")), kCudaConv)
+                 .value));
+    REQUIRE(by_fingerprint.emplace(policy.Fingerprint(), behaviour).first->second == behaviour);
+  }
+  CHECK(by_fingerprint.size() == 32);
+}
+
+FRESH_TEST("a copy of a policy never sees later changes to the original") {
+  Generator random(7);
+  Policy policy;
+  std::vector<std::tuple<Policy, std::string, std::uint64_t>> copies;
+  for (int step = 0; step < 300; ++step) {
+    const auto [key, value] = random.Setting(true);
+    ApplySetting(policy, key, value).IgnoreError();
+    policy.SetRule(DeviceType::kCpu, "my::op" + std::to_string(random.Below(50)), CastPolicy::kFp32)
+        .IgnoreError();
+    REQUIRE(policy.Fingerprint() == FromJson(ToJson(policy)).Fingerprint());
+    if (step % 3 == 0) copies.emplace_back(policy, ToJson(policy), policy.Fingerprint());
+  }
+  for (const auto& [copy, json, fingerprint] : copies)
+    REQUIRE((ToJson(copy) == json && copy.Fingerprint() == fingerprint));
 }
 
 FRESH_TEST("registering changes no fingerprint") {

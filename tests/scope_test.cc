@@ -107,6 +107,72 @@ FRESH_TEST("a policy can turn autocast on, and gives regions their dtype") {
   CHECK(Cast(DeviceType::kCpu, "mm", "bfloat16") == "float32");
 }
 
+FRESH_TEST("a refused dtype is never passed on") {
+  for (const bool enabled : {true, false}) {
+    const AutocastRegion refused(DeviceType::kCpu, DType::kInt8, enabled);
+    const XlaAutocastRegion on_gpu(Get(FindHardware("sm_90")), {DType::kInt8, enabled});
+    const ScopedOverride on(
+        With("autocast.cpu.enabled=1 autocast.xla.enabled=1 autocast.cuda.enabled=1"));
+    CHECK(Cast(DeviceType::kCpu, "mm", "float32") == "bfloat16");
+    CHECK(Cast(DeviceType::kXla, "mm", "float32") == "bfloat16");
+    CHECK(Cast(DeviceType::kCuda, "mm", "float32") == "float16");
+  }
+}
+
+FRESH_TEST("a number that names nothing gets the safe answer, and affects no other") {
+  const BoundHardware gpu = Get(BindHardware("sm_90"));
+  const ScopedOverride scope(kGeneric, Precision::kTf32);
+  for (const int number : {63, 65, 255}) {
+    for (const Node node : {Node{static_cast<Backend>(number), Op::kMatmul},
+                            Node{Backend::kCuda, static_cast<Op>(number)}}) {
+      CHECK(Ask(node) == "ieee");
+      CHECK(gpu.Fp32Precision(node.backend, node.op) == Precision::kIeee);
+      CHECK(CurrentPolicy().Fp32Precision(node.backend, node.op) == Precision::kIeee);
+    }
+  }
+  const AutocastRegion nowhere(static_cast<DeviceType>(33), DType::kFloat16);
+  CHECK_FALSE(CurrentAutocast(DeviceType::kCuda).enabled);
+  CHECK_FALSE(Allows(static_cast<Accumulation>(32)));
+}
+
+FRESH_TEST("a device registered inside a ScopedPolicy has the dtype that a capture gives it") {
+  const ScopedPolicy whole{Policy()};
+  const DeviceType late = Get(RegisterDeviceType("scope_late", DType::kFloat16));
+  SetAll("autocast.scope_late.dtype=bfloat16");
+  CHECK(CurrentAutocast(late).dtype == DType::kFloat16);
+  CHECK(CurrentPolicy().AutocastDType(late).value == DType::kFloat16);
+}
+
+FRESH_TEST("a remembered scope follows its settings, its call site and the process") {
+  Policy settings = With("cuda.matmul.allow_tf32=false");
+  char file[] = "first.py";
+  const auto inside = [&] {
+    const ScopedOverride scope(settings, {file, 1});
+    return Ask(kMkldnnMatmul) + " " + Ask(kCudaConv) + " " +
+           Describe(CurrentPolicy().Resolve(kCudaMatmul).source).substr(6, 5);
+  };
+  CHECK(inside() == "ieee tf32 first");
+  file[0] = 'F';
+  CHECK(inside() == "ieee tf32 First");
+  REQUIRE_OK(settings.SetFp32Precision(kCudaConv, Precision::kBf16x3));
+  CHECK(inside() == "ieee bf16x3 First");
+  SetAll("mkldnn.matmul=bf16");
+  CHECK(inside() == "bf16 bf16x3 First");
+  SetAll("float32_matmul_precision=medium");
+  CHECK(inside() == "ieee bf16x3 First");
+}
+
+FRESH_TEST("an open scope outlives the cache that compiled it") {
+  const ScopedOverride outer(With("cuda=bf16x6 autocast.cpu.enabled=1 autocast.cpu.ops.mm=fp32"));
+  for (int line = 1; line < 1000; ++line) {
+    const ScopedPolicy hides{Policy()};
+    const ScopedOverride inner(kMkldnnMatmul, Precision::kBf16, {"many", line});
+    if (line % 400 == 0) SetAll("xla=bf16");
+  }
+  CHECK(Ask(kCudaConv) == "bf16x6");
+  CHECK(Cast(DeviceType::kCpu, "mm", "float16") == "float32");
+}
+
 FRESH_TEST("a decision takes any number of inputs") {
   const AutocastRegion region(DeviceType::kCpu);
   std::vector<Input> inputs(1000, {DType::kBFloat16, DeviceType::kCpu});

@@ -13,14 +13,14 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "base/lookup.h"
 #include "catch.h"
 #include "mixprec/mixprec.h"
-#include "text.h"
 
 #define REQUIRE_OK(expression) REQUIRE(::mixprec::test::ErrorOf(expression) == "no error")
 #define CHECK_HAS(text, part)                          \
   do {                                                 \
-    const std::string& whole_text = (text);            \
+    const std::string whole_text{text};                \
     CAPTURE(whole_text);                               \
     CHECK(whole_text.find(part) != std::string::npos); \
   } while (false)

@@ -1,6 +1,8 @@
 // Concurrency and lifetime. These mean most under ThreadSanitizer.
 #include <atomic>
+#include <csignal>
 #include <functional>
+#include <memory>
 #include <stdexcept>
 #include <thread>
 
@@ -84,6 +86,63 @@ FRESH_TEST("readers, scopes, registration and reloads run at once") {
     reloaded += Reload(i % 2 == 0 ? kAnotherPolicy : kOnePolicy).ok() ? 1 : 0;
   CHECK(others.Finish() == 0);
   CHECK(reloaded == 2000);
+}
+
+FRESH_TEST("each answer during reloads comes from one of the policies") {
+  for (int i = 0; i < 3000; ++i) REQUIRE(GetOpHandle("many::op" + std::to_string(i)).ok());
+  const OpHandle bmm = Get(GetOpHandle("bmm"));
+  const BoundHardware gpu = Get(BindHardware("sm_90"));
+  const std::string reduction = Name(Accumulation::kFp16Reduction);
+  // Any mixture of the two would give a 16-bit dtype, or allow the reduction.
+  const Policy policies[] = {
+      With(reduction + "=false"),
+      With("autocast.cuda.enabled=1 autocast.cuda.dtype=bf16 autocast.cuda.ops.bmm=fp32 " +
+           reduction + "_split_k=false")};
+  REQUIRE_OK(SetProcessPolicy(policies[0]));
+  Background reader({[&](int) {
+    const Input x{DType::kFloat32, DeviceType::kCuda};
+    bool right = true;
+    for (int i = 0; i < 2000; ++i) {
+      const AutocastState state = CurrentAutocast(DeviceType::kCuda);
+      right =
+          right && state.enabled == (state.dtype == DType::kBFloat16) &&
+          Autocast(DeviceType::kCuda, bmm, {x}).For(x) == DType::kFloat32 &&
+          gpu.Autocast(DeviceType::kCuda, bmm, {x}, IfNotNative::kKeep).For(x) == DType::kFloat32 &&
+          !Allows(Accumulation::kFp16Reduction);
+    }
+    return right;
+  }});
+  for (int i = 0; i < 100; ++i) REQUIRE(SetProcessPolicy(policies[i % 2]).ok());
+  CHECK(reader.Finish() == 0);
+}
+
+FRESH_TEST("threads share a compiled scope") {
+  const Policy rules = With("autocast.cpu.enabled=1 autocast.cpu.ops.mm=fp32");
+  const OpHandle mm = Get(GetOpHandle("mm"));
+  const ScopedPolicy here(rules);
+  const auto job = [&, state = detail::innermost->scope](int) {
+    const ScopedPolicy there(rules);
+    return detail::innermost->scope == state &&
+           CurrentRule(DeviceType::kCpu, mm) == CastPolicy::kFp32;
+  };
+  CHECK(Background({job, job}).Finish() == 0);
+}
+
+FRESH_TEST("destroying a scope on another thread stops the process, and says why") {
+  int ends[2];
+  REQUIRE(pipe(ends) == 0);
+  CHECK_FALSE(InChild([&] {
+    dup2(ends[1], STDERR_FILENO);
+    static_cast<void>(std::signal(SIGABRT, SIG_DFL));
+    auto region = std::make_unique<AutocastRegion>(DeviceType::kCpu);
+    std::thread([&] { region.reset(); }).join();
+    return true;
+  }));
+  close(ends[1]);
+  char message[200] = {};
+  CHECK(read(ends[0], message, sizeof(message) - 1) > 0);
+  close(ends[0]);
+  CHECK_HAS(message, "destroyed on another thread");
 }
 
 FRESH_TEST("a forked child keeps its scopes and can update, whatever other threads held") {

@@ -1,29 +1,24 @@
-#include "autocast_backend.h"
-
-#include <ATen/core/Tensor.h>
+// CPU autocast for PyTorch, as one boxed kernel that asks mixprec. It has no op list.
+//
+// The kernel takes the place of the stock ones, on PyTorch's own dispatch key. So torch.autocast
+// still owns the switch and the dtype, which models read and flip, and which checkpointing
+// restores.
+//
+//   backend = ctypes.CDLL("libautocast_backend.so")
+//   backend.InstallAutocastBackend()
+#include <ATen/autocast_mode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <torch/library.h>
 
-#include <map>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "mixprec/adapters/torch.h"
 #include "mixprec/registry.h"
 
-namespace example {
 namespace {
 
-// This key is free; AutocastCPU refuses a second fallback.
-constexpr c10::DispatchKey kKey = c10::DispatchKey::AutocastPrivateUse1;
+constexpr c10::DispatchKey kKey = c10::DispatchKey::AutocastCPU;
 constexpr mixprec::DeviceType kDevice = mixprec::DeviceType::kCpu;
-
-// A weight used twice is cast once, as in stock autocast; otherwise its gradient would be summed
-// in another dtype. Each entry holds the weight too, so that its address is not reused.
-using CastKey = std::pair<const c10::TensorImpl*, at::ScalarType>;
-thread_local std::map<CastKey, std::pair<at::Tensor, at::Tensor>> cast_weights;
-thread_local int open_regions = 0;
 
 mixprec::OpHandle HandleOf(const c10::OperatorHandle& op) {
   thread_local std::unordered_map<c10::OperatorName, mixprec::OpHandle> handles;
@@ -48,13 +43,8 @@ at::ScalarType TorchType(mixprec::DType dtype) {
 at::Tensor Cast(const at::Tensor& tensor, const mixprec::Casts& casts) {
   const mixprec::Input input = InputOf(tensor);
   if (casts.For(input) == input.dtype) return tensor;
-  const at::ScalarType type = TorchType(casts.For(input));
-  const bool is_weight = input.dtype == mixprec::DType::kFloat32 && tensor.requires_grad() &&
-                         tensor.is_leaf() && !tensor.is_view();
-  if (!is_weight || open_regions == 0 || !c10::GradMode::is_enabled()) return tensor.to(type);
-  auto& [weight, cast] = cast_weights[{tensor.unsafeGetTensorImpl(), type}];
-  if (!cast.defined()) std::tie(weight, cast) = std::pair(tensor, tensor.to(type));
-  return cast;
+  // Through PyTorch's cache: a weight that was cast twice would get its gradient summed otherwise.
+  return at::autocast::cached_cast(TorchType(casts.For(input)), tensor, at::kCPU);
 }
 
 void CastArguments(const c10::FunctionSchema& schema, mixprec::OpHandle op,
@@ -89,40 +79,59 @@ void CastArguments(const c10::FunctionSchema& schema, mixprec::OpHandle op,
   }
 }
 
-void Fallback(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
-  const c10::DispatchKeySet below =
-      keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey);
+// Returns whether the op has a rule. The dispatcher calls us only while PyTorch's switch is on.
+bool ApplyRule(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  const mixprec::AutocastRegion region(
+      kDevice, mixprec::FromTorch(at::autocast::get_autocast_dtype(at::kCPU)));
   const mixprec::OpHandle handle = HandleOf(op);
-  // A cast would lose the write of a mutating op. The key stays on for the ops that this one calls.
-  if (mixprec::CurrentRule(kDevice, handle) == mixprec::OpRule() || op.schema().is_mutable()) {
-    op.redispatchBoxed(below, stack);
-    return;
-  }
-  const c10::impl::ExcludeDispatchKeyGuard inside_a_listed_op(kKey);
-  CastArguments(op.schema(), handle, *stack);
-  op.callBoxed(stack);
+  // A cast would lose the write of a mutating op.
+  if (mixprec::CurrentRule(kDevice, handle) == mixprec::OpRule() || op.schema().is_mutable())
+    return false;
+  const c10::impl::ExcludeDispatchKeyGuard while_casting(kKey);
+  CastArguments(op.schema(), handle, stack);
+  return true;
 }
 
-c10::impl::LocalDispatchKeySet WithKey() {
-  c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-  keys.included_ = keys.included_.add(kKey);
-  keys.excluded_ = keys.excluded_.remove(kKey);  // Autocast keys start out excluded.
-  return keys;
+void Kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  if (ApplyRule(op, *stack)) {
+    const c10::impl::ExcludeDispatchKeyGuard inside_a_listed_op(kKey);
+    op.callBoxed(stack);
+  } else {
+    // The switch stays on for the ops that this one calls.
+    op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey), stack);
+  }
+}
+
+// PyTorch warns when a kernel is replaced, which is the point here.
+struct Silence : c10::WarningHandler {
+  void process(const c10::Warning& /*warning*/) override {}
+};
+
+// Never destroyed, since the dispatcher may be gone by then.
+auto& Registrations() {
+  static auto* const kRegistrations = new std::vector<c10::RegistrationHandleRAII>;
+  return *kRegistrations;
 }
 
 }  // namespace
 
-CpuAutocast::CpuAutocast(mixprec::DType dtype) : region_(kDevice, dtype), keys_(WithKey()) {
-  ++open_regions;
+// Call these while no other thread runs PyTorch ops.
+extern "C" {
+
+// Brings the stock kernels back.
+MIXPREC_API void RemoveAutocastBackend() { Registrations().clear(); }
+
+// Covers the ops that exist now, so call it again after loading custom ones.
+MIXPREC_API void InstallAutocastBackend() {
+  RemoveAutocastBackend();
+  Silence silence;
+  const c10::WarningUtils::WarningHandlerGuard quiet(&silence);
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    Registrations().push_back(
+        dispatcher.registerImpl(name, kKey, c10::KernelFunction::makeFromBoxedFunction<&Kernel>(),
+                                std::nullopt, nullptr, "mixprec"));
+  }
 }
 
-CpuAutocast::~CpuAutocast() {
-  if (--open_regions == 0) cast_weights.clear();
-}
-
-// NOLINTNEXTLINE(readability-identifier-naming)
-TORCH_LIBRARY_IMPL(_, AutocastPrivateUse1, library) {
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<&Fallback>());
-}
-
-}  // namespace example
+}  // extern "C"

@@ -14,30 +14,28 @@ class BoundHardware {
   explicit constexpr BoundHardware(const detail::View& view) : reader_{&view} {}
 
   // Always an algorithm, never an XLA level. kIeee for a backend that the chip does not serve.
-  [[nodiscard]] Precision Fp32Precision(Backend backend, Op op) const noexcept {
+  [[nodiscard]] MIXPREC_LOCAL Precision Fp32Precision(Backend backend, Op op) const noexcept {
     return detail::ReadPrecision(reader_, backend, op);
   }
 
-  [[nodiscard]] bool Allows(Accumulation flag) const noexcept {
+  [[nodiscard]] MIXPREC_LOCAL bool Allows(Accumulation flag) const noexcept {
     return detail::ReadAllows(reader_, flag);
   }
 
-  [[nodiscard]] AutocastState CurrentAutocast(DeviceType device) const noexcept {
+  [[nodiscard]] MIXPREC_LOCAL AutocastState CurrentAutocast(DeviceType device) const noexcept {
     return detail::ReadAutocast(reader_, device);
   }
 
-  [[nodiscard]] OpRule CurrentRule(DeviceType device, OpHandle op) const noexcept {
-    return detail::ReadRule(reader_, device, CurrentAutocast(device), detail::EntryOf(op));
+  [[nodiscard]] MIXPREC_LOCAL OpRule CurrentRule(DeviceType device, OpHandle op) const noexcept {
+    return detail::ReadRule(reader_, device, detail::EntryOf(op)).rule;
   }
 
-  Casts Autocast(DeviceType device, OpHandle op, Inputs inputs, IfNotNative if_not_native,
-                 bool has_dtype_arg = false) const noexcept {
-    const AutocastState state = CurrentAutocast(device);
-    Casts casts =
-        detail::Decide(state, detail::ReadRule(reader_, device, state, detail::EntryOf(op)), inputs,
-                       has_dtype_arg);
+  MIXPREC_LOCAL Casts Autocast(DeviceType device, OpHandle op, Inputs inputs,
+                               IfNotNative if_not_native,
+                               bool has_dtype_arg = false) const noexcept {
+    Casts casts = detail::ReadCasts(reader_, device, detail::EntryOf(op), inputs, has_dtype_arg);
     const auto native =
-        static_cast<DType>(reader_.view().widened[detail::Wrap<detail::kDTypeSlots>(casts.dtype)]);
+        static_cast<DType>(reader_.view().widened[detail::Slot<detail::kDTypeSlots>(casts.dtype)]);
     if (native != casts.dtype && if_not_native != IfNotNative::kKeep) {
       casts.dtype = if_not_native == IfNotNative::kWiden ? native : DType::kNone;
       casts.refused = casts.dtype == DType::kNone;

@@ -219,8 +219,9 @@ MIXPREC_API mixprec_status mixprec_fp32_precision(mixprec_backend backend, mixpr
 MIXPREC_API mixprec_status mixprec_allows(mixprec_accumulation flag, int* allowed);
 MIXPREC_API mixprec_status mixprec_read_legacy(mixprec_legacy_flag flag, char** value);
 
-/* Scopes. Leave them innermost first, on the thread that entered them; any other leave fails and
- * changes nothing. Those still open when their thread ends are left then. */
+/* Scopes. Each affects the thread that entered it, so while a coroutine is suspended inside one,
+ * all else that runs on its thread sees it. Those still open when their thread ends are left then.
+ */
 
 MIXPREC_API mixprec_status mixprec_enter_override(const mixprec_policy* settings,
                                                   mixprec_scope* scope);
@@ -232,7 +233,11 @@ MIXPREC_API mixprec_status mixprec_enter_no_autocast(mixprec_scope* scope);
 MIXPREC_API mixprec_status mixprec_enter_xla_autocast(const mixprec_hardware* hardware,
                                                       mixprec_dtype dtype, int enabled,
                                                       int cuda_runtime, mixprec_scope* scope);
+/* Leaves this thread's innermost scope. For any other scope it fails, and changes nothing. */
 MIXPREC_API mixprec_status mixprec_leave(mixprec_scope scope);
+/* Leaves any scope of this thread, and keeps those inside it as if it had never been entered. It
+ * fails only while a C++ scope or region is open inside it. */
+MIXPREC_API mixprec_status mixprec_leave_any_order(mixprec_scope scope);
 
 /* Autocast. */
 

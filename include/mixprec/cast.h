@@ -87,7 +87,7 @@ namespace detail {
 struct EligibleDTypes {
   bool has[256];
 };
-inline constexpr EligibleDTypes kEligibleDTypes = [] {
+MIXPREC_LOCAL inline constexpr EligibleDTypes kEligibleDTypes = [] {
   EligibleDTypes table{};
   for (const DTypeInfo& row : kDTypes) {
     table.has[Index(row.id)] = IsFloat(row.id) && row.id != DType::kFloat64;
@@ -99,17 +99,19 @@ inline constexpr EligibleDTypes kEligibleDTypes = [] {
 
 // True if a region of `device` may cast `input`: it is floating point but not float64, and on that
 // device. A cuda region also takes xla tensors.
-constexpr bool IsEligible(DeviceType device, Input input) {
-  const bool on_device = MIXPREC_LIKELY(input.device == device) ||
-                         (device == DeviceType::kCuda && input.device == DeviceType::kXla);
-  return on_device && detail::kEligibleDTypes.has[detail::Index(input.dtype)];
+MIXPREC_LOCAL constexpr bool IsEligible(DeviceType device, Input input) {
+  if (MIXPREC_LIKELY(input.device == device))
+    return detail::kEligibleDTypes.has[detail::Index(input.dtype)];
+  return device == DeviceType::kCuda && input.device == DeviceType::kXla && IsFloat(input.dtype) &&
+         input.dtype != DType::kFloat64;
 }
 
 // One autocast decision.
 struct [[nodiscard]] Casts {
   // The dtype that `input` gets.
-  [[nodiscard]] constexpr DType For(Input input) const {
-    return dtype != DType::kNone && IsEligible(device, input) ? dtype : input.dtype;
+  [[nodiscard]] MIXPREC_LOCAL constexpr DType For(Input input) const {
+    if (!MIXPREC_LIKELY(dtype != DType::kNone)) return input.dtype;
+    return MIXPREC_LIKELY(IsEligible(device, input)) ? dtype : input.dtype;
   }
 
   DeviceType device = DeviceType::kOther;
@@ -133,7 +135,7 @@ struct CastPolicyInfo {
   CastPolicy id;
   const char* name;
 };
-inline constexpr CastPolicyInfo kCastPolicies[] = {
+MIXPREC_LOCAL inline constexpr CastPolicyInfo kCastPolicies[] = {
     {CastPolicy::kUnlisted, "unlisted"},
     {CastPolicy::kLowerPrecisionFp, "lower_precision_fp"},
     {CastPolicy::kFp32, "fp32"},
@@ -149,7 +151,7 @@ struct DeviceDefault {
   const char* name;
   DType dtype;
 };
-inline constexpr DeviceDefault kDeviceDefaults[] = {
+MIXPREC_LOCAL inline constexpr DeviceDefault kDeviceDefaults[] = {
     {DeviceType::kCpu, "cpu", DType::kBFloat16},  {DeviceType::kCuda, "cuda", DType::kFloat16},
     {DeviceType::kXpu, "xpu", DType::kFloat16},   {DeviceType::kMps, "mps", DType::kFloat16},
     {DeviceType::kMtia, "mtia", DType::kFloat16}, {DeviceType::kMaia, "maia", DType::kBFloat16},
@@ -157,7 +159,7 @@ inline constexpr DeviceDefault kDeviceDefaults[] = {
 };
 static_assert(InEnumOrder(kDeviceDefaults));
 
-constexpr bool RegionSupports(DeviceType device, DType dtype) {
+MIXPREC_LOCAL constexpr bool RegionSupports(DeviceType device, DType dtype) {
   if (device == DeviceType::kCuda) return IsFloat(dtype);
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16 || dtype == DType::kFloat32;
 }
@@ -165,11 +167,12 @@ constexpr bool RegionSupports(DeviceType device, DType dtype) {
 // A device's autocast switch as it is stored.
 enum class Mode : std::uint8_t { kUnset = 0, kOff = 1, kOn = 2, kOnCudaTables = 3 };
 
-constexpr AutocastState StateOf(DeviceType device, Mode mode, DType dtype) {
-  return {mode >= Mode::kOn, dtype, mode == Mode::kOnCudaTables ? DeviceType::kCuda : device};
+MIXPREC_LOCAL constexpr AutocastState StateOf(DeviceType device, Mode mode, DType dtype) {
+  const bool borrows = device == DeviceType::kXla && mode == Mode::kOnCudaTables;
+  return {mode >= Mode::kOn, dtype, borrows ? DeviceType::kCuda : device};
 }
 
-constexpr bool EligibleInputsDiffer(DeviceType device, Inputs inputs) {
+MIXPREC_LOCAL constexpr bool EligibleInputsDiffer(DeviceType device, Inputs inputs) {
   DType shared = DType::kNone;
   for (const Input input : inputs) {
     if (!IsEligible(device, input)) continue;
@@ -179,7 +182,7 @@ constexpr bool EligibleInputsDiffer(DeviceType device, Inputs inputs) {
   return false;
 }
 
-constexpr DType DTypeArgument(DeviceType device, CastPolicy policy, Input first) {
+MIXPREC_LOCAL constexpr DType DTypeArgument(DeviceType device, CastPolicy policy, Input first) {
   const bool appends = policy == CastPolicy::kFp32AppendDType;
   if (!appends && policy != CastPolicy::kFp32SetOptDType) return DType::kNone;
   if (IsEligible(device, first)) return DType::kFloat32;
@@ -187,26 +190,26 @@ constexpr DType DTypeArgument(DeviceType device, CastPolicy policy, Input first)
 }
 
 // `rule` is kUnlisted where `state` is disabled.
-constexpr Casts Decide(AutocastState state, OpRule rule, Inputs inputs, bool has_dtype_arg) {
-  Casts casts{state.tables, rule.policy, rule.dtype};
-  // Tests, not a switch: a jump table would cost more than all the rest.
-  if (rule.policy == CastPolicy::kLowerPrecisionFp) {
-    casts.dtype = state.dtype;
-  } else if (rule.policy == CastPolicy::kFp32 ||
-             (rule.policy == CastPolicy::kPromote && EligibleInputsDiffer(state.tables, inputs))) {
-    casts.dtype = DType::kFloat32;
+MIXPREC_LOCAL constexpr Casts Decide(AutocastState state, OpRule rule, Inputs inputs,
+                                     bool has_dtype_arg) {
+  DType dtype = rule.dtype;
+  DType dtype_arg = DType::kNone;
+  if (MIXPREC_LIKELY(rule.policy <= CastPolicy::kFp32)) {
+    // A byte for each of the three usual policies: a shift is cheaper than the branches would be.
+    const std::size_t dtypes = Index(state.dtype) << 8U | Index(DType::kFloat32) << 16U;
+    dtype = static_cast<DType>(dtypes >> 8 * Index(rule.policy) & 255U);
+  } else if (rule.policy == CastPolicy::kPromote && EligibleInputsDiffer(state.tables, inputs)) {
+    dtype = DType::kFloat32;
   } else if (!has_dtype_arg && inputs.begin() != inputs.end()) {
-    casts.dtype_arg = DTypeArgument(state.tables, rule.policy, *inputs.begin());
+    dtype_arg = DTypeArgument(state.tables, rule.policy, *inputs.begin());
   }
-  casts.refused = rule.policy == CastPolicy::kBanned;
-  casts.requested = casts.dtype;
-  return casts;
+  return {state.tables, rule.policy, dtype, dtype_arg, dtype, rule.policy == CastPolicy::kBanned};
 }
 
 }  // namespace detail
 
 // The rule as a policy file spells it.
-constexpr const char* Name(OpRule rule) {
+MIXPREC_LOCAL constexpr const char* Name(OpRule rule) {
   if (rule.policy == CastPolicy::kFixedDType) return Name(rule.dtype);
   return detail::RowOf(detail::kCastPolicies, rule.policy).name;
 }

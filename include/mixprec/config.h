@@ -3,27 +3,16 @@
 #ifndef MIXPREC_CONFIG_H_
 #define MIXPREC_CONFIG_H_
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "mixprec/detail/macros.h"
+#include "mixprec/diagnostic.h"
 #include "mixprec/policy.h"
 
 namespace mixprec {
-
-struct Diagnostic {
-  enum class Kind : std::uint8_t {
-    kError = 0,
-    kWarning = 1,
-    kOverride = 2,  // One setting beats another that differs. Normal when layering.
-  };
-
-  Kind kind;
-  std::string message;  // Where, what was found, and what would be valid.
-};
 
 // Given `diagnostics`, these append every finding to it. Otherwise warnings go to the sink.
 // Names that an accepted file declares are registered for the whole process.
@@ -44,7 +33,7 @@ MIXPREC_API absl::Status ApplySetting(Policy& policy, std::string_view key, std:
                                       CallSite site = CallSite::Here());
 
 // Reads the vendors' variables, then the file named by MIXPREC_POLICY. Their settings go beneath
-// those that `policy` has from files and calls, so a late or repeated call undoes nothing.
+// those that `policy` has from files and calls, and replace those of an earlier reading.
 MIXPREC_API absl::Status ApplyEnvironment(Policy& policy,
                                           std::vector<Diagnostic>* diagnostics = nullptr);
 
@@ -53,8 +42,12 @@ MIXPREC_API absl::Status ApplyEnvironment();
 MIXPREC_API absl::Status ApplyFile(std::string_view path);
 
 // A policy file that gives the same answers and the same inheritance. It declares every name
-// registered in this process, so that it loads in another.
+// registered in this process, so that it loads in another. It is indented unless that would take it
+// past kMaxFileBytes.
 MIXPREC_API std::string ToJson(const Policy& policy);
+
+// A JSON Schema for policy files, in their usual spellings.
+MIXPREC_API std::string PolicySchema();
 
 }  // namespace mixprec
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/enum_set.h"
 
@@ -103,7 +104,7 @@ struct DTypeInfo {
 };
 
 // clang-format off
-inline constexpr DTypeInfo kDTypes[] = {
+MIXPREC_LOCAL inline constexpr DTypeInfo kDTypes[] = {
   // id                       name                bits  e   m  bias  encoding             torch               xla              mlir             onnx              numpy
   {DType::kNone,              "none",                0,  0,  0,    0, Encoding::kNotFloat, "",                 "",              "",              "",               ""},
   {DType::kFloat64,           "float64",            64, 11, 52, 1023, Encoding::kIeee,     "float64",          "f64",           "f64",           "DOUBLE",         "float64"},
@@ -138,11 +139,11 @@ inline constexpr DTypeInfo kDTypes[] = {
 // clang-format on
 static_assert(detail::InEnumOrder(kDTypes));
 
-constexpr const DTypeInfo& Info(DType dtype) { return detail::RowOf(kDTypes, dtype); }
-constexpr const char* Name(DType dtype) { return Info(dtype).name; }
+MIXPREC_LOCAL constexpr const DTypeInfo& Info(DType dtype) { return detail::RowOf(kDTypes, dtype); }
+MIXPREC_LOCAL constexpr const char* Name(DType dtype) { return Info(dtype).name; }
 
 namespace detail {
-inline constexpr DTypeSet kFloats = [] {
+MIXPREC_LOCAL inline constexpr DTypeSet kFloats = [] {
   DTypeSet floats;
   for (const DTypeInfo& row : kDTypes) {
     if (row.encoding != Encoding::kNotFloat) floats.Insert(row.id);
@@ -152,10 +153,10 @@ inline constexpr DTypeSet kFloats = [] {
 }  // namespace detail
 
 // True for the real floating-point types; complex types are not among them.
-constexpr bool IsFloat(DType dtype) { return detail::kFloats.Contains(dtype); }
+MIXPREC_LOCAL constexpr bool IsFloat(DType dtype) { return detail::kFloats.Contains(dtype); }
 
 // True if `wide` has every value of `narrow`, counting infinities, NaN and -0.
-constexpr bool Holds(DType wide, DType narrow) {
+MIXPREC_LOCAL constexpr bool Holds(DType wide, DType narrow) {
   if (!IsFloat(wide) || !IsFloat(narrow)) return wide == narrow;
   const DTypeInfo& w = Info(wide);
   const DTypeInfo& n = Info(narrow);

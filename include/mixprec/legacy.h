@@ -3,49 +3,16 @@
 #ifndef MIXPREC_LEGACY_H_
 #define MIXPREC_LEGACY_H_
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "mixprec/detail/macros.h"
-#include "mixprec/detail/table.h"
+#include "mixprec/legacy_flags.h"
 #include "mixprec/policy.h"
 
 namespace mixprec {
-
-// These numbers are shared with the C ABI: append, never renumber.
-enum class LegacyFlag : std::uint8_t {
-  kFloat32MatmulPrecision = 0,
-  kCublasAllowTf32 = 1,
-  kCudnnAllowTf32 = 2,
-  kOnednnAllowTf32 = 3,
-  kXlaMatMulPrecision = 4,
-};
-
-struct LegacyFlagInfo {
-  LegacyFlag id;
-  const char* name;
-  bool is_boolean;
-  Node first;  // The nodes that it writes and reads; the same twice if there is one.
-  Node second;
-};
-
-// A policy file applies them in this order.
-// clang-format off
-inline constexpr LegacyFlagInfo kLegacyFlags[] = {
-  {LegacyFlag::kFloat32MatmulPrecision, "float32_matmul_precision", false, {Backend::kCuda, Op::kMatmul}, {Backend::kMkldnn, Op::kMatmul}},
-  {LegacyFlag::kCublasAllowTf32,        "cuda.matmul.allow_tf32",   true,  {Backend::kCuda, Op::kMatmul}, {Backend::kCuda, Op::kMatmul}},
-  {LegacyFlag::kCudnnAllowTf32,         "cudnn.allow_tf32",         true,  {Backend::kCuda, Op::kConv},   {Backend::kCuda, Op::kRnn}},
-  {LegacyFlag::kOnednnAllowTf32,        "mkldnn.allow_tf32",        true,  {Backend::kXpu, Op::kMatmul},  {Backend::kXpu, Op::kConv}},
-  {LegacyFlag::kXlaMatMulPrecision,     "xla.mat_mul_precision",    false, {Backend::kXla, Op::kMatmul},  {Backend::kXla, Op::kConv}},
-};
-// clang-format on
-static_assert(detail::InEnumOrder(kLegacyFlags));
-
-constexpr const LegacyFlagInfo& Info(LegacyFlag flag) { return detail::RowOf(kLegacyFlags, flag); }
-constexpr const char* Name(LegacyFlag flag) { return Info(flag).name; }
 
 // Any flag of a Policy value, as text: "true", "false" or a level.
 MIXPREC_API absl::StatusOr<std::string> ReadLegacy(const Policy& policy, LegacyFlag flag,
@@ -54,7 +21,7 @@ MIXPREC_API absl::Status WriteLegacy(Policy& policy, LegacyFlag flag, std::strin
                                      CallSite site = CallSite::Here());
 
 // The flags under the names of at::Context and torch_xla. Getters see this thread's view, and
-// setters change the process policy. They lock, so kernels should use query.h.
+// setters change the process policy. A getter locks only the first time that it meets a view.
 MIXPREC_API absl::StatusOr<bool> AllowTF32CuBLAS(CallSite site = CallSite::Here());
 MIXPREC_API absl::Status SetAllowTF32CuBLAS(bool allow, CallSite site = CallSite::Here());
 MIXPREC_API absl::StatusOr<bool> AllowTF32CuDNN(CallSite site = CallSite::Here());

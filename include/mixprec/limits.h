@@ -4,20 +4,24 @@
 
 #include <cstddef>
 
+#include "mixprec/detail/macros.h"
+
 namespace mixprec {
 
-inline constexpr std::size_t kMaxFileBytes = std::size_t{4} << 20;
-inline constexpr std::size_t kMaxJsonDepth = 32;
-inline constexpr std::size_t kMaxNameBytes = 256;
-inline constexpr std::size_t kMaxScopeDepth = 1024;  // Scopes and regions on one thread.
+MIXPREC_LOCAL inline constexpr std::size_t kMaxFileBytes = std::size_t{4} << 20;
+MIXPREC_LOCAL inline constexpr std::size_t kMaxJsonDepth = 32;
+MIXPREC_LOCAL inline constexpr std::size_t kMaxNameBytes = 256;
+MIXPREC_LOCAL inline constexpr std::size_t kMaxScopeDepth =
+    1024;  // Scopes and regions on one thread.
 
 // These count the built-in names too. They size tables that inline code reads, so they change
 // only with the soname.
-inline constexpr std::size_t kMaxBackends = 64;
-inline constexpr std::size_t kMaxOps = 64;  // Distinct op names of the precision tree.
-inline constexpr std::size_t kMaxDeviceTypes = 32;
-inline constexpr std::size_t kMaxHardware = 128;
-inline constexpr std::size_t kMaxOpHandles = 65536;
+MIXPREC_LOCAL inline constexpr std::size_t kMaxBackends = 64;
+MIXPREC_LOCAL inline constexpr std::size_t kMaxOps =
+    64;  // Distinct op names of the precision tree.
+MIXPREC_LOCAL inline constexpr std::size_t kMaxDeviceTypes = 32;
+MIXPREC_LOCAL inline constexpr std::size_t kMaxHardware = 128;
+MIXPREC_LOCAL inline constexpr std::size_t kMaxOpHandles = 65536;
 
 }  // namespace mixprec
 

@@ -2,16 +2,19 @@
 #ifndef MIXPREC_MIXPREC_H_
 #define MIXPREC_MIXPREC_H_
 
+#include "mixprec/answers.h"
 #include "mixprec/autocast.h"
 #include "mixprec/config.h"
 #include "mixprec/hardware.h"
 #include "mixprec/legacy.h"
 #include "mixprec/names.h"
+#include "mixprec/op_tables.h"
 #include "mixprec/policy.h"
 #include "mixprec/process.h"
 #include "mixprec/query.h"
 #include "mixprec/registry.h"
 #include "mixprec/translate.h"
+#include "mixprec/tree.h"
 #include "mixprec/version.h"
 #include "mixprec/warnings.h"
 

@@ -12,6 +12,7 @@
 #include "mixprec/accumulation.h"
 #include "mixprec/cast.h"
 #include "mixprec/detail/macros.h"
+#include "mixprec/detail/shared.h"
 #include "mixprec/precision.h"
 #include "mixprec/source.h"
 
@@ -29,7 +30,8 @@ struct Resolution {
 };
 
 // A set of settings. It is a plain value: copies are independent, and none affects a query until
-// it is installed or entered (see process.h). A setter that fails changes nothing.
+// it is installed or entered (see process.h). A setter that fails changes nothing. Copying takes
+// constant time, since copies share their storage until one is changed.
 class MIXPREC_API Policy {
  public:
   // The built-in defaults. A moved-from Policy has them too.
@@ -96,7 +98,7 @@ class MIXPREC_API Policy {
 
  private:
   friend struct detail::PolicyAccess;
-  std::unique_ptr<detail::Settings> settings_;  // Null until something is set.
+  detail::Shared<detail::Settings> settings_;
 };
 
 // OK unless `casts.refused`; then the error to give the user of `op`.

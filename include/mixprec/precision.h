@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/dtype.h"
 #include "mixprec/enum_set.h"
@@ -35,7 +36,7 @@ struct PrecisionInfo {
   const char* jax_preset;
 };
 
-inline constexpr PrecisionInfo kPrecisions[] = {
+MIXPREC_LOCAL inline constexpr PrecisionInfo kPrecisions[] = {
     {Precision::kNone, "none", DType::kNone, 0, 7, ""},
     {Precision::kIeee, "ieee", DType::kFloat32, 1, 7, "F32_F32_F32"},
     {Precision::kTf32, "tf32", DType::kTf32, 1, 2, "TF32_TF32_F32"},
@@ -49,14 +50,16 @@ inline constexpr PrecisionInfo kPrecisions[] = {
 };
 static_assert(detail::InEnumOrder(kPrecisions));
 
-constexpr const PrecisionInfo& Info(Precision value) { return detail::RowOf(kPrecisions, value); }
-constexpr const char* Name(Precision value) { return Info(value).name; }
+MIXPREC_LOCAL constexpr const PrecisionInfo& Info(Precision value) {
+  return detail::RowOf(kPrecisions, value);
+}
+MIXPREC_LOCAL constexpr const char* Name(Precision value) { return Info(value).name; }
 
 // False for `none` and for XLA's levels.
-constexpr bool IsAlgorithm(Precision value) { return Info(value).passes > 0; }
+MIXPREC_LOCAL constexpr bool IsAlgorithm(Precision value) { return Info(value).passes > 0; }
 
 // True if running `actual` honours the permission `allowed`.
-constexpr bool Satisfies(Precision actual, Precision allowed) {
+MIXPREC_LOCAL constexpr bool Satisfies(Precision actual, Precision allowed) {
   return Info(actual).rank >= Info(allowed).rank;
 }
 
@@ -82,26 +85,46 @@ struct Node {
 namespace detail {
 
 // The parent of generic is generic.
-constexpr Node Parent(Node node) { return node.op == Op::kAll ? Node{} : Node{node.backend}; }
+MIXPREC_LOCAL constexpr Node Parent(Node node) {
+  return node.op == Op::kAll ? Node{} : Node{node.backend};
+}
 
-constexpr Precision NoneAsIeee(Precision value) {
+MIXPREC_LOCAL constexpr Precision NoneAsIeee(Precision value) {
   return value == Precision::kNone ? Precision::kIeee : value;
 }
 
-constexpr PrecisionSet AlgorithmsExcept(Precision excluded) {
+MIXPREC_LOCAL constexpr PrecisionSet AlgorithmsExcept(Precision excluded) {
   PrecisionSet set;
   for (const PrecisionInfo& row : kPrecisions) {
     if (IsAlgorithm(row.id) && row.id != excluded) set.Insert(row.id);
   }
   return set;
 }
-inline constexpr PrecisionSet kAlgorithms = AlgorithmsExcept(Precision::kNone);
+MIXPREC_LOCAL inline constexpr PrecisionSet kAlgorithms = AlgorithmsExcept(Precision::kNone);
+
+struct BackendInfo {
+  Backend id;
+  const char* name;
+  const char* alias;
+  PrecisionSet accepts;
+};
+MIXPREC_LOCAL inline constexpr BackendInfo kBackends[] = {
+    {Backend::kGeneric, "generic", "generic", kAlgorithms},
+    {Backend::kCuda, "cuda", "cudnn", AlgorithmsExcept(Precision::kBf16)},
+    {Backend::kMkldnn, "mkldnn", "onednn", {Precision::kIeee, Precision::kTf32, Precision::kBf16}},
+    {Backend::kXpu, "xpu", "xpu", {Precision::kIeee, Precision::kTf32, Precision::kBf16}},
+    {Backend::kXla, "xla", "xla",
+     kAlgorithms | PrecisionSet{Precision::kXlaDefault, Precision::kXlaHigh}},
+};
+static_assert(InEnumOrder(kBackends));
+
+MIXPREC_LOCAL inline constexpr const char* kOpNames[] = {"all", "matmul", "conv", "rnn"};
 
 struct NodeDefault {
   Node node;
   Precision value;
 };
-inline constexpr NodeDefault kNodeDefaults[] = {
+MIXPREC_LOCAL inline constexpr NodeDefault kNodeDefaults[] = {
     {{Backend::kCuda, Op::kConv}, Precision::kTf32},
     {{Backend::kCuda, Op::kRnn}, Precision::kTf32},
     {{Backend::kXla, Op::kMatmul}, Precision::kXlaDefault},

@@ -31,6 +31,8 @@ MIXPREC_API absl::Status SetFp32Precision(Node node, Precision value,
 
 namespace detail {
 
+struct Outcome;
+
 class MIXPREC_API Scope {
  public:
   Scope(const Scope&) = delete;
@@ -43,18 +45,24 @@ class MIXPREC_API Scope {
   Scope();
   ~Scope();
   void Enter(const Policy& policy, bool whole, CallSite site);
+  void Enter(const Outcome* outcome);  // Null if status_ holds a refusal.
   void Refuse(absl::Status status);
 
+  absl::Status status_;  // NOLINT(readability-identifier-naming)
+
  private:
-  absl::Status status_;
-  std::unique_ptr<ScopeState> state_;
+  [[maybe_unused]] void* reserved_ = nullptr;  // Released binaries have this layout.
   Frame frame_;
 };
 
 }  // namespace detail
 
-// Scopes affect the thread that makes them, and must be destroyed on it. Destroying one restores
-// exactly what was there before. If others are still open inside it, they end too, with a warning.
+// Scopes affect the thread that makes them. Destroying one restores exactly what was there before.
+// If others are still open inside it, they end too, with a warning. Destroying one on another
+// thread stops the process with a message, so do not hold one across a coroutine's suspension.
+//
+// A scope is compiled when it is first entered. Entering the same one in the same place again takes
+// constant time, and neither locks nor allocates.
 
 // Lays some settings over this thread's view. Each covers the whole subtree under its node; all
 // else, `none` included, keeps following the enclosing scopes and the process.

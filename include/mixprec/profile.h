@@ -36,7 +36,7 @@ struct SupportInfo {
   Support id;
   const char* name;
 };
-inline constexpr SupportInfo kSupports[] = {
+MIXPREC_LOCAL inline constexpr SupportInfo kSupports[] = {
     {Support::kUnsupported, "unsupported"},
     {Support::kEmulated, "emulated"},
     {Support::kNative, "native"},
@@ -49,7 +49,7 @@ struct HardwareKindInfo {
   Precision xla_default;  // What XLA's levels ask of the chip.
   Precision xla_high;
 };
-inline constexpr HardwareKindInfo kHardwareKinds[] = {
+MIXPREC_LOCAL inline constexpr HardwareKindInfo kHardwareKinds[] = {
     {HardwareKind::kCpu, "cpu", Precision::kIeee, Precision::kIeee},
     {HardwareKind::kNvidiaGpu, "nvidia_gpu", Precision::kTf32, Precision::kTf32},
     {HardwareKind::kAmdGpu, "amd_gpu", Precision::kTf32, Precision::kTf32},
@@ -61,10 +61,10 @@ static_assert(InEnumOrder(kHardwareKinds));
 
 }  // namespace detail
 
-constexpr const char* Name(Support support) {
+MIXPREC_LOCAL constexpr const char* Name(Support support) {
   return detail::RowOf(detail::kSupports, support).name;
 }
-constexpr const char* Name(HardwareKind kind) {
+MIXPREC_LOCAL constexpr const char* Name(HardwareKind kind) {
   return detail::RowOf(detail::kHardwareKinds, kind).name;
 }
 

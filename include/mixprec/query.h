@@ -7,6 +7,7 @@
 #include <cstddef>
 
 #include "mixprec/accumulation.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/detail/state.h"
 #include "mixprec/precision.h"
 
@@ -14,9 +15,10 @@ namespace mixprec {
 namespace detail {
 
 template <typename Reader>
-Precision ReadPrecision(Reader reader, Backend backend, Op op) noexcept {
-  const std::size_t row = Wrap<kMaxBackends>(backend);
-  const std::size_t column = Wrap<kMaxOps>(op);
+MIXPREC_LOCAL inline Precision ReadPrecision(Reader reader, Backend backend, Op op) noexcept {
+  const std::size_t row = Index(backend);
+  const std::size_t column = Index(op);
+  if (row >= kMaxBackends || column >= kMaxOps) return Precision::kIeee;
   if (const Overlay* overlay = CurrentOverlay(reader)) {
     if (const Byte scoped = overlay->cells.fp32[row][column]) {
       return static_cast<Precision>(Load(reader.view().effective[row][column][scoped]));
@@ -26,11 +28,13 @@ Precision ReadPrecision(Reader reader, Backend backend, Op op) noexcept {
 }
 
 template <typename Reader>
-bool ReadAllows(Reader reader, Accumulation flag) noexcept {
-  const auto stored = [reader](Accumulation one) {
-    return ReadCell(reader, [one](const Cells& cells) -> const Byte& {
-             return cells.allows[Wrap<kAccumulationSlots>(one)];
-           }) == kAllowed;
+MIXPREC_LOCAL inline bool ReadAllows(Reader reader, Accumulation flag) noexcept {
+  const Word process = Load(reader.packed().allows);
+  const Overlay* overlay = CurrentOverlay(reader);
+  const auto stored = [&](Accumulation one) {
+    const std::size_t i = Slot<kAccumulationSlots>(one);
+    const Byte scoped = overlay != nullptr ? overlay->cells.allows[i] : 0;
+    return scoped != 0 ? scoped == kAllowed : (process >> i & 1U) != 0;
   };
   return stored(flag) && stored(Info(flag).needs);
 }
@@ -38,11 +42,11 @@ bool ReadAllows(Reader reader, Accumulation flag) noexcept {
 }  // namespace detail
 
 // The arithmetic that a float32 op may use. Never kNone: with nothing set, the answer is kIeee.
-[[nodiscard]] inline Precision Fp32Precision(Backend backend, Op op) noexcept {
+[[nodiscard]] MIXPREC_LOCAL inline Precision Fp32Precision(Backend backend, Op op) noexcept {
   return detail::ReadPrecision(detail::PlainReader{}, backend, op);
 }
 
-[[nodiscard]] inline bool Allows(Accumulation flag) noexcept {
+[[nodiscard]] MIXPREC_LOCAL inline bool Allows(Accumulation flag) noexcept {
   return detail::ReadAllows(detail::PlainReader{}, flag);
 }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <string>
 
+#include "mixprec/detail/macros.h"
 #include "mixprec/precision.h"
 
 namespace mixprec {
@@ -29,7 +30,8 @@ struct Offer {
 
 // The first offer is `ieee`. Only bf16 has a cheaper stand-in than that, in tf32.
 template <typename Setting, std::size_t N>
-constexpr Translation<Setting> Pick(Precision answer, const Offer<Setting> (&offers)[N]) {
+MIXPREC_LOCAL constexpr Translation<Setting> Pick(Precision answer,
+                                                  const Offer<Setting> (&offers)[N]) {
   Setting stand_in = offers[0].setting;
   for (const Offer<Setting>& offer : offers) {
     if (!offer.available) continue;
@@ -53,7 +55,8 @@ struct CublasOptions {
   bool allow_reduced_reduction = true;  // From Allows(), for a GEMM on 16-bit data.
 };
 
-constexpr Translation<CublasSetting> ToCublas(Precision answer, CublasOptions options = {}) {
+MIXPREC_LOCAL constexpr Translation<CublasSetting> ToCublas(Precision answer,
+                                                            CublasOptions options = {}) {
   const detail::Offer<CublasSetting> offers[] = {
       {Precision::kIeee, options.pedantic ? CublasSetting{69, 2} : CublasSetting{68, 0}},
       {Precision::kTf32, {77, 3}},
@@ -66,13 +69,14 @@ constexpr Translation<CublasSetting> ToCublas(Precision answer, CublasOptions op
 }
 
 // A cudnnMathType_t. CUDNN_DEFAULT_MATH allows tf32; only CUDNN_FMA_MATH forbids it.
-constexpr Translation<int> ToCudnn(Precision answer) {
+MIXPREC_LOCAL constexpr Translation<int> ToCudnn(Precision answer) {
   return detail::Pick<int>(answer, {{Precision::kIeee, 3}, {Precision::kTf32, 0}});
 }
 
 // A hipblasComputeType_t. Where tf32 is emulated, as on gfx950, asking for it runs bf16x3.
 // HIPBLAS_COMPUTE_32F_FAST_16BF is never used: AMD documents it for 16-bit matrices only.
-constexpr Translation<int> ToHipblasLt(Precision answer, bool tf32_is_emulated = false) {
+MIXPREC_LOCAL constexpr Translation<int> ToHipblasLt(Precision answer,
+                                                     bool tf32_is_emulated = false) {
   return detail::Pick<int>(
       answer,
       {{Precision::kIeee, 2}, {Precision::kTf32, 6}, {Precision::kBf16x3, 6, tf32_is_emulated}});
@@ -80,7 +84,7 @@ constexpr Translation<int> ToHipblasLt(Precision answer, bool tf32_is_emulated =
 
 // A dnnl_fpmath_mode_t. Set it even when it is strict: a fresh attribute inherits the process's
 // default. Before 2.7 there is no tf32, and f16 cannot stand in, as it has less range.
-constexpr Translation<int> ToOneDnn(Precision answer, int major, int minor) {
+MIXPREC_LOCAL constexpr Translation<int> ToOneDnn(Precision answer, int major, int minor) {
   return detail::Pick<int>(answer,
                            {{Precision::kIeee, 0},
                             {Precision::kBf16, 1},
@@ -95,7 +99,7 @@ struct XlaSetting {
 
 // For a dot. A named algorithm stays literal, and XLA refuses one that the chip lacks: translate
 // the answer of a BoundHardware.
-constexpr Translation<XlaSetting> ToXla(Precision answer) {
+MIXPREC_LOCAL constexpr Translation<XlaSetting> ToXla(Precision answer) {
   const auto named = [](Precision algorithm, int number) {
     return detail::Offer<XlaSetting>{algorithm, {0, number, Info(algorithm).jax_preset}};
   };
@@ -112,7 +116,7 @@ constexpr Translation<XlaSetting> ToXla(Precision answer) {
 
 // For a convolution, which takes no algorithm: the lowest level that suffices on every chip.
 // (On a TPU even HIGHEST is bf16x6.)
-constexpr Translation<XlaSetting> ToXlaLevel(Precision answer) {
+MIXPREC_LOCAL constexpr Translation<XlaSetting> ToXlaLevel(Precision answer) {
   for (const Precision level : {Precision::kXlaDefault, Precision::kXlaHigh}) {
     if (Satisfies(level, answer)) return {ToXla(level).setting, level == answer};
   }
@@ -124,7 +128,7 @@ struct StableHloSetting {
   std::string algorithm;  // dot_general's attribute; empty for a level.
 };
 
-inline Translation<StableHloSetting> ToStableHlo(Precision answer) {
+MIXPREC_LOCAL inline Translation<StableHloSetting> ToStableHlo(Precision answer) {
   const PrecisionInfo& info = Info(detail::NoneAsIeee(Info(answer).id));
   if (!IsAlgorithm(info.id))
     return {{answer == Precision::kXlaHigh ? "HIGH" : "DEFAULT", ""}, true};
@@ -142,8 +146,8 @@ enum class TritonTarget : std::uint8_t { kNvidia = 0, kGfx942 = 1, kOtherAmd = 2
 
 // tl.dot's input_precision. Always pass it: on NVIDIA the default is tf32. Older versions of
 // Triton lack the bf16 passes.
-constexpr Translation<const char*> ToTriton(Precision answer, TritonTarget target,
-                                            bool has_bf16_passes = true) {
+MIXPREC_LOCAL constexpr Translation<const char*> ToTriton(Precision answer, TritonTarget target,
+                                                          bool has_bf16_passes = true) {
   const auto offer = [](Precision algorithm, bool available) {
     return detail::Offer<const char*>{algorithm, Name(algorithm), available};
   };

@@ -3,15 +3,12 @@
 #define MIXPREC_SRC_C_API_BOUNDARY_H_
 
 #include <cstdint>
-#include <memory>
 #include <new>
 #include <string>
-#include <vector>
 
 #include "mixprec/c_api.h"
 #include "mixprec/mixprec.h"
-#include "status_macros.h"
-#include "text.h"
+#include "process/registry.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct mixprec_policy {
@@ -26,18 +23,6 @@ struct mixprec_hardware {
 namespace mixprec::c_api {
 
 inline constexpr CallSite kCaller{"C API", 0};
-
-struct OpenScope {
-  mixprec_scope id;
-  const detail::Frame* frame;
-  std::shared_ptr<void> object;
-};
-
-struct ThreadState {
-  std::string error;
-  std::vector<OpenScope> scopes;
-};
-ThreadState& ThisThread();
 
 // Records an error's text for mixprec_last_error.
 mixprec_status Fail(const absl::Status& status) noexcept;

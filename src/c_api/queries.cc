@@ -1,4 +1,6 @@
 // The C ABI's queries, plain and for bound hardware.
+#include <atomic>
+
 #include "absl/container/inlined_vector.h"
 #include "c_api/boundary.h"
 
@@ -11,6 +13,40 @@ absl::StatusOr<Accumulation> ToAccumulation(mixprec_accumulation flag) {
 
 OpHandle ToHandle(const mixprec_op_handle* op) {
   return OpHandle(*reinterpret_cast<const detail::OpEntry*>(op));
+}
+
+// Bit N of a backend's entry is set once ToNode has accepted op N. Names are never removed, so
+// kernels pay for that check only once.
+std::atomic<std::uint64_t> checked_ops[kMaxBackends];
+
+constexpr struct {
+  static Precision Fp32Precision(Backend backend, Op op) {
+    return mixprec::Fp32Precision(backend, op);
+  }
+} kNoHardware;
+
+// `chip` is that, or a BoundHardware.
+template <typename Chip>
+[[gnu::cold, gnu::noinline]] mixprec_status CheckAndQuery(const Chip& chip, mixprec_backend backend,
+                                                          mixprec_op op, mixprec_precision* value) {
+  return Call({value}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(node, ToNode(backend, op));
+    checked_ops[backend] |= std::uint64_t{1} << op;
+    return Give(chip.Fp32Precision(node.backend, node.op), value);
+  });
+}
+
+template <typename Chip>
+mixprec_status Query(const Chip& chip, mixprec_backend backend, mixprec_op op,
+                     mixprec_precision* value) {
+  static_assert(kMaxBackends == 64 && kMaxOps == 64);
+  if (!MIXPREC_LIKELY(value != nullptr && (backend | op) >> 6 == 0 &&
+                      (checked_ops[backend].load(std::memory_order_acquire) >> op & 1U) != 0)) {
+    return CheckAndQuery(chip, backend, op, value);
+  }
+  *value = static_cast<mixprec_precision>(
+      chip.Fp32Precision(static_cast<Backend>(backend), static_cast<Op>(op)));
+  return MIXPREC_OK;
 }
 
 // `decide` takes the device, the op and the inputs, and gives the Casts.
@@ -44,10 +80,7 @@ extern "C" {
 
 mixprec_status mixprec_fp32_precision(mixprec_backend backend, mixprec_op op,
                                       mixprec_precision* value) {
-  return Call({value}, [&] {
-    MIXPREC_ASSIGN_OR_RETURN(node, ToNode(backend, op));
-    return Give(Fp32Precision(node.backend, node.op), value);
-  });
+  return Query(kNoHardware, backend, op, value);
 }
 
 mixprec_status mixprec_allows(mixprec_accumulation flag, int* allowed) {
@@ -116,10 +149,8 @@ mixprec_status mixprec_hardware_native_e4m3(const mixprec_hardware* hardware,
 mixprec_status mixprec_hardware_fp32_precision(const mixprec_hardware* hardware,
                                                mixprec_backend backend, mixprec_op op,
                                                mixprec_precision* value) {
-  return Call({hardware, value}, [&] {
-    MIXPREC_ASSIGN_OR_RETURN(node, ToNode(backend, op));
-    return Give(hardware->bound.Fp32Precision(node.backend, node.op), value);
-  });
+  if (hardware == nullptr) return Call({hardware}, absl::OkStatus);
+  return Query(hardware->bound, backend, op, value);
 }
 
 mixprec_status mixprec_hardware_allows(const mixprec_hardware* hardware, mixprec_accumulation flag,

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <tuple>
 
 #include "cli/operands.h"
+#include "mixprec/analysis/recommend.h"
 
 namespace mixprec::cli {
 namespace {
@@ -60,78 +60,25 @@ const char* Outcome(const Accuracy& result) {
   return result.rms_bits > 0 ? "exact" : "zero_reference";
 }
 
-// Picks among the algorithms that a chip runs for matmul.
-struct Chooser {
-  // The matmul nodes at which asking for `algorithm` gets it.
-  [[nodiscard]] std::vector<Node> NodesRunning(Precision algorithm) const {
-    std::vector<Node> running;
-    for (const Node node : nodes) {
-      Policy trial = view;
-      if (trial.SetFp32Precision(node, algorithm).ok() &&
-          EffectivePrecision(trial, hardware, node).value == algorithm) {
-        running.push_back(node);
-      }
-    }
-    return running;
-  }
-
-  // Where rates are unknown, one narrow pass is taken to beat `ieee`, and several to lose to it.
-  [[nodiscard]] double Cost(Precision algorithm) const {
-    const PrecisionInfo& info = Info(algorithm);
-    return hardware.Cost(algorithm).value_or(info.passes * (0.9 + info.rank / 100.0));
-  }
-
-  // The algorithms with enough bits, cheapest first; the more accurate first at equal cost.
-  [[nodiscard]] std::vector<Precision> Ranked(std::vector<Accuracy> results,
-                                              double min_bits) const {
-    const auto order = [&](const Accuracy& r) {
-      return std::tuple(Cost(r.algorithm), -Info(r.algorithm).rank);
-    };
-    std::sort(results.begin(), results.end(),
-              [&](const Accuracy& a, const Accuracy& b) { return order(a) < order(b); });
-    std::vector<Precision> ranked;
-    for (const Accuracy& result : results) {
-      if (result.rms_bits >= min_bits && !NodesRunning(result.algorithm).empty()) {
-        ranked.push_back(result.algorithm);
-      }
-    }
-    return ranked;
-  }
-
-  // Gives each backend the first of `ranked` that it runs.
-  [[nodiscard]] Policy PolicyFor(const std::vector<Precision>& ranked) const {
-    Policy policy;
-    for (const Precision algorithm : ranked) {
-      for (const Node node : NodesRunning(algorithm)) {
-        if (!policy.Stored(node)) policy.SetFp32Precision(node, algorithm).IgnoreError();
-      }
-    }
-    return policy;
-  }
-
-  Hardware hardware;
-  Policy view;
-  std::vector<Node> nodes;
+// The chip that is asked about, if any, and its one backend or kGeneric.
+struct Target {
+  Loaded loaded;
+  Backend only;
 };
 
-absl::StatusOr<std::optional<Chooser>> MakeChooser(Options options) {
+absl::StatusOr<Target> LoadTarget(Options options) {
   if (options.min_bits && !options.hardware) options.hardware = "host";
   MIXPREC_ASSIGN_OR_RETURN(loaded, Load(options));
-  if (!loaded.hardware.has_value()) return std::nullopt;
   MIXPREC_ASSIGN_OR_RETURN(only, ParseNode(options.backend.value_or("generic")));
-  Chooser chooser{*loaded.hardware, loaded.View(), {}};
-  for (const Node node : AllNodes()) {
-    if (node.op == Op::kMatmul && chooser.hardware.Serves(node.backend) &&
-        (only == Node{} || only.backend == node.backend)) {
-      chooser.nodes.push_back(node);
-    }
+  const std::optional<Hardware>& chip = loaded.hardware;
+  if (!chip || (only == Node{} ? !chip->offered.empty() : chip->Serves(only.backend))) {
+    return Target{loaded, only.backend};
   }
-  if (!chooser.nodes.empty()) return chooser;
-  return detail::Invalid("{} does not serve {}", chooser.hardware.name,
+  return detail::Invalid("{} does not serve {}", chip->name,
                          options.backend ? Name(only) : "any backend of the precision tree");
 }
 
-Row ResultRow(const Accuracy& result, const std::optional<Chooser>& chooser, bool recommended) {
+Row ResultRow(const Accuracy& result, const Target& target, bool recommended) {
   constexpr double kFullBar = 26;
   const auto number = [&](double bits) {
     return std::isfinite(bits) ? fmt::format("{:5.1f}", bits) : Outcome(result);
@@ -142,13 +89,15 @@ Row ResultRow(const Accuracy& result, const std::optional<Chooser>& chooser, boo
              number(result.rms_bits),
              number(result.worst_bits),
              {bar, recommended ? Style::kGreen : Style::kPlain}};
-  if (!chooser.has_value()) return row;
+  const auto& [policy, hardware] = target.loaded;
+  if (!hardware.has_value()) return row;
   std::vector<std::string> backends;
-  for (const Node node : chooser->NodesRunning(result.algorithm)) {
-    backends.push_back(Name(Node{node.backend}));
+  for (const Backend backend : BackendsRunning(policy, *hardware, result.algorithm)) {
+    if (target.only == Backend::kGeneric || target.only == backend)
+      backends.push_back(Name(Node{backend}));
   }
   if (backends.empty()) return row;
-  const std::optional<double> cost = chooser->hardware.Cost(result.algorithm);
+  const std::optional<double> cost = hardware->Cost(result.algorithm);
   row.emplace_back(cost ? fmt::format("{:.3g}", *cost) : "unknown");
   row.emplace_back(fmt::format("{}", fmt::join(backends, " ")));
   return row;
@@ -163,26 +112,29 @@ Result RunAccuracy(const Options& options) {
   if (options.min_bits && !std::isfinite(*options.min_bits)) {
     return UsageError("--min-bits takes a finite number");
   }
-  MIXPREC_ASSIGN_OR_RETURN(chooser, MakeChooser(options));
+  MIXPREC_ASSIGN_OR_RETURN(target, LoadTarget(options));
+  const std::optional<Hardware>& hardware = target.loaded.hardware;
   MIXPREC_ASSIGN_OR_RETURN(operands, LoadOperands(options));
   MIXPREC_ASSIGN_OR_RETURN(results, Measure(operands, {split, {rounding}}));
 
-  const std::vector<Precision> ranked =
-      options.min_bits ? chooser->Ranked(results, *options.min_bits) : std::vector<Precision>();
+  const Recommendation best = options.min_bits ? Recommend(target.loaded.policy, *hardware, results,
+                                                           *options.min_bits, target.only)
+                                               : Recommendation();
+  const bool found = best.algorithm != Precision::kNone;
   const std::size_t shape[] = {operands[0].shape.rows, operands[0].shape.columns,
                                operands[1].shape.columns};
   Json out = {{"shape", shape}, {"non_finite_inputs", CountNonFinite(operands)}};
   std::vector<Row> rows = {Header({"algorithm", "rms_bits", "worst_bits", ""})};
-  if (chooser) rows[0].insert(rows[0].end(), {{"cost", Style::kDim}, {"runs in", Style::kDim}});
+  if (hardware) rows[0].insert(rows[0].end(), {{"cost", Style::kDim}, {"runs in", Style::kDim}});
   for (const Accuracy& result : results) {
     // A number that is not finite prints as null.
     out["algorithms"][Name(result.algorithm)] = {{"rms_bits", result.rms_bits},
                                                  {"worst_bits", result.worst_bits},
                                                  {"outcome", Outcome(result)}};
-    rows.push_back(ResultRow(result, chooser, !ranked.empty() && ranked[0] == result.algorithm));
+    rows.push_back(ResultRow(result, target, best.algorithm == result.algorithm));
   }
-  const std::string policy = ranked.empty() ? "null" : ToJson(chooser->PolicyFor(ranked));
-  out["recommended"] = ranked.empty() ? Json() : Json(Name(ranked[0]));
+  const std::string policy = found ? ToJson(best.policy) : "null";
+  out["recommended"] = found ? Json(Name(best.algorithm)) : Json();
   out["policy"] = Json::parse(policy);
 
   if (options.json) {
@@ -192,11 +144,11 @@ Result RunAccuracy(const Options& options) {
         fmt::format("{0} x {1} by {1} x {2}{3}, against float64", shape[0], shape[1], shape[2],
                     options.lhs ? "" : fmt::format(", normal with seed {}", options.seed)));
     PrintTable(rows);
-    if (!ranked.empty()) {
+    if (found) {
       PrintLine(fmt::format(
           "\nRecommended: {}, the cheapest on {} with {} bits{}. Its policy file:\n\n{}",
-          Name(ranked[0]), chooser->hardware.name, *options.min_bits,
-          chooser->hardware.Cost(ranked[0]) ? "" : " (its cost is a guess)", detail::Trim(policy)));
+          Name(best.algorithm), hardware->name, *options.min_bits,
+          hardware->Cost(best.algorithm) ? "" : " (its cost is a guess)", detail::Trim(policy)));
     }
   }
   for (const auto& kind : out["non_finite_inputs"].items()) {
@@ -205,10 +157,10 @@ Result RunAccuracy(const Options& options) {
                  fmt::format("the product is not finite: {} input value(s) are {}",
                              kind.value().dump(), kind.key()));
   }
-  if (!options.min_bits || !ranked.empty()) return Exit::kOk;
+  if (!options.min_bits || found) return Exit::kOk;
   PrintMessage("error", Style::kRed,
-               fmt::format("no algorithm that {} runs reaches {} bits on this data",
-                           chooser->hardware.name, *options.min_bits));
+               fmt::format("no algorithm that {} runs reaches {} bits on this data", hardware->name,
+                           *options.min_bits));
   return Exit::kNo;
 }
 

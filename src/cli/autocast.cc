@@ -16,7 +16,7 @@ absl::StatusOr<DType> OptionalDType(const char* option, const std::optional<std:
 // "float32,float16@cpu".
 absl::StatusOr<std::vector<Input>> ParseInputs(std::string_view text, DeviceType region) {
   std::vector<Input> inputs;
-  for (const std::string_view word : detail::Words(text, ',')) {
+  for (const std::string& word : detail::Words(text, ',')) {
     const auto [dtype_name, device_name] = detail::Cut(word, '@');
     MIXPREC_ASSIGN_OR_RETURN(dtype, OptionalDType("--inputs", std::string(dtype_name)));
     const absl::StatusOr<DeviceType> device =
@@ -34,6 +34,11 @@ struct Inside {
   AutocastState state;
   const Hardware* hardware;
   bool fallback;
+
+  // A disabled region applies no rule.
+  [[nodiscard]] Sourced<OpRule> Rule(std::string_view op) const {
+    return state.enabled ? view.Rule(device, op) : Sourced<OpRule>();
+  }
 
   [[nodiscard]] absl::StatusOr<DType> Native(DType dtype) const {
     if (hardware == nullptr) return dtype;
@@ -57,7 +62,7 @@ Exit ShowTable(const Inside& inside, Json out, bool json) {
   Json ops = Json::object();
   std::multimap<std::string, Row> by_rule;
   for (const std::string& op : inside.view.ListedOps(inside.device)) {
-    const auto [rule, source] = inside.view.Rule(inside.device, op);
+    const auto [rule, source] = inside.Rule(op);
     std::string_view name = op;
     detail::ConsumeSuffix(name, ".default");
     Append(ops, std::string(name), {{"policy", Name(rule)}, {"source", Describe(source)}});
@@ -92,7 +97,7 @@ Result ShowDecision(const Inside& inside, Json out, const Options& options) {
   MIXPREC_ASSIGN_OR_RETURN(op, GetOpHandle(*options.op));
   MIXPREC_ASSIGN_OR_RETURN(inputs, ParseInputs(options.inputs, inside.device));
   MIXPREC_ASSIGN_OR_RETURN(given, OptionalDType("--dtype-arg", options.dtype_arg));
-  const auto [rule, source] = inside.view.Rule(inside.device, op.name());
+  const auto [rule, source] = inside.Rule(op.name());
   Casts casts = inside.view.Autocast(inside.device, op.name(), inputs, given != DType::kNone);
   MIXPREC_RETURN_IF_ERROR(CastStatus(casts, *options.op));
   MIXPREC_ASSIGN_OR_RETURN(native, inside.Native(casts.dtype));
@@ -126,7 +131,8 @@ Result ShowDecision(const Inside& inside, Json out, const Options& options) {
   }
   PrintRegion(inside);
   PrintTable(rows);
-  if (const auto listed = ListedOverloads(inside, op.name()); rule == OpRule() && !listed.empty()) {
+  if (const auto listed = ListedOverloads(inside, op.name());
+      inside.state.enabled && rule == OpRule() && !listed.empty()) {
     PrintLine(fmt::format("Other overloads have rules: {}", fmt::join(listed, ", ")));
   }
   return Exit::kOk;
@@ -151,8 +157,9 @@ Result RunAutocast(const Options& options) {
   } else {
     region.emplace<AutocastRegion>(device, dtype);
   }
-  const Inside inside{CurrentPolicy(), device, CurrentAutocast(device),
-                      loaded.hardware ? &*loaded.hardware : nullptr, options.fallback};
+  Inside inside{CurrentPolicy(), device, CurrentAutocast(device), loaded.chip(), options.fallback};
+  // A region that refuses its dtype is still shown with it.
+  if (!inside.state.enabled && dtype != DType::kNone) inside.state.dtype = dtype;
   if (inside.state.enabled) MIXPREC_RETURN_IF_ERROR(inside.Native(inside.state.dtype).status());
 
   Json out = {{"enabled", inside.state.enabled}, {"dtype", Name(inside.state.dtype)}};

@@ -1,5 +1,6 @@
 // `check`: every problem of a set of policy files, in one run.
 #include "cli/commands.h"
+#include "mixprec/analysis/report.h"
 
 namespace mixprec::cli {
 
@@ -11,12 +12,9 @@ Result RunCheck(const Options& options) {
   for (const Diagnostic& finding : diagnostics) {
     (finding.kind == Diagnostic::Kind::kError ? errors : warnings).push_back(finding.message);
   }
-  for (const Node node : loaded.hardware&& errors.empty() ? AllNodes() : std::vector<Node>()) {
-    const Effective effective = EffectivePrecision(loaded.policy, *loaded.hardware, node);
-    if (node.op != Op::kAll && effective.falls_short &&
-        effective.requested.value != Precision::kNone) {
-      warnings.push_back(effective.reason);
-    }
+  if (loaded.hardware && errors.empty()) {
+    for (const std::string& warning : HardwareWarnings(loaded.policy, *loaded.hardware))
+      warnings.push_back(warning);
   }
   if (options.json) {
     PrintJson({{"ok", errors.empty()}, {"errors", errors}, {"warnings", warnings}});

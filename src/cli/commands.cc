@@ -4,13 +4,7 @@
 
 namespace mixprec::cli {
 
-void PrintJson(const Json& json) {
-  PrintLine(json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
-}
-
-void Append(Json& object, const std::string& key, Json value) {
-  object.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
-}
+void PrintJson(const Json& json) { PrintLine(detail::Dump(json)); }
 
 Exit UsageError(std::string_view message) {
   PrintMessage("error", Style::kRed,
@@ -18,9 +12,14 @@ Exit UsageError(std::string_view message) {
   return Exit::kUsage;
 }
 
-std::string Loaded::Fingerprint() const {
-  return fmt::format("{:016x}",
-                     hardware ? EffectiveFingerprint(policy, *hardware) : policy.Fingerprint());
+absl::Status ApplySettings(const Options& options, Policy& policy,
+                           std::vector<Diagnostic>* diagnostics) {
+  for (const std::string& setting : options.settings) {
+    const auto [key, value] = detail::Cut(setting, '=');
+    absl::Status status = ApplySetting(policy, key, value, diagnostics, {"--set", 0});
+    if (!status.ok() && diagnostics == nullptr) return status;
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* diagnostics,
@@ -33,11 +32,7 @@ absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* dia
   for (const std::string& path : options.arguments) {
     MIXPREC_RETURN_IF_ERROR(unless_collected(ApplyFile(loaded.policy, path, diagnostics)));
   }
-  for (const std::string& setting : options.settings) {
-    const auto [key, value] = detail::Cut(setting, '=');
-    MIXPREC_RETURN_IF_ERROR(
-        unless_collected(ApplySetting(loaded.policy, key, value, diagnostics, {"--set", 0})));
-  }
+  MIXPREC_RETURN_IF_ERROR(ApplySettings(options, loaded.policy, diagnostics));
   if (options.hardware.has_value()) {
     absl::StatusOr<Hardware> found = FindHardware(*options.hardware);
     const absl::Status status = found.status();

@@ -8,12 +8,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/json_output.h"
+#include "base/lookup.h"
 #include "cli/terminal.h"
 #include "mixprec/mixprec.h"
 #include "mixprec/numerics/round.h"
-#include "nlohmann/json.hpp"
-#include "status_macros.h"
-#include "text.h"
 
 namespace mixprec::cli {
 
@@ -53,15 +52,15 @@ Result RunAutocast(const Options& options);
 Result RunCheck(const Options& options);
 Result RunDiff(const Options& options);
 Result RunMerge(const Options& options);
+Result RunSchema(const Options& options);
 Result RunDTypes(const Options& options);
 Result RunHardware(const Options& options);
 Result RunRound(const Options& options);
 Result RunAccuracy(const Options& options);
 
-using Json = nlohmann::ordered_json;
+using detail::Append;
+using detail::Json;
 void PrintJson(const Json& json);
-// Adds a key that is known to be new, without ordered_json's search of all the others.
-void Append(Json& object, const std::string& key, Json value);
 
 Exit UsageError(std::string_view message);
 
@@ -73,13 +72,17 @@ struct Loaded {
   [[nodiscard]] Policy View() const {
     return hardware ? policy.ForHardware(hardware->name) : policy;
   }
-  [[nodiscard]] std::string Fingerprint() const;
+  [[nodiscard]] const Hardware* chip() const { return hardware ? &*hardware : nullptr; }
 };
 
 // Applies the environment, the files and --set to `start`, then looks up --hardware. With
 // `diagnostics` it collects every problem there and carries on.
 absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* diagnostics = nullptr,
                             Policy start = Policy());
+
+// The same for --set alone.
+absl::Status ApplySettings(const Options& options, Policy& policy,
+                           std::vector<Diagnostic>* diagnostics = nullptr);
 
 // The value of --rounding.
 absl::StatusOr<Rounding> ParseRounding(std::string_view text);

@@ -6,14 +6,6 @@ namespace {
 
 constexpr Style kSupportStyles[] = {Style::kDim, Style::kYellow, Style::kGreen};
 
-std::vector<std::string> AlgorithmNames(PrecisionSet algorithms) {
-  std::vector<std::string> names;
-  for (const PrecisionInfo& row : kPrecisions) {
-    if (algorithms.Contains(row.id)) names.emplace_back(row.name);
-  }
-  return names;
-}
-
 Json DescribeProfile(const Hardware& hardware) {
   const absl::StatusOr<DType> e4m3 = hardware.NativeE4m3();
   Json out = {{"name", hardware.name},     {"kind", Name(hardware.kind)},
@@ -29,7 +21,7 @@ Json DescribeProfile(const Hardware& hardware) {
     if (!hardware.Serves(node.backend)) continue;
     if (node.op == Op::kAll) out["backends"].push_back(Name(node));
     if (node.op != Op::kAll)
-      out["algorithms"][Name(node)] = AlgorithmNames(hardware.Algorithms(node));
+      out["algorithms"][Name(node)] = detail::NamesIn(hardware.Algorithms(node), kPrecisions);
     anywhere = anywhere | hardware.Algorithms(node);
   }
   for (const PrecisionInfo& row : kPrecisions) {

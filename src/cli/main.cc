@@ -77,6 +77,7 @@ constexpr Command kCommands[] = {
     {"check", "Report every problem in policy files", AddPolicyOptions, RunCheck},
     {"diff", "List what two policies resolve differently", AddPolicyOptions, RunDiff},
     {"merge", "Print one policy file that equals the given layers", AddPolicyOptions, RunMerge},
+    {"schema", "Print the JSON Schema of policy files", nullptr, RunSchema},
     {"hardware", "Print the hardware profiles, or one of them", AddHardwareOptions, RunHardware},
     {"dtypes", "Print the dtypes' limits and names", nullptr, RunDTypes},
     {"round", "Show what numbers become in a narrow format", AddRoundOptions, RunRound},

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "base/errors.h"
+#include "base/lookup.h"
 #include "mixprec/numerics/round.h"
-#include "status_macros.h"
-#include "text.h"
 
 namespace mixprec::cli {
 namespace {
@@ -61,8 +61,8 @@ absl::Status ParseShape(std::string_view text, NpyHeader& header) {
   }
   text = detail::Trim(detail::Cut(text, ')').first);
   std::vector<std::size_t> shape;
-  for (std::string_view word : detail::Words(text, ',')) {
-    word = detail::Trim(word);
+  for (const std::string& part : detail::Words(text, ',')) {
+    std::string_view word = detail::Trim(part);
     detail::ConsumeSuffix(word, "L");  // From Python 2.
     std::size_t size = SIZE_MAX;       // Stays so if the number is too large.
     const char* end = word.data() + word.size();

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "file.h"
+#include "base/file.h"
 
 namespace mixprec::cli {
 namespace {

@@ -1,152 +1,76 @@
 // `show`: every answer of a policy, with its source.
 #include "cli/commands.h"
+#include "mixprec/analysis/report.h"
 
 namespace mixprec::cli {
 namespace {
 
-// Each part of the report is built once, as JSON and as rows.
-struct Part {
-  Json json = Json::object();
-  std::vector<Row> rows;
-};
-
-Style StyleOf(Precision value) {
-  if (value == Precision::kNone) return Style::kDim;
-  return value == Precision::kIeee ? Style::kGreen : Style::kYellow;
+Style StyleOf(std::string_view precision) {
+  if (precision == Name(Precision::kNone)) return Style::kDim;
+  return precision == Name(Precision::kIeee) ? Style::kGreen : Style::kYellow;
 }
 
-std::string Branch(Node node, bool is_last) {
-  const std::string name = Name(node);
-  if (node.op == Op::kAll) return (node == Node{} ? "" : "  ") + name;
-  return fmt::format("  {} {}", is_last ? "└─" : "├─", detail::Cut(name, '.').second);
-}
-
-Part TreePart(const Loaded& loaded, const Policy& view) {
-  Part part;
-  const std::vector<Node> nodes = AllNodes();
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    const Node node = nodes[i];
-    const Resolution answer = view.Resolve(node);
-    const std::optional<Precision> stored = view.Stored(node);
-    Json entry = {{"value", Name(answer.value)},
-                  {"source", Describe(answer.source)},
-                  {"from", Name(answer.from)},
-                  {"stored", stored ? Json(Name(*stored)) : Json()}};
-    std::string why = Describe(answer.source);
-    if (answer.from != node) why = fmt::format("from {}: {}", Name(answer.from), why);
-    if (answer.from != node && answer.value == Precision::kNone) {
-      why += fmt::format(" ({} is not accepted here)", Name(*view.Stored(answer.from)));
-    }
-    Row row = {Branch(node, i + 1 == nodes.size() || nodes[i + 1].op == Op::kAll),
-               {Name(answer.value), StyleOf(answer.value)},
-               {why, Style::kDim}};
-    if (loaded.hardware && node.op != Op::kAll && loaded.hardware->Serves(node.backend)) {
-      const Effective effective = EffectivePrecision(loaded.policy, *loaded.hardware, node);
-      entry["effective"] = Name(effective.value);
-      entry["reason"] = effective.reason;
-      entry["falls_short"] = effective.falls_short;
-      row.emplace_back(fmt::format("runs {}", Name(effective.value)),
-                       effective.falls_short ? Style::kRed : StyleOf(effective.value));
-      if (effective.value != detail::NoneAsIeee(answer.value)) row.emplace_back(effective.reason);
-    }
-    Append(part.json, Name(node), entry);
-    part.rows.push_back(row);
+// An answer that is inherited is drawn as a branch of its tree. `next` is the answer after it.
+Row BranchRow(const Answer& answer, const Answer* next) {
+  const std::string& node = answer.path.back();
+  const std::string& from = *answer.Detail("from");
+  const std::string& value = *answer.Detail("value");
+  const auto [backend, op] = detail::Cut(node, '.');
+  const bool is_last = next == nullptr || detail::Cut(next->path.back(), '.').first != backend ||
+                       next->path[0] != answer.path[0];
+  std::string label = (node == Name(Node{}) ? "" : "  ") + node;
+  if (!op.empty()) label = fmt::format("  {} {}", is_last ? "└─" : "├─", op);
+  std::string why = Describe(answer.source);
+  if (from != node) why = fmt::format("from {}: {}", from, why);
+  if (from != node && value == Name(Precision::kNone)) why += " (its value is not accepted here)";
+  Row row = {label, {value, StyleOf(value)}, {why, Style::kDim}};
+  if (const std::string* runs = answer.Detail("effective")) {
+    row.emplace_back("runs " + *runs,
+                     *answer.Detail("falls_short") == "true" ? Style::kRed : StyleOf(*runs));
+    const bool as_asked =
+        *runs == (value == Name(Precision::kNone) ? Name(Precision::kIeee) : value);
+    if (!as_asked) row.emplace_back(*answer.Detail("reason"));
   }
-  return part;
+  return row;
 }
 
-Part LegacyPart(const Policy& view) {
-  Part part;
-  for (const LegacyFlagInfo& flag : kLegacyFlags) {
-    const absl::StatusOr<std::string> value = ReadLegacy(view, flag.id);
-    if (value.ok()) {
-      part.json[flag.name]["value"] = flag.is_boolean ? Json(*value == "true") : Json(*value);
-      part.rows.push_back({flag.name, *value});
-    } else {
-      part.json[flag.name]["error"] = detail::MessageOf(value.status());
-      part.rows.push_back({flag.name, {detail::MessageOf(value.status()), Style::kRed}});
-    }
-  }
-  return part;
-}
-
-template <typename Value>
-Json Explained(const Value& value, const Source& source, const std::string& label, Part& part) {
-  part.rows.push_back({label, fmt::to_string(value), {Describe(source), Style::kDim}});
-  return {{"value", value}, {"source", Describe(source)}};
-}
-
-Part AccumulationPart(const Policy& view) {
-  Part part;
-  for (const AccumulationInfo& flag : kAccumulations) {
-    const Sourced<bool> allowed = view.Allows(flag.id);
-    part.json[flag.name] = Explained(allowed.value, allowed.source, flag.name, part);
-  }
-  return part;
-}
-
-// Only what is set; `mixprec autocast` shows a device's whole table.
-Part AutocastPart(const Policy& view) {
-  Part part;
-  const auto is_set = [](const Source& source) { return source.kind != Source::Kind::kDefault; };
-  for (const DeviceType device : AllDeviceTypes()) {
-    const std::string name = Name(device);
-    if (const auto [enabled, source] = view.AutocastEnabled(device); is_set(source)) {
-      part.json[name]["enabled"] = Explained(enabled, source, name + ".enabled", part);
-    }
-    if (const auto [dtype, source] = view.AutocastDType(device); is_set(source)) {
-      part.json[name]["dtype"] = Explained(Name(dtype), source, name + ".dtype", part);
-    }
-    Json ops = Json::object();
-    for (const std::string& op : view.ListedOps(device)) {
-      const auto [rule, source] = view.Rule(device, op);
-      if (!is_set(source)) continue;
-      Append(ops, op, Explained(Name(rule), source, fmt::format("{}.ops.{}", name, op), part));
-    }
-    if (!ops.empty()) part.json[name]["ops"] = std::move(ops);
-  }
-  return part;
+Row PlainRow(const Answer& answer) {
+  const std::string label = answer.Key().substr(answer.path[0].size() + 1);
+  if (const std::string* error = answer.Detail("error")) return {label, {*error, Style::kRed}};
+  if (answer.kind == Answer::Kind::kView) return {label, answer.value};
+  return {label, answer.value, {Describe(answer.source), Style::kDim}};
 }
 
 }  // namespace
 
 Result RunShow(const Options& options) {
   MIXPREC_ASSIGN_OR_RETURN(loaded, Load(options));
-  const Policy view = loaded.View();
-  const std::pair<const char*, Part> parts[] = {{"fp32_precision", TreePart(loaded, view)},
-                                                {"legacy", LegacyPart(view)},
-                                                {"accumulation", AccumulationPart(view)},
-                                                {"autocast", AutocastPart(view)}};
-  const std::vector<std::string> sections = loaded.policy.HardwareSections();
   if (options.json) {
-    Json out;
-    for (const auto& [name, part] : parts) out[name] = part.json;
-    out["hardware_sections"] = sections;
-    out["nvidia_tf32_vetoed"] = view.NvidiaTf32Vetoed();
-    out["fingerprint"] = loaded.Fingerprint();
-    PrintJson(out);
+    PrintLine(ReportJson(loaded.policy, loaded.chip()));
     return Exit::kOk;
   }
-  for (const auto& [name, part] : parts) {
-    if (part.rows.empty()) continue;
-    PrintHeading(name);
-    PrintTable(part.rows);
+  const std::vector<Answer> answers = ShownAnswers(loaded.policy, loaded.chip());
+  std::vector<Row> rows;
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    const Answer& answer = answers[i];
+    const Answer* next = i + 1 < answers.size() ? &answers[i + 1] : nullptr;
+    rows.push_back(answer.Detail("from") != nullptr ? BranchRow(answer, next) : PlainRow(answer));
+    if (next != nullptr && next->path[0] == answer.path[0]) continue;
+    PrintHeading(answer.path[0]);
+    PrintTable(std::exchange(rows, {}));
     PrintLine();
   }
-  if (view.NvidiaTf32Vetoed())
+  if (loaded.policy.NvidiaTf32Vetoed()) {
     PrintLine("NVIDIA_TF32_OVERRIDE=0 forbids tf32 on NVIDIA hardware.\n");
-  if (!sections.empty() && !loaded.hardware) {
+  }
+  if (const auto sections = loaded.policy.HardwareSections();
+      !sections.empty() && !loaded.hardware) {
     PrintLine(fmt::format("There are sections for {}; apply one with --hardware.\n",
                           fmt::join(sections, ", ")));
   }
-  PrintLine(fmt::format("{} {}{}", Paint(Style::kBold, "fingerprint"), loaded.Fingerprint(),
+  PrintLine(fmt::format("{} {}{}", Paint(Style::kBold, "fingerprint"),
+                        FingerprintText(loaded.policy, loaded.chip()),
                         loaded.hardware ? " on " + loaded.hardware->name : ""));
-  return Exit::kOk;
-}
-
-Result RunMerge(const Options& options) {
-  MIXPREC_ASSIGN_OR_RETURN(loaded, Load(options));
-  PrintLine(detail::Trim(ToJson(loaded.View())));
   return Exit::kOk;
 }
 

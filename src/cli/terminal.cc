@@ -3,23 +3,15 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
-#include "text.h"
+#include "base/environment.h"
+#include "base/quote.h"
 
 namespace mixprec::cli {
 namespace {
 
-std::string_view EnvironmentValue(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return value != nullptr ? value : "";
-}
-
-std::size_t Width(std::string_view text) {
-  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), [](char c) {
-    return (static_cast<unsigned char>(c) & 0xC0U) != 0x80;
-  }));
-}
+using detail::Variable;
+using detail::Width;
 
 // A failed write shows in ferror, which main checks once.
 void Write(std::FILE* stream, std::string_view text) {
@@ -29,11 +21,11 @@ void Write(std::FILE* stream, std::string_view text) {
 }  // namespace
 
 bool IsTerminal(std::FILE* stream) {
-  return isatty(fileno(stream)) != 0 && EnvironmentValue("TERM") != "dumb";
+  return isatty(fileno(stream)) != 0 && Variable("TERM") != "dumb";
 }
 
 std::string Paint(Style style, std::string_view text, std::FILE* stream) {
-  if (style == Style::kPlain || !EnvironmentValue("NO_COLOR").empty() || !IsTerminal(stream)) {
+  if (style == Style::kPlain || !Variable("NO_COLOR").empty() || !IsTerminal(stream)) {
     return std::string(text);
   }
   return fmt::format("\x1b[{}m{}\x1b[0m", static_cast<int>(style), text);
@@ -71,7 +63,7 @@ void PrintLine(std::string_view text) { Write(stdout, fmt::format("{}\n", text))
 void PrintHeading(std::string_view text) { PrintLine(Paint(Style::kBold, text)); }
 
 void PrintMessage(std::string_view label, Style style, std::string_view lines) {
-  for (const std::string_view line : detail::Words(lines, '\n')) {
+  for (const std::string& line : detail::Words(lines, '\n')) {
     Write(stderr,
           fmt::format("mixprec: {}: {}\n", Paint(style, label, stderr), detail::Escape(line)));
   }

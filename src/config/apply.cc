@@ -1,72 +1,40 @@
 // Applying files, JSON text and single settings, whole or not at all.
-#include <algorithm>
+#include <memory>
 #include <utility>
 
+#include "config/deliver.h"
 #include "config/input.h"
-#include "config/reader.h"
+#include "config/setting_keys.h"
 #include "config/syntax.h"
 #include "mixprec/config.h"
 #include "mixprec/process.h"
-#include "process/state.h"
-#include "text.h"
+#include "policy/document.h"
+#include "policy/sections/declare.h"
+#include "process/registry.h"
 
 namespace mixprec {
 namespace detail {
 namespace {
 
-void ApplyDocument(Policy& policy, const Cursor& root, const Source& source, const Report& report) {
-  const Sections document = SplitDocument(root);
+void ApplyDocument(Policy& policy, const Cursor& root, const Origin& source, const Report& report) {
+  Parts document = SplitDocument(root);
   Settings next = PolicyAccess::Of(policy);
-  if (document[Section::kDeclare].empty()) {
-    ReadSettings(document, Vocabulary::Current(), source, next);
+  const auto declare_and_read = [&](Vocabulary& names) {
+    ReadDeclarations(document[kDeclareKey], source, names, next);
+    ReadSettings(document, names, source, next);
+    return report.failed() ? absl::CancelledError() : absl::OkStatus();
+  };
+  if (document[kDeclareKey].empty()) {
+    ReadSettings(document, NamesFor(policy), source, next);
+  } else if (next.own_names != nullptr) {
+    const auto names = std::make_shared<Vocabulary>(*next.own_names);
+    declare_and_read(*names).IgnoreError();
+    next.own_names = names;
   } else {
     // The names are published only if the whole document is good.
-    UpdateVocabulary([&](Vocabulary& vocabulary) {
-      ReadDeclarations(document[Section::kDeclare], vocabulary);
-      ReadSettings(document, vocabulary, source, next);
-      return report.failed() ? absl::CancelledError() : absl::OkStatus();
-    }).IgnoreError();
+    UpdateNames(declare_and_read).IgnoreError();
   }
   if (!report.failed()) PolicyAccess::Edit(policy) = std::move(next);
-}
-
-// The file's key path for a key in PyTorch's spelling or in the file's own.
-absl::StatusOr<std::string> KeyPathOf(std::string_view key) {
-  const std::string name = FoldFlag(key);
-  const std::string tree = kSectionKeys[Index(Section::kFp32)];
-  if (std::string_view node = name;
-      ConsumeSuffix(node, "." + tree) && !StartsWith(node, "autocast.")) {
-    return fmt::format("{}.{}", tree, node);
-  }
-  std::vector<std::string> valid;
-  for (const auto& [section, flags] :
-       {std::pair(Section::kLegacy, LegacyKeys()),
-        std::pair(Section::kAccumulation, NamesOf(kAccumulations))}) {
-    for (const std::string& flag : flags) {
-      if (name == FoldFlag(flag)) return fmt::format("{}.{}", kSectionKeys[Index(section)], flag);
-      valid.push_back(flag);
-    }
-  }
-  for (std::size_t i = 0; i < kLayerSections; ++i) {
-    // Custom ops keep their letter case.
-    if (Cut(name, '.').first == kSectionKeys[i]) return Fold(key) == name ? std::string(key) : name;
-  }
-  for (const Node node : Vocabulary::Current().Nodes()) {
-    const std::string path = Vocabulary::Current().Name(node);
-    if (name == path) return fmt::format("{}.{}", tree, path);
-    valid.push_back(node == Node{} ? tree : fmt::format("{}.{}", path, tree));
-  }
-  valid.insert(valid.end(), {"autocast.DEVICE.enabled", "autocast.DEVICE.dtype",
-                             "autocast.DEVICE.ops.OP", "hardware.NAME.KEY"});
-  return Unknown("key", name, valid);
-}
-
-absl::StatusOr<std::string> KeyPathWithHardware(std::string_view key) {
-  const auto [head, rest] = Cut(key, '.');
-  if (Fold(head) != kSectionKeys[Index(Section::kHardware)]) return KeyPathOf(key);
-  const auto [hardware, inner] = Cut(rest, '.');
-  absl::StatusOr<std::string> path = KeyPathOf(inner);
-  return path.ok() ? fmt::format("{}.{}.{}", head, hardware, *path) : path;
 }
 
 }  // namespace
@@ -78,11 +46,11 @@ absl::Status ApplyJson(Policy& policy, std::string_view json, std::string_view n
   const absl::StatusOr<std::string> text = detail::DecodeInput(json);
   if (report.Check("", text.status())) {
     if (const std::optional<nlohmann::json> document = detail::ParseJson(*text, report)) {
-      detail::ApplyDocument(policy, {*document, report}, {Source::Kind::kFile, std::string(name)},
+      detail::ApplyDocument(policy, {*document, report}, {{Source::Kind::kFile, std::string(name)}},
                             report);
     }
   }
-  return report.Finish(diagnostics);
+  return Deliver(report, diagnostics);
 }
 
 absl::Status ApplyFile(Policy& policy, std::string_view path,
@@ -92,7 +60,7 @@ absl::Status ApplyFile(Policy& policy, std::string_view path,
   if (bytes.ok()) return ApplyJson(policy, *bytes, name, diagnostics);
   detail::Report report(name);
   report.Check("", bytes.status());
-  return report.Finish(diagnostics);
+  return Deliver(report, diagnostics);
 }
 
 absl::Status ApplyFile(std::string_view path) {
@@ -103,14 +71,14 @@ absl::Status ApplySetting(Policy& policy, std::string_view key, std::string_view
                           std::vector<Diagnostic>* diagnostics, CallSite site) {
   detail::Report report("");
   if (report.Check("", detail::CheckNameLength(key))) {
-    const absl::StatusOr<std::string> path = detail::KeyPathWithHardware(key);
+    const absl::StatusOr<std::string> path = detail::KeyPathOf(detail::NamesFor(policy), key);
     if (report.Check("", path.status())) {
       const nlohmann::json text = std::string(value);
       detail::ApplyDocument(policy, {text, report, detail::Escape(key), *path},
-                            detail::SourceAt(site), report);
+                            detail::OriginAt(site), report);
     }
   }
-  return report.Finish(diagnostics);
+  return Deliver(report, diagnostics);
 }
 
 }  // namespace mixprec

@@ -1,26 +1,24 @@
 // The variables that mixprec reads, each with the meaning that its owner gives it.
 #include <algorithm>
-#include <cstdlib>
+#include <atomic>
+#include <utility>
 
-#include "config/report.h"
+#include "base/environment.h"
+#include "config/deliver.h"
+#include "hardware/effective.h"
 #include "mixprec/config.h"
 #include "mixprec/process.h"
-#include "policy/effective.h"
-#include "policy/legacy_views.h"
-#include "status_macros.h"
-#include "text.h"
+#include "policy/sections/fp32_precision.h"
+#include "policy/sections/legacy.h"
+#include "process/registry.h"
 
 namespace mixprec {
 namespace detail {
 namespace {
 
-// An empty variable counts as unset.
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return value != nullptr ? value : "";
-}
+std::atomic<std::uint64_t> readings{0};
 
-Source SourceOf(const char* variable) { return {Source::Kind::kVariable, variable}; }
+Origin SourceOf(const char* variable) { return {{Source::Kind::kVariable, variable}, true}; }
 
 void ReadTorch(Tree& tree, Report& report) {
   const char* name = "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE";
@@ -63,13 +61,43 @@ void ReadJax(Tree& tree, Report& report) {
   tree.merge(write.nodes);
 }
 
-void PutBeneath(Layer& layer, const Layer& environment) {
-  ZipMaps(layer, environment, [](auto& map, const auto& seeds) {
-    for (const auto& [key, seed] : seeds) {
-      auto& setting = map.try_emplace(key, seed).first->second;
-      if (setting.source.kind == Source::Kind::kVariable) setting = seed;
-    }
+absl::Status ReadPolicyFile(Policy& environment, std::vector<Diagnostic>* diagnostics) {
+  const char* name = "MIXPREC_POLICY";
+  const std::string path = Variable(name);
+  if (path.empty()) return absl::OkStatus();
+  std::vector<Diagnostic> findings;
+  const absl::Status status = ApplyFile(environment, path, &findings);
+  Report report(name);
+  for (const Diagnostic& finding : findings) report.Add(finding.kind, "", finding.message);
+  const absl::Status named = Deliver(report, diagnostics);
+  Sift(PolicyAccess::Edit(environment),
+       [](Origin& source) { return source.from_environment = true; });
+  return {status.code(), named.message()};
+}
+
+// The environment's settings under those of `own` that came from elsewhere.
+Settings Beneath(Settings environment, Settings own) {
+  Sift(own, [](const Origin& source) { return !source.from_environment; });
+  Lay(environment.base, own.base, Layering::kSameKeys);
+  for (const auto& [name, section] : own.hardware) {
+    Lay(environment.hardware[name], section, Layering::kSameKeys);
+  }
+  LayOver(environment.declared, own.declared);
+  return environment;
+}
+
+// A file that is loaded later warns of this itself.
+void WarnOfUnreached(const Policy& policy, std::vector<Diagnostic>* diagnostics) {
+  const Tree& tree = PolicyAccess::Of(policy).base.fp32;
+  const Vocabulary& names = NamesFor(policy);
+  Report report("");
+  ForEachUnreached(names, tree, [&](Node ancestor, Node node, const std::string& message) {
+    const Origin& source = tree.at(ancestor).source;
+    if (source.from_environment || !tree.at(node).source.from_environment) return;
+    report.Add(Diagnostic::Kind::kWarning,
+               fmt::format("{} from {}", names.Name(ancestor), Describe(source)), message);
   });
+  Deliver(report, diagnostics).IgnoreError();
 }
 
 }  // namespace
@@ -77,27 +105,19 @@ void PutBeneath(Layer& layer, const Layer& environment) {
 
 absl::Status ApplyEnvironment(Policy& policy, std::vector<Diagnostic>* diagnostics) {
   using detail::PolicyAccess;
-  Policy environment;
+  detail::Settings variables;
+  variables.own_names = PolicyAccess::Of(policy).own_names;
+  variables.tf32_veto = {detail::Variable(detail::kTf32VetoVariable) == "0", ++detail::readings};
   detail::Report report("");
   for (const auto read : {detail::ReadTorch, detail::ReadOneDnn, detail::ReadJax}) {
-    read(PolicyAccess::Edit(environment).base.fp32, report);
+    read(variables.base.fp32, report);
   }
-  MIXPREC_RETURN_IF_ERROR(report.Finish(diagnostics));
-  if (const std::string path = detail::Variable("MIXPREC_POLICY"); !path.empty()) {
-    std::vector<Diagnostic> findings;
-    const absl::Status status = ApplyFile(environment, path, &findings);
-    detail::Report file_report("MIXPREC_POLICY");
-    for (const Diagnostic& finding : findings) file_report.Add(finding.kind, "", finding.message);
-    const absl::Status named = file_report.Finish(diagnostics);
-    if (!status.ok()) return {status.code(), named.message()};
-  }
-
-  detail::Settings& settings = PolicyAccess::Edit(policy);
-  detail::PutBeneath(settings.base, PolicyAccess::Of(environment).base);
-  for (const auto& [name, section] : PolicyAccess::Of(environment).hardware) {
-    detail::PutBeneath(settings.hardware[name], section);
-  }
-  settings.tf32_veto = detail::Variable(detail::kTf32VetoVariable) == "0";
+  MIXPREC_RETURN_IF_ERROR(Deliver(report, diagnostics));
+  Policy environment = PolicyAccess::Make(std::move(variables));
+  MIXPREC_RETURN_IF_ERROR(detail::ReadPolicyFile(environment, diagnostics));
+  policy =
+      PolicyAccess::Make(detail::Beneath(PolicyAccess::Of(environment), PolicyAccess::Of(policy)));
+  detail::WarnOfUnreached(policy, diagnostics);
   return absl::OkStatus();
 }
 

@@ -1,44 +1,31 @@
 #include "config/input.h"
 
 #include <cstdio>
+#include <filesystem>
+#include <stdexcept>
 
-#include "file.h"
-#include "mixprec/limits.h"
-#include "status_macros.h"
-#include "text.h"
+#include "absl/strings/str_replace.h"
+#include "base/file.h"
+#include "base/lookup.h"
 
 namespace mixprec::detail {
 namespace {
 
-void AppendUtf8(char32_t code, std::string& text) {
-  constexpr char32_t kFirstOfLength[] = {0x80, 0x800, 0x10000};
-  constexpr unsigned kLead[] = {0, 0xC0, 0xE0, 0xF0};
-  unsigned tail = 0;
-  while (tail < 3 && code >= kFirstOfLength[tail]) ++tail;
-  text += static_cast<char>(kLead[tail] | code >> (6 * tail));
-  while (tail-- > 0) text += static_cast<char>(0x80U | (code >> (6 * tail) & 0x3FU));
-}
-
 absl::StatusOr<std::string> FromUtf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    const char32_t first = static_cast<unsigned char>(bytes[at]);
-    const char32_t second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8U | second : second << 8U | first;
-  };
   if (bytes.size() % 2 != 0) return Invalid("the file is UTF-16, but ends in half a character");
-  std::string text;
+  std::u16string units;
   for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >> 11U == 0xD800 >> 11U) {
-      if (code >= 0xDC00 || at + 2 == bytes.size() || unit(at + 2) >> 10U != 0xDC00 >> 10U) {
-        return Invalid("the file is UTF-16, but has a broken character at byte {}", at);
-      }
-      at += 2;
-      code = 0x10000 + ((code & 0x3FFU) << 10U | (unit(at) & 0x3FFU));
-    }
-    AppendUtf8(code, text);
+    const auto high = static_cast<unsigned char>(bytes[big_endian ? at : at + 1]);
+    const auto low = static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
+    units += static_cast<char16_t>(high * 256 + low);
   }
-  return text;
+  try {
+    // The standard library's one conversion from UTF-16 that is not deprecated.
+    const auto text = std::filesystem::path(units).u8string();
+    return std::string(text.begin(), text.end());
+  } catch (const std::runtime_error&) {
+    return Invalid("the file is UTF-16, but has a broken character");
+  }
 }
 
 }  // namespace
@@ -73,7 +60,8 @@ absl::StatusOr<std::string> DecodeInput(std::string_view bytes) {
   }
   std::string_view rest = text;
   while (StartsWith(rest, "\xEF\xBB\xBF")) rest.remove_prefix(3);
-  return std::string(rest);
+  // Text pasted from a web page is often indented with these.
+  return absl::StrReplaceAll(ToAbsl(rest), {{ToAbsl(kNoBreakSpace), " "}});
 }
 
 }  // namespace mixprec::detail

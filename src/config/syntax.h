@@ -4,13 +4,12 @@
 #include <optional>
 #include <string>
 
-#include "config/report.h"
+#include "base/report.h"
 #include "nlohmann/json.hpp"
 
 namespace mixprec::detail {
 
-// Parses JSON with comments. Common slips are reported as errors and then read as they were meant,
-// so that the rest can be checked too. Gives nothing if the text cannot be read at all.
+// Parses JSON with comments. Gives nothing after a syntax error, which it reports with its line.
 std::optional<nlohmann::json> ParseJson(const std::string& text, Report& report);
 
 }  // namespace mixprec::detail

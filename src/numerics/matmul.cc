@@ -7,8 +7,8 @@
 #include <mutex>
 #include <thread>
 
+#include "base/errors.h"
 #include "numerics/tiles.h"
-#include "status_macros.h"
 
 namespace mixprec {
 namespace detail {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "status_macros.h"
-#include "text.h"
+#include "base/errors.h"
+#include "base/lookup.h"
 
 namespace mixprec {
 namespace detail {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/lookup.h"
 #include "numerics/dispatch.h"
-#include "text.h"
 
 namespace mixprec {
 namespace {

@@ -8,10 +8,10 @@
 #include <cstddef>
 #include <vector>
 
+#include "base/lookup.h"
 #include "mixprec/numerics/matmul.h"
 #include "numerics/dispatch.h"
 #include "numerics/recipe.h"
-#include "text.h"
 
 namespace mixprec::detail {
 
@@ -37,8 +37,8 @@ class TileMultiplier {
     height_ = (tile.rows + kStripRows - 1) / kStripRows * kStripRows;
     width_ = (tile.columns + kStripColumns - 1) / kStripColumns * kStripColumns;
     sum_.assign(height_ * width_, 0);
-    const std::vector<std::string_view> products = Words(recipe.products);
-    for (const std::string_view& pieces : products) {
+    const std::vector<std::string> products = Words(recipe.products);
+    for (const std::string& pieces : products) {
       // An infinite operand makes NaN of the small products; then the leading one decides alone.
       if (&pieces == &products.back()) {
         for (T& x : sum_) x = std::isnan(x) ? 0 : x;

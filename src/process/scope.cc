@@ -1,205 +1,106 @@
-// Each thread's stack of scopes and regions.
+#include "process/scope.h"
+
 #include <algorithm>
-#include <array>
-#include <list>
 #include <utility>
 
-#include "mixprec/autocast.h"
+#include "hardware/xla_region.h"
 #include "mixprec/hardware.h"
 #include "mixprec/process.h"
-#include "policy/effective.h"
-#include "policy/legacy_views.h"
-#include "process/state.h"
+#include "policy/sections/autocast.h"
+#include "process/frames.h"
+#include "process/isolation.h"
+#include "process/lock.h"
+#include "process/registry.h"
 #include "process/tables.h"
+#include "process/thread_state.h"
 #include "process/warn.h"
-#include "text.h"
-#include "vocabulary/op_names.h"
 
 namespace mixprec {
 namespace detail {
-
-__thread Frame* innermost MIXPREC_TLS_MODEL = nullptr;
-
-struct RuledOverlay : Overlay {
-  Layer layer;
-
-  // Recent lookups by name, direct-mapped. Only the scope's own thread uses an overlay.
-  struct Lookup {
-    std::uint32_t key;  // Never 0 once filled.
-    Byte rule;          // 0 if the scopes have none.
-  };
-  mutable Lookup recent[128];
-};
-
-// A scope and all that encloses it, merged.
-struct ScopeState {
-  Settings settings;
-  bool whole = false;  // `settings` replace the process policy instead of covering it.
-  std::list<RuledOverlay> overlays;
-  std::array<const Overlay*, SlotOf(kMaxHardware)> by_slot{};
-};
-
 namespace {
 
-absl::Status TooDeep() {
-  return OverLimit("a scope or region was not entered: the limit is {} deep", kMaxScopeDepth);
+// Behind each thread's cache, so that a scope is compiled once for all. Use it under the lock.
+ScopeCache& SharedCache() {
+  static auto* const kCache = new ScopeCache;
+  return *kCache;
 }
 
-// The regions entered since the innermost scope.
-Settings RegionSettings() {
-  Settings settings;
-  const Source source{Source::Kind::kScope, "autocast region"};
-  for (const DeviceType device : Vocabulary::Current().Devices()) {
-    if (const Byte mode = innermost->regions.mode[Index(device)]) {
-      settings.base.mode[device] = {static_cast<Mode>(mode), source};
+absl::StatusOr<Outcome> Take(const Step& step, const Settings& process) {
+  if (step.kind == StepKind::kCapture)
+    return Outcome{nullptr, PolicyAccess::Make(ViewAt(step.place, process))};
+  Policy policy = step.policy != nullptr ? *step.policy : Policy();
+  MIXPREC_RETURN_IF_ERROR(CheckNotIsolated(policy));
+  if (step.kind == StepKind::kWholePolicy) return Outcome{CompileWhole(PolicyAccess::Of(policy))};
+  if (step.kind == StepKind::kNodeOverride) {
+    MIXPREC_RETURN_IF_ERROR(policy.SetFp32Precision(step.node, step.value, step.site));
+  }
+  return Outcome{CompileOverride(step.place, process, PolicyAccess::Of(policy), step.site)};
+}
+
+// Gives null, and sets `failure`, if the step is refused.
+[[gnu::cold, gnu::noinline]] const Outcome* TakeAndRemember(Step step, absl::Status* failure) {
+  // Each thread has captures of its own, so that copying one contends for nothing.
+  const bool is_shared = step.kind != StepKind::kCapture;
+  auto lock = LockState();
+  const Policy process = TheTables().policy();
+  const std::uint64_t version = process_version;
+  const Outcome* known = is_shared ? SharedCache().Find(step, version) : nullptr;
+  absl::StatusOr<Outcome> outcome = known != nullptr ? *known : Outcome();
+  lock.unlock();
+  if (known == nullptr) {
+    outcome = Take(step, PolicyAccess::Of(process));
+    if (!outcome.ok()) {
+      *failure = outcome.status();
+      return nullptr;
     }
-    if (const Byte dtype = innermost->regions.dtype[Index(device)]) {
-      settings.base.dtype[device] = {static_cast<DType>(dtype), source};
+    lock.lock();
+    if (is_shared && version == process_version) SharedCache().Add(step, version, *outcome);
+    lock.unlock();
+  }
+
+  ThreadState& thread = ThisThread();
+  if (thread.cache.MustClear(version)) {
+    std::vector<std::shared_ptr<const ScopeState>> in_use;
+    for (const Frame* frame = innermost; frame != nullptr && frame->scope != nullptr;
+         frame = frame->outer) {
+      in_use.push_back(frame->scope->shared_from_this());
     }
+    thread.in_use = std::move(in_use);
   }
-  return settings;
+  return &thread.cache.Add(step, version, *std::move(outcome));
 }
 
-// All of this thread's scopes and regions, without their overlays.
-ScopeState MergedScopes() {
-  ScopeState merged;
-  if (innermost == nullptr) return merged;
-  if (innermost->scope != nullptr) {
-    merged.settings = innermost->scope->settings;
-    merged.whole = innermost->scope->whole;
-  }
-  Cover(merged.settings, RegionSettings());
-  return merged;
+[[gnu::always_inline]] inline const Outcome* OutcomeOf(const Step& step, absl::Status* failure) {
+  const Outcome* known =
+      ThisThread().cache.Find(step, process_version.load(std::memory_order_acquire));
+  return MIXPREC_LIKELY(known != nullptr) ? known : TakeAndRemember(step, failure);
 }
 
-Settings CurrentSettings() {
-  const std::shared_ptr<const Settings> process = ProcessSettings();
-  ScopeState scopes = MergedScopes();
-  Settings view = scopes.whole ? std::move(scopes.settings) : Settings(*process);
-  if (!scopes.whole) Cover(view, scopes.settings);
-  view.tf32_veto = process->tf32_veto;
-  return view;
-}
-
-Settings AsOverrides(Settings settings, CallSite site) {
-  const Source here = SourceAt(site, Source::Kind::kScope);
-  const auto mark = [&](Layer& layer) {
-    ZipMaps(layer, layer, [&](auto& map, auto& /*same*/) {
-      for (auto& [key, setting] : map) setting.source = {here.kind, here.name, setting.source.flag};
-    });
-  };
-  mark(settings.base);
-  for (auto& [name, section] : settings.hardware) mark(section);
-  if (settings.base.fp32.count(kCudaMatmul) != 0) {
-    CoupleMatmulFlags(CurrentSettings().base.fp32, settings.base.fp32);
-  }
-  return settings;
-}
-
-const Overlay* AddOverlay(ScopeState& state, std::string_view hardware) {
-  RuledOverlay& overlay = state.overlays.emplace_back();
-  overlay.layer = LayerFor(state.settings, hardware);
-  overlay.cells = CompileCells(Vocabulary::Current(), overlay.layer, state.whole);
-  overlay.other_rules = state.whole ? BuiltInRules() : nullptr;
-  for (const auto& [device, rules] : overlay.layer.rules) {
-    for (const auto& [key, rule] : rules) overlay.ruled_families |= FamilyBit(key);
-  }
-  return &overlay;
-}
-
-void CompileOverlays(ScopeState& state) {
-  state.by_slot.fill(AddOverlay(state, ""));
-  if (state.settings.hardware.empty()) return;
-  const auto& profiles = Vocabulary::Current().hardware;
-  for (std::size_t i = 0; i < profiles.size(); ++i) {
-    if (HasSectionFor(state.settings, profiles[i]->name)) {
-      state.by_slot[SlotOf(i)] = AddOverlay(state, profiles[i]->name);
-    }
-  }
-}
-
-void SetRegion(Frame& frame, DeviceType device, Mode mode, DType dtype) {
-  const std::size_t i = Wrap<kMaxDeviceTypes>(device);
-  frame.regions.mode[i] = static_cast<Byte>(mode);
-  if (dtype != DType::kNone) frame.regions.dtype[i] = static_cast<Byte>(Info(dtype).id);
-}
-
-// Out of line, to keep strings and their unwinding off the fast paths.
-[[gnu::cold, gnu::noinline]] void WarnTooDeep() noexcept { Warn(MessageOf(TooDeep())); }
-
-[[gnu::cold, gnu::noinline]] void WarnUnsupported(DeviceType device, DType dtype) noexcept {
-  Warn(MessageOf(Vocabulary::Current().CheckRegionDType(device, dtype)) +
-       "; the region is disabled");
-}
-
-// The inner frames copied this one's pointers, so they cannot outlive it.
-[[gnu::cold, gnu::noinline]] void LeaveOutOfOrder(const Frame& frame) noexcept {
-  const Frame* found = innermost;
-  while (found != nullptr && found != &frame) found = found->outer;
-  if (found == nullptr) {
-    Warn("a scope was destroyed on another thread than the one that entered it");
-    return;
-  }
-  for (; innermost != &frame; innermost = innermost->outer) innermost->depth = 0;
-  innermost = frame.outer;
-  Warn("a scope was left before the scopes inside it, which have ended with it");
-}
+CallSite WithFile(CallSite site) { return {site.file != nullptr ? site.file : "", site.line}; }
 
 }  // namespace
 
-bool Frame::Push() noexcept {
-  outer = innermost;
-  if (outer != nullptr) {
-    if (outer->depth >= kMaxScopeDepth) {
-      WarnTooDeep();
-      return false;
-    }
-    plain = outer->plain;
-    overlays = outer->overlays;
-    scope = outer->scope;
-    regions = outer->regions;
-    depth = outer->depth;
-  }
-  ++depth;
-  innermost = this;
-  return true;
-}
-
-Frame::~Frame() {
-  if (innermost == this) {
-    innermost = outer;
-  } else if (depth != 0) {
-    LeaveOutOfOrder(*this);
-  }
-}
-
-Byte ScopedRule(const Overlay& overlay, DeviceType device, const OpEntry& op,
-                Byte otherwise) noexcept {
-  const auto& ruled = static_cast<const RuledOverlay&>(overlay);
-  const auto key = static_cast<std::uint32_t>(Index(device) * kMaxOpHandles + op.index + 1);
-  RuledOverlay::Lookup& lookup = ruled.recent[op.index % std::size(ruled.recent)];
-  if (!MIXPREC_LIKELY(lookup.key == key)) {
-    const Sourced<OpRule>* rule = UserRule(ruled.layer, device, op.name);
-    lookup = {key, rule != nullptr ? Pack(rule->value, true) : Byte{0}};
-  }
-  return lookup.rule != 0 ? lookup.rule : otherwise;
+const Policy& CaptureAt(Place place) {
+  return OutcomeOf({StepKind::kCapture, place}, nullptr)->view;
 }
 
 Scope::Scope() = default;
 Scope::~Scope() = default;
 
 void Scope::Enter(const Policy& policy, bool whole, CallSite site) {
-  static_cast<void>(ProcessSettings());
-  state_ = std::make_unique<ScopeState>(whole ? ScopeState{PolicyAccess::Of(policy), true, {}, {}}
-                                              : MergedScopes());
-  if (!whole) Cover(state_->settings, AsOverrides(PolicyAccess::Of(policy), site));
-  CompileOverlays(*state_);
+  Enter(whole
+            ? OutcomeOf({StepKind::kWholePolicy, kOutside, &policy}, &status_)
+            : OutcomeOf({StepKind::kOverride, CurrentPlace(), &policy, WithFile(site)}, &status_));
+}
+
+void Scope::Enter(const Outcome* outcome) {
+  if (outcome == nullptr) return Refuse(status_);
   if (!frame_.Push()) {
     status_ = TooDeep();
     return;
   }
-  frame_.scope = state_.get();
-  frame_.overlays = state_->by_slot.data();
+  frame_.scope = outcome->state.get();
+  frame_.overlays = frame_.scope->by_slot.data();
   frame_.plain = frame_.overlays[0];
   frame_.regions = {};
 }
@@ -211,43 +112,29 @@ void Scope::Refuse(absl::Status status) {
 
 }  // namespace detail
 
-using detail::Mode;
-
-Policy CurrentPolicy() { return detail::PolicyAccess::Make(detail::CurrentSettings()); }
+Policy CurrentPolicy() { return CaptureAt(detail::CurrentPlace()); }
 
 ScopedOverride::ScopedOverride(const Policy& settings, CallSite site) {
   Enter(settings, false, site);
 }
 
 ScopedOverride::ScopedOverride(Node node, Precision value, CallSite site) {
-  Policy settings;
-  if (absl::Status status = settings.SetFp32Precision(node, value, site); !status.ok()) {
-    Refuse(std::move(status));
-    return;
-  }
-  Enter(settings, false, site);
+  Enter(detail::OutcomeOf({detail::StepKind::kNodeOverride, detail::CurrentPlace(), nullptr,
+                           detail::WithFile(site), node, value},
+                          &status_));
 }
 
 ScopedPolicy::ScopedPolicy(const Policy& policy) { Enter(policy, true, {}); }
 
-AutocastRegion::AutocastRegion(DeviceType device, DType dtype, bool enabled) noexcept {
-  const DType resolved = dtype != DType::kNone ? dtype : CurrentAutocast(device).dtype;
-  const bool supported = detail::RegionSupports(device, resolved);
-  if (enabled && !supported) detail::WarnUnsupported(device, resolved);
-  if (frame_.Push()) {
-    detail::SetRegion(frame_, device, enabled && supported ? Mode::kOn : Mode::kOff, dtype);
-  }
-}
-
-NoAutocastRegion::NoAutocastRegion() noexcept {
-  if (!frame_.Push()) return;
-  std::fill(std::begin(frame_.regions.mode), std::end(frame_.regions.mode),
-            static_cast<detail::Byte>(Mode::kOff));
-}
-
 XlaAutocastRegion::XlaAutocastRegion(const Hardware& hardware, Options options) {
-  const absl::StatusOr<detail::XlaRegionPlan> plan = detail::PlanXlaRegion(
-      detail::LayerFor(detail::CurrentSettings(), hardware.name), hardware, options);
+  const bool as_cuda = detail::XlaActsAsCuda(hardware);
+  if (options.dtype == DType::kNone) {
+    const Policy view = CaptureAt(detail::CurrentPlace()).ForHardware(hardware.name);
+    const auto [own, source] = view.AutocastDType(DeviceType::kXla);
+    const bool inherits = as_cuda && source.kind == Source::Kind::kDefault;
+    options.dtype = inherits ? view.AutocastDType(DeviceType::kCuda).value : own;
+  }
+  const absl::StatusOr<detail::XlaRegionPlan> plan = detail::PlanXlaRegion(hardware, options);
   status_ = plan.status();
   if (!plan.ok()) return;
   if (!plan->warning.empty()) detail::Warn(plan->warning);
@@ -256,8 +143,9 @@ XlaAutocastRegion::XlaAutocastRegion(const Hardware& hardware, Options options) 
     return;
   }
   detail::SetRegion(frame_, DeviceType::kXla, plan->mode, plan->dtype);
-  if (plan->sets_cuda) {
-    detail::SetRegion(frame_, DeviceType::kCuda, std::min(plan->mode, Mode::kOn), plan->dtype);
+  if (as_cuda) {
+    detail::SetRegion(frame_, DeviceType::kCuda, std::min(plan->mode, detail::Mode::kOn),
+                      plan->dtype);
   }
 }
 

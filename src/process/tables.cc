@@ -1,53 +1,30 @@
 #include "process/tables.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
 
-#include "policy/effective.h"
-#include "text.h"
-#include "vocabulary/op_names.h"
+#include "hardware/effective.h"
+#include "mixprec/op_tables.h"
+#include "policy/sections/autocast.h"
+#include "policy/sections/legacy.h"
+#include "process/cells.h"
+#include "process/registry.h"
 
 namespace mixprec::detail {
 namespace {
 
-static_assert(std::size(kPrecisions) <= kPrecisionSlots && std::size(kDTypes) <= kDTypeSlots &&
-              std::size(kAccumulations) <= kAccumulationSlots);
-
-template <typename Enum>
-constexpr Byte ToByte(Enum value) {
-  return static_cast<Byte>(value);
-}
-
-constexpr Cells kDefaultCells = [] {
-  Cells cells{};
-  for (auto& row : cells.fp32) {
-    for (Byte& cell : row) cell = ToByte(Precision::kIeee);
-  }
-  for (const NodeDefault& row : kNodeDefaults) {
-    cells.fp32[Index(row.node.backend)][Index(row.node.op)] = ToByte(row.value);
-  }
-  for (const AccumulationInfo& row : kAccumulations) {
-    cells.allows[Index(row.id)] = row.allowed_by_default ? kAllowed : kForbidden;
-  }
-  for (Byte& mode : cells.regions.mode) mode = ToByte(Mode::kOff);
-  for (const DeviceDefault& row : kDeviceDefaults) {
-    cells.regions.dtype[Index(row.id)] = ToByte(row.dtype);
-  }
-  return cells;
-}();
-
 // Zero pages, which take memory only as names are added.
 struct LargeTables {
   EffectiveRow effective[kMaxBackends];
-  RuleRow rules[kMaxOpHandles];
+  RuleRow rules[kMaxOpHandles];  // Read only by binaries built against version 1.0.
+  Word decisions[kMaxDeviceTypes][kMaxOpHandles];
 };
 LargeTables plain_tables;
-RuleRow built_in_rules[kMaxOpHandles];
 
 // Skipping equal values leaves the readers' cache lines alone.
-void Store(Byte& cell, Byte value) {
+template <typename Cell>
+void Store(Cell& cell, Cell value) {
   if (Load(cell) != value) __atomic_store_n(&cell, value, __ATOMIC_RELAXED);
 }
 
@@ -56,87 +33,85 @@ void Store(Byte (&cells)[N], const Byte (&values)[N]) {
   for (std::size_t i = 0; i < N; ++i) Store(cells[i], values[i]);
 }
 
-void WriteRule(const Vocabulary& vocabulary, const Layer& layer, DeviceType device,
-               const OpEntry& op, RuleRow* table) {
-  const Sourced<OpRule> rule = ResolveRule(vocabulary, layer, device, op.name);
-  Store(table[op.index][Index(device)],
-        Pack(rule.value, rule.source.kind != Source::Kind::kDefault));
+constexpr Packed PackedOf(const Cells& cells, LargeTables& large) {
+  Packed packed{0, {}, large.decisions};
+  for (std::size_t i = 0; i < kAccumulationSlots; ++i) {
+    if (cells.allows[i] == kAllowed) packed.allows |= Word{1} << i;
+  }
+  for (std::size_t i = 0; i < kMaxDeviceTypes; ++i) {
+    packed.states[i] = cells.regions.mode[i] | Word{cells.regions.dtype[i]} << 8U;
+  }
+  return packed;
 }
 
-bool SameRules(const Rules* a, const Rules* b) {
-  if (a == nullptr || b == nullptr) return a == b;
-  return std::equal(a->begin(), a->end(), b->begin(), b->end(), [](const auto& x, const auto& y) {
-    return x.first == y.first && x.second.value == y.second.value;
-  });
+// Until a node is registered, every value there gives `ieee`.
+void StartEffective(LargeTables& large) {
+  std::memset(large.effective, ToByte(Precision::kIeee), sizeof(large.effective));
+}
+
+void WriteBuiltInRule(const Vocabulary& names, DeviceType device, const OpEntry& op) {
+  Store(built_in_rules[op.index][Index(device)],
+        Pack(BuiltInRule(names.Device(device).table, op.name), false));
+}
+
+Byte PackedRule(const Layer& layer, DeviceType device, const OpEntry& op) {
+  const Setting<OpRule>* rule = UserRule(layer, device, op.name);
+  return rule != nullptr ? Pack(rule->value, true) : built_in_rules[op.index][Index(device)];
+}
+
+// The device whose table `device` can borrow; most have only their own.
+constexpr DeviceType Lender(DeviceType device) {
+  return device == DeviceType::kXla ? DeviceType::kCuda : device;
+}
+
+OpRules RulesOf(const Layer& layer, DeviceType device) {
+  const OpRules* rules = FindOrNull(layer.rules, device);
+  return rules != nullptr ? *rules : OpRules();
 }
 
 }  // namespace
 
-// Constant-initialised, so it is right before any constructor has run.
+// Constant-initialised, so they are right before any constructor has run.
 View process_view = {kDefaultCells, plain_tables.effective, plain_tables.rules, 0, {}};
+Packed process_packed = PackedOf(kDefaultCells, plain_tables);
 
-Cells CompileCells(const Vocabulary& vocabulary, const Layer& layer, bool whole) {
-  Cells cells = whole ? kDefaultCells : Cells{};
-  if (whole) {
-    for (std::size_t i = 0; i < vocabulary.devices.size(); ++i) {
-      cells.regions.dtype[i] = ToByte(vocabulary.devices[i].dtype);
-    }
-    // An explicit `none` ends a node's built-in default.
-    for (const auto& [node, setting] : layer.fp32) {
-      cells.fp32[Index(node.backend)][Index(node.op)] = ToByte(Precision::kIeee);
-    }
-  }
-  for (const auto& [node, setting] : layer.fp32) {
-    if (setting.value == Precision::kNone) continue;
-    auto& row = cells.fp32[Index(node.backend)];
-    if (node == Node{}) {
-      std::memset(cells.fp32, ToByte(setting.value), sizeof(cells.fp32));
-    } else if (node.op == Op::kAll) {
-      std::memset(row, ToByte(setting.value), sizeof(row));
-    } else {
-      row[Index(node.op)] = ToByte(setting.value);
-    }
-  }
-  for (const auto& [flag, setting] : layer.allows) {
-    cells.allows[Index(flag)] = setting.value ? kAllowed : kForbidden;
-  }
-  for (const auto& [device, setting] : layer.mode) {
-    cells.regions.mode[Index(device)] = ToByte(setting.value);
-  }
-  for (const auto& [device, setting] : layer.dtype) {
-    cells.regions.dtype[Index(device)] = ToByte(setting.value);
-  }
-  return cells;
+std::atomic<std::uint64_t> process_version{0};
+std::atomic<std::uint64_t> process_flag_values{0};
+RuleRow built_in_rules[kMaxOpHandles];
+Byte default_dtypes[kMaxDeviceTypes];
+
+Tables& TheTables() {
+  static auto* const kTables = new Tables;
+  return *kTables;
 }
 
-std::uint64_t FamilyBit(std::string_view key) {
-  return std::uint64_t{1} << (std::hash<std::string_view>{}(FamilyOf(key)) % 64);
+Tables::Tables() : targets_{{&process_view, &process_packed, nullptr}} {
+  StartEffective(plain_tables);
+  process_flag_values = PackFlagValues({});
+  Extend(RegisteredNames());
 }
 
-const RuleRow* BuiltInRules() { return built_in_rules; }
-
-Tables::Tables() : targets_{{&process_view, nullptr}} { Extend(Vocabulary::Current()); }
-
-void Tables::Install(std::shared_ptr<const Settings> settings) {
-  const bool veto_changed = settings->tf32_veto != settings_->tf32_veto;
-  settings_ = std::move(settings);
+void Tables::Install(Policy policy) {
+  ++process_version;
+  const bool veto_changed = policy.NvidiaTf32Vetoed() != policy_.NvidiaTf32Vetoed();
+  policy_ = std::move(policy);
+  process_flag_values = FlagValuesOf(PolicyAccess::Of(policy_));
   for (Target& target : targets_) {
-    if (veto_changed) WriteEffective(Vocabulary::Current(), target);
-    WriteSettings(Vocabulary::Current(), target, devices_);
+    if (veto_changed) WriteEffective(RegisteredNames(), target);
+    WriteSettings(RegisteredNames(), target);
   }
 }
 
-void Tables::Extend(const Vocabulary& vocabulary) {
-  for (std::size_t device = devices_; device < vocabulary.devices.size(); ++device) {
-    for (const auto& [name, op] : ops_) {
-      WriteRule(vocabulary, {}, static_cast<DeviceType>(device), op, built_in_rules);
-    }
+void Tables::Extend(const Vocabulary& names) {
+  ++process_version;
+  for (std::size_t i = targets_[0].devices; i < names.devices.size(); ++i) {
+    Store(default_dtypes[i], ToByte(names.devices[i].dtype));
+    for (const auto& [name, op] : ops_) WriteBuiltInRule(names, static_cast<DeviceType>(i), op);
   }
   for (Target& target : targets_) {
-    WriteEffective(vocabulary, target);
-    WriteSettings(vocabulary, target, devices_);
+    WriteEffective(names, target);
+    WriteSettings(names, target);
   }
-  devices_ = vocabulary.devices.size();
 }
 
 absl::StatusOr<OpHandle> Tables::Intern(const std::string& overload_key) {
@@ -144,14 +119,14 @@ absl::StatusOr<OpHandle> Tables::Intern(const std::string& overload_key) {
   if (ops_.size() == kMaxOpHandles) {
     return OverLimit("no handle for {}: the limit is {} ops", Quote(overload_key), kMaxOpHandles);
   }
+  const std::size_t bucket = OpRules::BucketOf(overload_key);
   auto& [name, op] = *ops_.try_emplace(overload_key).first;
-  op = {ops_.size() - 1, FamilyBit(name), name.c_str()};
-  const Vocabulary& vocabulary = Vocabulary::Current();
-  for (const DeviceType device : vocabulary.Devices()) {
-    WriteRule(vocabulary, {}, device, op, built_in_rules);
-    for (const Target& target : targets_) {
-      WriteRule(vocabulary, target.rules, device, op, target.view->rules);
-    }
+  op = {ops_.size() - 1, FamilyBit(bucket), name.c_str()};
+  ops_by_bucket_[bucket].push_back(&op);
+  const Vocabulary& names = RegisteredNames();
+  for (const DeviceType device : names.Devices()) WriteBuiltInRule(names, device, op);
+  for (const DeviceType device : names.Devices()) {
+    for (const Target& target : targets_) WriteDecision(target, device, op);
   }
   return OpHandle(op);
 }
@@ -160,29 +135,41 @@ absl::StatusOr<BoundHardware> Tables::Bind(std::size_t hardware_index) {
   for (const Target& target : targets_) {
     if (target.view->slot == SlotOf(hardware_index)) return BoundHardware(*target.view);
   }
-  const Vocabulary& vocabulary = Vocabulary::Current();
-  const Hardware& hardware = *vocabulary.hardware[hardware_index];
+  const Vocabulary& names = RegisteredNames();
+  const Hardware& hardware = *names.hardware[hardware_index];
   // calloc, because it gives zero pages without touching them.
   auto* large = static_cast<LargeTables*>(std::calloc(1, sizeof(LargeTables)));
   if (large == nullptr) return absl::ResourceExhaustedError("out of memory");
-  auto* view = new View{kDefaultCells, large->effective, large->rules, SlotOf(hardware_index), {}};
+  StartEffective(*large);
+  auto* view =
+      new BoundView{{kDefaultCells, large->effective, large->rules, SlotOf(hardware_index), {}},
+                    PackedOf(kDefaultCells, *large)};
   for (const DTypeInfo& row : kDTypes) {
     view->widened[Index(row.id)] =
         ToByte(hardware.ChooseDType(row.id, IfNotNative::kWiden).value_or(DType::kNone));
   }
-  targets_.push_back({view, &hardware});
-  WriteEffective(vocabulary, targets_.back());
-  WriteSettings(vocabulary, targets_.back(), 0);
+  targets_.push_back({view, &view->packed, &hardware});
+  WriteEffective(names, targets_.back());
+  WriteSettings(names, targets_.back());
   return BoundHardware(*view);
 }
 
-void Tables::WriteEffective(const Vocabulary& vocabulary, const Target& target) const {
-  const bool tf32_veto = settings_->tf32_veto.value_or(false);
-  for (std::size_t b = 0; b < vocabulary.backends.size(); ++b) {
-    for (std::size_t o = 0; o < vocabulary.ops.size(); ++o) {
+void Tables::WriteDecision(const Target& target, DeviceType device, const OpEntry& op) {
+  const Byte own = PackedRule(target.layer, device, op);
+  const Byte borrowed =
+      Lender(device) != device ? PackedRule(target.layer, Lender(device), op) : own;
+  Store(target.view->rules[op.index][Index(device)], own);
+  Store(target.packed->decisions[Index(device)][op.index],
+        target.packed->states[Index(device)] | Word{own} << 16U | Word{borrowed} << 24U);
+}
+
+void Tables::WriteEffective(const Vocabulary& names, const Target& target) const {
+  const bool tf32_veto = policy_.NvidiaTf32Vetoed();
+  for (std::size_t b = 0; b < names.backends.size(); ++b) {
+    for (std::size_t o = 0; o < names.ops.size(); ++o) {
       const Node node{static_cast<Backend>(b), static_cast<Op>(o)};
       for (const PrecisionInfo& row : kPrecisions) {
-        Precision value = vocabulary.Accepts(node.backend, row.id) ? row.id : Precision::kIeee;
+        Precision value = names.Accepted(node.backend).Contains(row.id) ? row.id : Precision::kIeee;
         if (target.hardware != nullptr) value = Runs(*target.hardware, node, value, tf32_veto);
         Store(target.view->effective[b][o][Index(row.id)], ToByte(value));
       }
@@ -190,27 +177,43 @@ void Tables::WriteEffective(const Vocabulary& vocabulary, const Target& target) 
   }
 }
 
-void Tables::WriteSettings(const Vocabulary& vocabulary, Target& target,
-                           std::size_t first_new_device) {
+void Tables::WriteSettings(const Vocabulary& names, Target& target) const {
   View& view = *target.view;
-  Layer layer = LayerFor(*settings_, target.hardware != nullptr ? target.hardware->name : "");
-  const Cells cells = CompileCells(vocabulary, layer, true);
-  for (std::size_t b = 0; b < vocabulary.backends.size(); ++b) {
-    for (std::size_t o = 0; o < vocabulary.ops.size(); ++o) {
+  const Layer before = std::exchange(
+      target.layer,
+      LayerFor(PolicyAccess::Of(policy_), target.hardware != nullptr ? target.hardware->name : ""));
+  const Cells cells = CompileCells(names, target.layer, true);
+  for (std::size_t b = 0; b < names.backends.size(); ++b) {
+    for (std::size_t o = 0; o < names.ops.size(); ++o) {
       Store(view.cells.fp32[b][o], Load(view.effective[b][o][cells.fp32[b][o]]));
     }
   }
-  for (const DeviceType device : vocabulary.Devices()) {
-    if (Index(device) < first_new_device &&
-        SameRules(FindOrNull(layer.rules, device), FindOrNull(target.rules.rules, device))) {
-      continue;
-    }
-    for (const auto& [name, op] : ops_) WriteRule(vocabulary, layer, device, op, view.rules);
+  const Packed packed = PackedOf(cells, plain_tables);
+  Store(target.packed->allows, packed.allows);
+  for (const DeviceType device : names.Devices()) {
+    WriteDevice(target, before, device, packed.states[Index(device)]);
   }
-  target.rules.rules = std::move(layer.rules);
+  target.devices = names.devices.size();
   Store(view.cells.allows, cells.allows);
   Store(view.cells.regions.dtype, cells.regions.dtype);
   Store(view.cells.regions.mode, cells.regions.mode);
+}
+
+void Tables::WriteDevice(const Target& target, const Layer& before, DeviceType device,
+                         Word state) const {
+  Word& stored = target.packed->states[Index(device)];
+  const bool all = stored != state || Index(device) >= target.devices;
+  Store(stored, state);
+  const OpRules own[] = {RulesOf(before, device), RulesOf(target.layer, device)};
+  const OpRules lent[] = {RulesOf(before, Lender(device)), RulesOf(target.layer, Lender(device))};
+  if (!all && own[0].SharesAllWith(own[1]) && lent[0].SharesAllWith(lent[1])) return;
+  for (std::size_t i = 0; i < OpRules::kBuckets; ++i) {
+    const auto same = [i](const OpRules(&two)[2]) {
+      return two[0].bucket(i).id() == two[1].bucket(i).id();
+    };
+    if (!all && same(own) && same(lent)) continue;
+    for (const OpEntry* op : ops_by_bucket_[i]) WriteDecision(target, device, *op);
+  }
 }
 
 }  // namespace mixprec::detail

@@ -1,13 +1,13 @@
-// Keeps the byte tables that inline queries read in step with the process policy.
+// The installed policy, and the tables that inline queries read in its place.
 #ifndef MIXPREC_SRC_PROCESS_TABLES_H_
 #define MIXPREC_SRC_PROCESS_TABLES_H_
 
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,46 +16,52 @@
 
 namespace mixprec::detail {
 
-// The cells that `layer` sets, before backends and hardware have their say. If `whole`, the rest
-// get their defaults; otherwise they are zero.
-Cells CompileCells(const Vocabulary& vocabulary, const Layer& layer, bool whole);
+// Rises before each change of the process policy or of the registry.
+extern std::atomic<std::uint64_t> process_version;
 
-std::uint64_t FamilyBit(std::string_view key);
+// PackFlagValues of the process policy, or 0 before the tables exist.
+extern std::atomic<std::uint64_t> process_flag_values;
 
-// The rule table of a policy without rules.
-const RuleRow* BuiltInRules();
+// What a policy without settings has, by [op handle][device] and by [device].
+extern RuleRow built_in_rules[kMaxOpHandles];
+extern Byte default_dtypes[kMaxDeviceTypes];
 
-// The View::slot of the profile at `index`. Slot 0 is for no hardware.
-constexpr std::size_t SlotOf(std::size_t index) { return index + 1; }
-
-// There is one, and its callers hold the state's lock. Queries read without it.
+// Queries read the tables without a lock, so each cell is written with one atomic store.
 class Tables {
  public:
   Tables();
 
-  [[nodiscard]] const std::shared_ptr<const Settings>& settings() const { return settings_; }
+  [[nodiscard]] const Policy& policy() const { return policy_; }
 
-  void Install(std::shared_ptr<const Settings> settings);
-  // Fills in the cells of names that `vocabulary` adds.
-  void Extend(const Vocabulary& vocabulary);
+  // Rewrites only the cells that can have changed.
+  void Install(Policy policy);
+  // Fills in the cells of what `names` adds.
+  void Extend(const Vocabulary& names);
   absl::StatusOr<OpHandle> Intern(const std::string& overload_key);
   absl::StatusOr<BoundHardware> Bind(std::size_t hardware_index);
 
  private:
   struct Target {
     View* view;
+    Packed* packed;
     const Hardware* hardware;  // Null for the plain view.
-    Layer rules{};             // The user's rules that the view holds now.
+    Layer layer{};             // What the view holds now.
+    std::size_t devices = 0;   // How many device types that covers.
   };
 
-  void WriteEffective(const Vocabulary& vocabulary, const Target& target) const;
-  void WriteSettings(const Vocabulary& vocabulary, Target& target, std::size_t first_new_device);
+  static void WriteDecision(const Target& target, DeviceType device, const OpEntry& op);
+  void WriteEffective(const Vocabulary& names, const Target& target) const;
+  void WriteSettings(const Vocabulary& names, Target& target) const;
+  void WriteDevice(const Target& target, const Layer& before, DeviceType device, Word state) const;
 
-  std::shared_ptr<const Settings> settings_ = std::make_shared<Settings>();
+  Policy policy_;
   std::vector<Target> targets_;
   std::map<std::string, OpEntry> ops_;
-  std::size_t devices_ = 0;  // How many device types the rule tables cover.
+  std::array<std::vector<const OpEntry*>, OpRules::kBuckets> ops_by_bucket_;
 };
+
+// Call this, and use the result, under the state's lock.
+Tables& TheTables();
 
 }  // namespace mixprec::detail
 

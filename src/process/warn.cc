@@ -1,10 +1,11 @@
 #include "process/warn.h"
 
 #include <cstdio>
+#include <memory>
 #include <utility>
 
 #include "mixprec/warnings.h"
-#include "process/state.h"
+#include "process/lock.h"
 
 namespace mixprec {
 namespace detail {
@@ -12,6 +13,17 @@ namespace {
 
 thread_local std::vector<std::string>* held = nullptr;
 thread_local bool in_sink = false;
+
+// Null for the default. Use it under the state's lock.
+std::shared_ptr<const WarningSink>& TheSink() {
+  static auto* const kSink = new std::shared_ptr<const WarningSink>;
+  return *kSink;
+}
+
+std::shared_ptr<const WarningSink> CurrentSink() {
+  const auto lock = LockState();
+  return TheSink();
+}
 
 }  // namespace
 
@@ -41,8 +53,11 @@ HeldWarnings::~HeldWarnings() {
 }  // namespace detail
 
 WarningSink SetWarningSink(WarningSink sink) {
-  const std::shared_ptr<const WarningSink> before =
-      detail::ExchangeSink(sink ? std::make_shared<const WarningSink>(std::move(sink)) : nullptr);
+  auto before = sink ? std::make_shared<const WarningSink>(std::move(sink)) : nullptr;
+  {
+    const auto lock = detail::LockState();
+    std::swap(before, detail::TheSink());
+  }
   return before != nullptr ? *before : WarningSink();
 }
 

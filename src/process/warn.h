@@ -17,6 +17,8 @@ class HeldWarnings {
   HeldWarnings& operator=(const HeldWarnings&) = delete;
   ~HeldWarnings();
 
+  void Discard() { messages_.clear(); }
+
  private:
   std::vector<std::string> messages_;
   std::vector<std::string>* outer_;

@@ -1,9 +1,9 @@
+// The parsers that need only the built-in tables.
 #include "mixprec/names.h"
 
 #include <utility>
 
-#include "text.h"
-#include "vocabulary/vocabulary.h"
+#include "base/lookup.h"
 
 namespace mixprec {
 namespace {
@@ -59,19 +59,5 @@ absl::StatusOr<OpRule> ParseOpRule(std::string_view text) {
   for (std::string& name : DTypeNames(true)) valid.push_back(std::move(name));
   return detail::Unknown("cast policy or dtype", text, valid);
 }
-
-absl::StatusOr<Node> ParseNode(std::string_view text) {
-  return detail::Vocabulary::Current().ParseNode(text);
-}
-
-absl::StatusOr<DeviceType> ParseDeviceType(std::string_view text) {
-  return detail::Vocabulary::Current().ParseDevice(text);
-}
-
-std::string Name(Node node) { return detail::Vocabulary::Current().Name(node); }
-std::string Name(DeviceType device) { return detail::Vocabulary::Current().Device(device).name; }
-
-std::vector<Node> AllNodes() { return detail::Vocabulary::Current().Nodes(); }
-std::vector<DeviceType> AllDeviceTypes() { return detail::Vocabulary::Current().Devices(); }
 
 }  // namespace mixprec

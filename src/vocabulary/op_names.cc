@@ -1,76 +1,82 @@
 #include "vocabulary/op_names.h"
 
-#include <array>
-#include <map>
-#include <set>
+#include <utility>
 
-#include "status_macros.h"
-#include "text.h"
-#include "vocabulary/op_tables.h"
-#include "vocabulary/vocabulary.h"
+#include "base/lookup.h"
+#include "mixprec/op_tables.h"
+#include "vocabulary/aten_names.h"
 
 namespace mixprec::detail {
 namespace {
 
-constexpr std::string_view kAtenPrefixes[] = {"torch.ops.", "aten::", "aten."};
-
-struct OpIndex {
-  std::map<std::string, std::array<CastPolicy, std::size(kDeviceDefaults)>, std::less<>> policies;
-  std::map<std::string, std::string, std::less<>> spelling;  // Of folded families and overloads.
-  std::set<std::string_view> families;
-  std::set<std::string_view> lookalikes;
-  std::set<std::string_view> other_out_overloads;
-};
+// `list` has a space after each name.
+bool Lists(std::string_view list, std::string_view name) {
+  for (std::size_t at = 0; !name.empty() && (at = list.find(name, at)) != std::string_view::npos;
+       ++at) {
+    if ((at == 0 || list[at - 1] == ' ') && list[at + name.size()] == ' ') return true;
+  }
+  return false;
+}
 
 std::string WithOverload(std::string_view key) {
   return fmt::format("{}{}", key, FamilyOf(key) == key ? ".default" : "");
 }
 
-const OpIndex& TheOpIndex() {
-  static const OpIndex* const kIndex = [] {
-    auto* index = new OpIndex;
-    for (const OpList& list : kOpLists) {
-      for (const std::string_view op : Words(list.ops)) {
-        const std::string key = WithOverload(op);
-        index->spelling[Fold(key)] = key;
-        index->spelling[Fold(FamilyOf(op))] = FamilyOf(op);
-        index->families.insert(FamilyOf(op));
-        for (const DeviceDefault& device : kDeviceDefaults) {
-          if (list.devices.Contains(device.id))
-            index->policies[key][Index(device.id)] = list.policy;
-        }
-      }
-    }
-    for (const std::string_view op : Words(kLookalikeOps)) index->lookalikes.insert(op);
-    for (const std::string_view op : Words(kOtherOutOverloads))
-      index->other_out_overloads.insert(op);
-    return index;
-  }();
-  return *kIndex;
+bool HasRows(std::string_view family) {
+  const aten::OpRow* row = FirstRowOf(family);
+  return row != std::end(aten::kRows) && row->family == family;
 }
 
+// In the tables' own letter case, as far as they know the name.
 std::string Respell(std::string_view name) {
-  const auto found = TheOpIndex().spelling.find(Fold(name));
-  return found != TheOpIndex().spelling.end() ? found->second : std::string(name);
+  const auto [family, overload] = Cut(name, '.');
+  const std::string folded = Fold(family);
+  if (!HasRows(folded)) return std::string(name);
+  for (const std::string_view known : ListedOverloads(folded)) {
+    if (Fold(overload) == Fold(known)) return fmt::format("{}.{}", folded, known);
+  }
+  return folded + std::string(name.substr(family.size()));
+}
+
+bool ConsumeInAnyCase(std::string_view& text, std::string_view prefix) {
+  if (!absl::StartsWithIgnoreCase(ToAbsl(text), ToAbsl(prefix))) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+// The listed op that an unknown one probably stands for; empty if there is none.
+std::string LikelyOp(std::string_view key) {
+  // A Python path, as in "torch.nn.functional.linear" or "nn.Linear".
+  std::string last = Fold(key.substr(key.rfind('.') + 1));
+  if (HasRows(last)) return last;
+  std::vector<std::string_view> families;
+  for (const aten::OpRow& row : aten::kRows) families.push_back(row.family);
+  return NearMiss(Fold(FamilyOf(key)), families);
 }
 
 }  // namespace
 
-std::string_view FamilyOf(std::string_view key) { return Cut(key, '.').first; }
+std::string_view FamilyOf(std::string_view key) { return key.substr(0, key.find('.')); }
 
 absl::StatusOr<std::string> RuleKey(std::string_view text) {
   std::string_view name = Trim(text);
-  for (const std::string_view prefix : kAtenPrefixes) {
-    if (Fold(name.substr(0, prefix.size())) == prefix) name.remove_prefix(prefix.size());
-  }
+  const bool from_python = ConsumeInAnyCase(name, "torch.ops.");
+  const std::size_t with_namespace = name.size();
+  ConsumeInAnyCase(name, "aten::");
+  ConsumeInAnyCase(name, "aten.");
   MIXPREC_RETURN_IF_ERROR(CheckNameLength(name));
-  const std::string_view family = FamilyOf(name);
+  const auto [family, rest] = Cut(name, '.');
   if (family.empty() || name.back() == '.' || Escape(name) != name ||
       name.find_first_of(" *") != std::string_view::npos) {
     return Invalid("bad op name {}; expected a name such as softmax, softmax.int or my::fused",
                    Quote(text));
   }
-  return Respell(Respell(family) + std::string(name.substr(family.size())));
+  // After "torch.ops." comes a namespace, unless what comes is plainly an op.
+  if (from_python && name.size() == with_namespace && !rest.empty() && rest[0] != '.' &&
+      family.find("::") == std::string_view::npos && !Lists(kAtenOps, Fold(family))) {
+    return fmt::format("{}::{}", family, rest);
+  }
+  return Respell(name);
 }
 
 absl::StatusOr<std::string> OverloadKey(std::string_view text) {
@@ -86,44 +92,46 @@ bool WritesOut(std::string_view overload_key) {
     if (word == "out") return true;
     overload = rest;
   }
-  return TheOpIndex().other_out_overloads.count(overload_key) != 0;
-}
-
-CastPolicy BuiltInPolicy(DeviceType table, std::string_view overload_key) {
-  const auto found = TheOpIndex().policies.find(overload_key);
-  if (table == DeviceType::kOther || found == TheOpIndex().policies.end()) {
-    return CastPolicy::kUnlisted;
-  }
-  return found->second[Index(table)];
+  return Lists(kOtherOutOverloads, overload_key);
 }
 
 std::vector<std::string> BuiltInOps(DeviceType table) {
   std::vector<std::string> ops;
-  for (const auto& entry : TheOpIndex().policies) {
-    if (BuiltInPolicy(table, entry.first) != CastPolicy::kUnlisted) ops.push_back(entry.first);
+  for (const aten::OpRow& row : aten::kRows) {
+    std::string op = fmt::format("{}.{}", row.family, row.overload);
+    if (BuiltInRule(table, op) != OpRule()) ops.push_back(std::move(op));
   }
   return ops;
 }
 
-std::string SuggestOp(std::string_view key) {
-  const OpIndex& index = TheOpIndex();
+std::vector<std::string_view> ListedOverloads(std::string_view family) {
+  std::vector<std::string_view> overloads;
+  for (const auto* row = FirstRowOf(family); row != std::end(aten::kRows) && row->family == family;
+       ++row) {
+    overloads.push_back(row->overload);
+  }
+  return overloads;
+}
+
+std::string DoubtAboutOp(std::string_view key) {
   const auto [family, overload] = Cut(key, '.');
-  if (index.families.count(family) == 0) {
-    // A Python path, as in "torch.nn.functional.linear".
-    const std::string_view last = key.substr(key.rfind('.') + 1);
-    if (index.families.count(last) != 0) return std::string(last);
-    if (index.lookalikes.count(family) != 0) return "";
-    return NearMiss(Fold(family), index.families);
+  if (family.find("::") != std::string_view::npos) return "";
+  // No overload's name has a dot or starts with a digit, as parts of a module's path do.
+  const bool is_path = overload.find('.') != std::string_view::npos ||
+                       overload.find_first_of("0123456789") == 0 || overload == "weight" ||
+                       overload == "bias";
+  if (is_path || !Lists(kAtenOps, family)) {
+    const std::string likely = LikelyOp(key);
+    return fmt::format("no op {} is known, so this rule may never apply; {}", Quote(key),
+                       likely.empty() ? "a custom op is written namespace::name"
+                                      : fmt::format("did you mean \"{}\"?", likely));
   }
-  if (overload.empty() || index.policies.count(key) != 0 || WritesOut(key)) return "";
-  const std::string prefix = fmt::format("{}.", family);
-  std::vector<std::string_view> overloads = {"default"};
-  for (auto it = index.policies.lower_bound(prefix);
-       it != index.policies.end() && StartsWith(it->first, prefix); ++it) {
-    overloads.push_back(Cut(it->first, '.').second);
-  }
+  if (overload.empty() || !HasRows(family) || WritesOut(key)) return "";
+  std::vector<std::string_view> overloads = ListedOverloads(family);
+  overloads.emplace_back("default");
   const std::string near = NearMiss(overload, overloads);
-  return near.empty() || near == overload ? "" : prefix + near;
+  if (near.empty() || near == overload) return "";
+  return fmt::format("no table lists the op {}; did you mean \"{}.{}\"?", Quote(key), family, near);
 }
 
 }  // namespace mixprec::detail

@@ -12,7 +12,7 @@
 namespace mixprec::detail {
 
 // The stored spelling of a rule's name: "softmax" or "softmax.int", without `aten::`, and in the
-// tables' own letter case if they know it.
+// tables' own letter case if they know it. "torch.ops.mylib.fused" is "mylib::fused".
 absl::StatusOr<std::string> RuleKey(std::string_view text);
 
 // The same with an overload always: "mm" gives "mm.default".
@@ -24,12 +24,14 @@ std::string_view FamilyOf(std::string_view key);
 // True for an overload that writes to an `out` argument, which its family's rule leaves alone.
 bool WritesOut(std::string_view overload_key);
 
-// `table` is a built-in device type, or kOther for the empty table.
-CastPolicy BuiltInPolicy(DeviceType table, std::string_view overload_key);
+// The overloads that a built-in device type lists; none for kOther.
 std::vector<std::string> BuiltInOps(DeviceType table);
 
-// The listed op that a rule's name probably misspells; empty if it looks fine.
-std::string SuggestOp(std::string_view key);
+// The overloads of a family that any device type lists.
+std::vector<std::string_view> ListedOverloads(std::string_view family);
+
+// Why a rule of that name may never apply; empty if it looks fine.
+std::string DoubtAboutOp(std::string_view key);
 
 }  // namespace mixprec::detail
 

@@ -1,32 +1,15 @@
 #include "vocabulary/vocabulary.h"
 
 #include <algorithm>
-#include <atomic>
-#include <cmath>
 #include <tuple>
 #include <utility>
 
-#include "mixprec/limits.h"
-#include "status_macros.h"
-#include "text.h"
+#include "base/lookup.h"
 
 namespace mixprec::detail {
 namespace {
 
 constexpr EnumSet<Op> kStandardOps = {Op::kAll, Op::kMatmul, Op::kConv, Op::kRnn};
-constexpr PrecisionSet kOneDnnValues = {Precision::kIeee, Precision::kTf32, Precision::kBf16};
-
-constexpr std::pair<std::string_view, Backend> kBackendAliases[] = {
-    {"cudnn", Backend::kCuda},
-    {"onednn", Backend::kMkldnn},
-};
-
-// Each links to the one before, which a reader may still hold.
-struct Published {
-  Vocabulary vocabulary;
-  const Published* previous;
-};
-std::atomic<const Published*> latest{nullptr};
 
 absl::Status CheckIdentifier(std::string_view what, std::string_view name) {
   MIXPREC_RETURN_IF_ERROR(CheckNameLength(name));
@@ -55,89 +38,55 @@ auto FactsOf(const Hardware& h) {
   return std::tie(h.kind, h.native, h.emulated, h.offered, h.tf32_speedup, h.bf16_speedup);
 }
 
-absl::Status CheckProfile(const Vocabulary& vocabulary, const Hardware& profile) {
-  if (Index(profile.kind) >= std::size(kHardwareKinds)) return Invalid("unknown kind of hardware");
-  if (!profile.native.Contains(DType::kFloat32)) return Invalid("float32 must be native");
-  if ((profile.native | profile.emulated | kFloats) != kFloats) {
-    return Invalid("a profile lists floating-point dtypes only");
-  }
-  for (const double speedup : {profile.tf32_speedup, profile.bf16_speedup}) {
-    if (!std::isfinite(speedup) || speedup < 0) {
-      return Invalid("bad speedup {}; expected a positive number, or 0 for unknown", speedup);
-    }
-  }
-  for (const auto& [node, offered] : profile.offered) {
-    MIXPREC_RETURN_IF_ERROR(vocabulary.Check(node));
-    const std::string name = vocabulary.Name(node);
-    if (node == Node{} || !profile.Serves(node.backend)) {
-      return Invalid("{} has algorithms, so a backend above it must have some too", name);
-    }
-    if ((offered | kAlgorithms) != kAlgorithms || profile.Algorithms(node).empty()) {
-      return Invalid("{} needs an algorithm with native operands, and only these: {}", name,
-                     fmt::join(NamesIn(kAlgorithms), ", "));
-    }
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
-std::vector<std::string> NamesIn(PrecisionSet set) {
+std::vector<std::string> RegionDTypeNames(DeviceType device) {
   std::vector<std::string> names;
-  for (const PrecisionInfo& row : kPrecisions) {
-    if (set.Contains(row.id)) names.emplace_back(row.name);
+  for (const DTypeInfo& row : kDTypes) {
+    if (RegionSupports(device, row.id)) names.emplace_back(row.name);
   }
   return names;
 }
 
-absl::Status CheckNameLength(std::string_view name) {
-  if (name.size() <= kMaxNameBytes) return absl::OkStatus();
-  return OverLimit("the name {} is too long: the limit is {} bytes", Quote(name), kMaxNameBytes);
+Vocabulary::Vocabulary() : ops(std::begin(kOpNames), std::end(kOpNames)) {
+  for (const BackendInfo& row : kBackends) {
+    const bool is_generic = row.id == Backend::kGeneric;
+    backends.push_back({row.name, row.accepts, is_generic ? EnumSet<Op>{Op::kAll} : kStandardOps});
+  }
+  for (const DeviceDefault& row : kDeviceDefaults) devices.push_back({row.name, row.dtype, row.id});
 }
 
-const Vocabulary& Vocabulary::BuiltIn() {
-  static const Vocabulary* const kBuiltIn = [] {
-    auto* names = new Vocabulary;
-    names->ops = {"all", "matmul", "conv", "rnn"};
-    names->backends = {
-        {"generic", kAlgorithms, {Op::kAll}},
-        {"cuda", AlgorithmsExcept(Precision::kBf16), kStandardOps},
-        {"mkldnn", kOneDnnValues, kStandardOps},
-        {"xpu", kOneDnnValues, kStandardOps},
-        {"xla", kAlgorithms | PrecisionSet{Precision::kXlaDefault, Precision::kXlaHigh},
-         kStandardOps},
-    };
-    for (const DeviceDefault& row : kDeviceDefaults) {
-      names->devices.push_back({row.name, row.dtype, row.id});
-    }
-    for (Hardware& profile : BuiltInProfiles()) {
-      names->hardware.push_back(std::make_shared<const Hardware>(std::move(profile)));
-    }
-    return names;
-  }();
-  return *kBuiltIn;
-}
-
-const Vocabulary& Vocabulary::Current() {
-  const Published* published = latest.load(std::memory_order_acquire);
-  return published != nullptr ? published->vocabulary : BuiltIn();
-}
-
-void Vocabulary::Publish(Vocabulary next) {
-  latest.store(new Published{std::move(next), latest.load()}, std::memory_order_release);
+Vocabulary Vocabulary::WithNamesOf(const Vocabulary& grown) const {
+  Vocabulary both = *this;
+  const auto append = [](auto& own, const auto& more) {
+    for (std::size_t i = own.size(); i < more.size(); ++i) own.push_back(more[i]);
+  };
+  append(both.backends, grown.backends);
+  append(both.ops, grown.ops);
+  append(both.devices, grown.devices);
+  append(both.hardware, grown.hardware);
+  for (std::size_t i = 0; i < grown.backends.size(); ++i) {
+    both.backends[i].ops = both.backends[i].ops | grown.backends[i].ops;
+  }
+  return both;
 }
 
 absl::StatusOr<Backend> Vocabulary::AddBackend(std::string_view name, PrecisionSet accepts) {
   MIXPREC_RETURN_IF_ERROR(CheckIdentifier("backend", name));
   accepts.Insert(Precision::kIeee);
   accepts.Erase(Precision::kNone);
-  if (absl::StatusOr<Backend> known = ParseBackend(name); known.ok()) {
+  const absl::StatusOr<Backend> known = ParseBackend(name);
+  if (known.ok() && !(redeclares && Index(*known) >= std::size(kBackends))) {
     const PrecisionSet accepted = backends[Index(*known)].accepts;
-    if (*known != Backend::kGeneric && accepted == accepts) return known;
+    if (*known != Backend::kGeneric && accepted == accepts) return *known;
     return Conflict("backend", name, fmt::format("{}", fmt::join(NamesIn(accepted), ", ")));
   }
   if ((accepts | kAlgorithms) != kAlgorithms) {
     return Invalid("backend {} can accept only: {}", name, fmt::join(NamesIn(kAlgorithms), ", "));
+  }
+  if (known.ok()) {
+    backends[Index(*known)].accepts = accepts;
+    return *known;
   }
   MIXPREC_RETURN_IF_ERROR(CheckRoom("backend", name, backends.size(), kMaxBackends));
   backends.push_back({std::string(name), accepts, kStandardOps});
@@ -165,14 +114,19 @@ absl::StatusOr<DeviceType> Vocabulary::AddDevice(std::string_view name, DType dt
   MIXPREC_RETURN_IF_ERROR(CheckIdentifier("device type", name));
   if (ops_like != DeviceType::kOther) MIXPREC_RETURN_IF_ERROR(Check(ops_like));
   const DeviceType table = Device(ops_like).table;
-  if (absl::StatusOr<DeviceType> known = ParseDevice(name); known.ok()) {
+  const absl::StatusOr<DeviceType> known = ParseDevice(name);
+  if (known.ok() && !(redeclares && Index(*known) >= std::size(kDeviceDefaults))) {
     const DeviceRow row = Device(*known);
-    if (row.dtype == dtype && row.table == table) return known;
+    if (row.dtype == dtype && row.table == table) return *known;
     return Conflict("device type", name,
                     fmt::format("{} and the op table of {}", mixprec::Name(row.dtype),
                                 row.table == DeviceType::kOther ? "none" : Device(row.table).name));
   }
   MIXPREC_RETURN_IF_ERROR(CheckRegionDType(DeviceType::kOther, dtype));
+  if (known.ok()) {
+    devices[Index(*known)] = {std::string(name), dtype, table};
+    return *known;
+  }
   MIXPREC_RETURN_IF_ERROR(
       CheckRoom("device type", name, devices.size(), Index(DeviceType::kOther)));
   devices.push_back({std::string(name), dtype, table});
@@ -182,10 +136,13 @@ absl::StatusOr<DeviceType> Vocabulary::AddDevice(std::string_view name, DType dt
 
 absl::Status Vocabulary::AddHardware(const Hardware& profile) {
   MIXPREC_RETURN_IF_ERROR(CheckIdentifier("hardware", profile.name));
-  MIXPREC_RETURN_IF_ERROR(Prefixed(profile.name, CheckProfile(*this, profile)));
   if (const absl::StatusOr<std::size_t> known = FindHardware(profile.name); known.ok()) {
     if (FactsOf(*hardware[*known]) == FactsOf(profile)) return absl::OkStatus();
-    return Conflict("hardware", profile.name, "other facts");
+    if (!redeclares || *known < built_in_hardware) {
+      return Conflict("hardware", profile.name, "other facts");
+    }
+    hardware[*known] = std::make_shared<const Hardware>(profile);
+    return absl::OkStatus();
   }
   MIXPREC_RETURN_IF_ERROR(CheckRoom("hardware", profile.name, hardware.size(), kMaxHardware));
   hardware.push_back(std::make_shared<const Hardware>(profile));
@@ -194,8 +151,8 @@ absl::Status Vocabulary::AddHardware(const Hardware& profile) {
 }
 
 absl::StatusOr<Backend> Vocabulary::ParseBackend(std::string_view text) const {
-  for (const auto& [alias, backend] : kBackendAliases) {
-    if (Fold(text) == alias) return backend;
+  for (const BackendInfo& row : kBackends) {
+    if (Fold(text) == row.alias) return row.id;
   }
   return ParseEnum<Backend>("backend", text, backends);
 }
@@ -241,7 +198,7 @@ absl::Status Vocabulary::Check(DeviceType device) const {
 
 absl::Status Vocabulary::CheckValue(Node node, Precision value) const {
   MIXPREC_RETURN_IF_ERROR(Check(node));
-  if (value == Precision::kNone || Accepts(node.backend, value)) return absl::OkStatus();
+  if (value == Precision::kNone || Accepted(node.backend).Contains(value)) return absl::OkStatus();
   const BackendRow& row = backends[Index(node.backend)];
   return Invalid("{} does not accept {}; expected one of: none, {}", row.name,
                  Index(value) < std::size(kPrecisions) ? Quote(mixprec::Name(value))
@@ -251,16 +208,12 @@ absl::Status Vocabulary::CheckValue(Node node, Precision value) const {
 
 absl::Status Vocabulary::CheckRegionDType(DeviceType device, DType dtype) const {
   if (RegionSupports(device, dtype)) return absl::OkStatus();
-  std::vector<const char*> valid;
-  for (const DTypeInfo& row : kDTypes) {
-    if (RegionSupports(device, row.id)) valid.push_back(row.name);
-  }
   return Invalid("autocast on {} does not support {}; expected one of: {}", Device(device).name,
-                 mixprec::Name(dtype), fmt::join(valid, ", "));
+                 mixprec::Name(dtype), fmt::join(RegionDTypeNames(device), ", "));
 }
 
-bool Vocabulary::Accepts(Backend backend, Precision value) const {
-  return Index(backend) < backends.size() && backends[Index(backend)].accepts.Contains(value);
+PrecisionSet Vocabulary::Accepted(Backend backend) const {
+  return Index(backend) < backends.size() ? backends[Index(backend)].accepts : PrecisionSet();
 }
 
 std::string Vocabulary::Name(Node node) const {

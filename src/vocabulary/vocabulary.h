@@ -1,4 +1,4 @@
-// The names that a process knows: the built-in ones, and those registered since.
+// A set of names with their facts, as a plain value: the built-in ones, and those added since.
 #ifndef MIXPREC_SRC_VOCABULARY_VOCABULARY_H_
 #define MIXPREC_SRC_VOCABULARY_VOCABULARY_H_
 
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/lookup.h"
 #include "mixprec/cast.h"
 #include "mixprec/precision.h"
 #include "mixprec/profile.h"
@@ -30,15 +31,16 @@ struct DeviceRow {
 // A value that only grows. Row N of each list describes id N.
 class Vocabulary {
  public:
-  static const Vocabulary& BuiltIn();
-  // Lock-free. Published vocabularies are immutable and never freed.
-  static const Vocabulary& Current();
-  // For the process module alone, which serialises the calls.
-  static void Publish(Vocabulary next);
+  // The built-in backends, ops and device types. BuiltInNames() adds the chips.
+  Vocabulary();
+
+  // These names with their own facts, then those of a vocabulary that has grown from them.
+  [[nodiscard]] Vocabulary WithNamesOf(const Vocabulary& grown) const;
 
   absl::StatusOr<Backend> AddBackend(std::string_view name, PrecisionSet accepts);
   absl::StatusOr<Op> AddOp(Backend backend, std::string_view name);
   absl::StatusOr<DeviceType> AddDevice(std::string_view name, DType dtype, DeviceType ops_like);
+  // For AddProfile, which checks the facts first.
   absl::Status AddHardware(const Hardware& profile);
 
   [[nodiscard]] absl::StatusOr<Backend> ParseBackend(std::string_view text) const;
@@ -50,7 +52,11 @@ class Vocabulary {
   [[nodiscard]] absl::Status Check(DeviceType device) const;
   [[nodiscard]] absl::Status CheckValue(Node node, Precision value) const;
   [[nodiscard]] absl::Status CheckRegionDType(DeviceType device, DType dtype) const;
-  [[nodiscard]] bool Accepts(Backend backend, Precision value) const;
+  [[nodiscard]] PrecisionSet Accepted(Backend backend) const;
+  [[nodiscard]] bool Has(Node node) const {
+    return Index(node.backend) < backends.size() &&
+           backends[Index(node.backend)].ops.Contains(node.op);
+  }
 
   // These tolerate ids that were never handed out.
   [[nodiscard]] std::string Name(Node node) const;
@@ -63,14 +69,16 @@ class Vocabulary {
   std::vector<std::string> ops;
   std::vector<DeviceRow> devices;
   std::vector<std::shared_ptr<const Hardware>> hardware;
+  std::size_t built_in_hardware = 0;
   std::size_t additions = 0;
+  // Adding a name again replaces its facts, unless it is built in. Never true of the registry.
+  bool redeclares = false;
 };
 
-std::vector<Hardware> BuiltInProfiles();
+inline std::vector<std::string> NamesIn(PrecisionSet set) { return NamesIn(set, kPrecisions); }
 
-std::vector<std::string> NamesIn(PrecisionSet set);
-
-absl::Status CheckNameLength(std::string_view name);
+// The dtypes that regions of `device` take.
+std::vector<std::string> RegionDTypeNames(DeviceType device);
 
 }  // namespace mixprec::detail
 

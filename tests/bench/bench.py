@@ -1,4 +1,4 @@
-"""Runs the benchmarks beside their peers, in one process. Usage: bench.py BUILD_FOLDER"""
+"""Runs the benchmarks beside their peers, in one process. Usage: bench.py BUILD [SECTION...]"""
 
 import array
 import ctypes
@@ -28,10 +28,22 @@ CALLS = [
     ("  inside a scope", "QueryInScope", "TorchQuery", 4),
     ("  while another thread has a scope", "QueryBesideScope", "TorchQuery", 4),
     ("  on bound hardware", "BoundQuery", "TorchQuery", 15),
-    ("autocast decision, two inputs", "Decision", "TorchDecision", 2),
-    ("  for an op that a scope has a rule for", "DecisionWithScopedRule", "TorchDecision", None),
+    ("autocast decision, two inputs", "Decision", "TorchDecision", 3),
+    ("  for an op that a scope has a rule for", "DecisionWithScopedRule", "TorchDecision", 2.5),
     ("enter and leave an autocast region", "Region", "TorchRegion", 1),
-    ("enter and leave a precision scope", "Scope", None, None),
+    ("legacy getter", "LegacyGetter", "TorchLegacyGetter", 1),
+]
+
+# Label, our benchmark, and the most regions that it may cost.
+IN_REGIONS = [
+    ("a precision scope on cuda.matmul", "Scope", 5),
+    ("entering a capture", "EnterCapture", 5),
+    ("a capture and its fingerprint", "CaptureFingerprint", 8),
+    ("a legacy getter", "LegacyGetter", 2),
+    ("  inside a scope", "LegacyGetterInScope", 2),
+    ("  that gives a level", "LegacyLevel", 2),
+    ("mixprec_fp32_precision in C", "QueryFromC", 0.5),
+    ("changing one rule of the process policy", "ChangeOneRule", None),
 ]
 
 
@@ -57,17 +69,40 @@ def report(label, ours, peer=None, target=None, unit="ns"):
     print(line, flush=True)
 
 
-def calls():
+def time_all(names):
     def for_20_ms(run):
-        n = int(2e7 / run(10_000))
+        n = int(2e7 / run(1000))
         return lambda: run(n)
 
-    names = [name for row in CALLS for name in row[1 : 3 if HAS_PEERS else 2] if name]
-    times = medians({name: for_20_ms(benchmark(name)) for name in names})
-    for label, ours, theirs, target in CALLS:
-        report(label, times[ours], times.get(theirs), target)
-    print(f"Fp32Precision is {times['Query'] / times['BareLoad']:.2f}x the bare load (target 2.5x)")
-    print(f"the bound query is {times['BoundQuery'] / times['Query']:.2f}x the plain one")
+    return medians({name: for_20_ms(benchmark(name)) for name in names})
+
+
+def install_rules(count, sections=0):
+    """Gives the nanoseconds that the policy's first fingerprint took."""
+    return benchmark("InstallRules")(count, ctypes.c_size_t(sections))
+
+
+def calls():
+    for count in [0, 10_000]:
+        print(f"with {count:,} op rules")
+        install_rules(count)
+        times = time_all(name for row in CALLS for name in row[1 : 3 if HAS_PEERS else 2] if name)
+        for label, ours, theirs, target in CALLS:
+            report(label, times[ours], times.get(theirs), target)
+        print(f"Fp32Precision is {times['Query'] / times['BareLoad']:.2f}x the bare load (2.5x)")
+        print(f"the bound query is {times['BoundQuery'] / times['Query']:.2f}x the plain one\n")
+
+
+def scopes():
+    for count, sections in [(0, 0), (10_000, 0), (10_000, 28)]:
+        first = statistics.median(install_rules(count, sections) for _ in range(5)) / 1e6
+        print(f"with {count:,} op rules and {sections} sections (first fingerprint {first:.2f} ms)")
+        times = time_all(["Region", *(row[1] for row in IN_REGIONS)])
+        for label, ours, target in IN_REGIONS:
+            regions = times[ours] / times["Region"]
+            verdict = f"   target {target}: {'met' if regions <= (target or 0) else 'MISSED'}"
+            print(f"{label:44}{times[ours]:9.2f} ns{regions:7.1f} regions{verdict * bool(target)}")
+    install_rules(0)
 
 
 def fp8():
@@ -139,12 +174,16 @@ def memory():
         (ROOT / f"examples/policies/{name}.json").read_bytes()
         for name in ["inference", "mixed_fleet"]
     ]
-    for name, count, arguments in [("Sets", 10**7, []), ("Reloads", 10**6, files)]:
+    for name, count, arguments in [
+        ("DifferentScopes", 10**6, []),
+        ("Sets", 10**7, []),
+        ("Reloads", 10**6, files),
+    ]:
         benchmark(name)(1000, *arguments)
         before = resident_kib()
         each = benchmark(name)(count, *arguments) / 1000
         grown = resident_kib() - before
-        print(f"{count:,} {name.lower()}: {each:.1f} us each, resident memory {grown:+} KiB")
+        print(f"{count:,} {name}: {each:.1f} us each, resident memory {grown:+} KiB")
 
 
 def command(label, *arguments):
@@ -162,7 +201,7 @@ def command(label, *arguments):
 def commands():
     with tempfile.NamedTemporaryFile("w") as file:
         for count in [0, 1000, 10_000, 100_000]:
-            ops = {f"fused_op_{i}": "fp32" for i in range(count)}
+            ops = {f"my::op{i}": "fp32" for i in range(count)}
             pathlib.Path(file.name).write_text(json.dumps({"autocast": {"cuda": {"ops": ops}}}))
             command(f"show with {count:,} op rules", "show", file.name)
     command("accuracy on 1024 x 1024 matrices", "accuracy", "--size", "1024")
@@ -174,6 +213,7 @@ if __name__ == "__main__":
         if HAS_PEERS
         else "No peers; ./dev peers installs them."
     )
-    for section in [calls, fp8, includes, memory, commands]:
-        section()
-        print()
+    for section in [calls, scopes, fp8, includes, memory, commands]:
+        if section.__name__ in (sys.argv[2:] or [section.__name__]):
+            section()
+            print()

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bench/timing.h"
+#include "mixprec/c_api.h"
 #include "mixprec/mixprec.h"
 #include "mixprec/numerics/round.h"
 #include "numerics/dispatch.h"
@@ -16,7 +17,7 @@ std::atomic<unsigned char> bare{1};
 
 double TimeQuery(std::size_t n) {
   SetFp32Precision({}, Precision::kTf32).IgnoreError();
-  return Time(n, [] { Use(Fp32Precision(Backend::kCuda, Op::kMatmul)); });
+  return TimeUnrolled(n, [] { Use(Fp32Precision(Backend::kCuda, Op::kMatmul)); });
 }
 
 double TimeDecision(std::size_t n) {
@@ -39,7 +40,7 @@ absl::Status Reload(const std::string& json) {
 
 MIXPREC_BENCHMARK BareLoad(std::size_t n) {
   bare = Opaque<unsigned char>(2);
-  return Time(n, [] { Use(bare.load(std::memory_order_relaxed)); });
+  return TimeUnrolled(n, [] { Use(bare.load(std::memory_order_relaxed)); });
 }
 
 MIXPREC_BENCHMARK Query(std::size_t n) { return TimeQuery(n); }
@@ -55,7 +56,7 @@ MIXPREC_BENCHMARK QueryBesideScope(std::size_t n) {
 }
 
 MIXPREC_BENCHMARK BoundQuery(std::size_t n) {
-  return Time(
+  return TimeUnrolled(
       n, [gpu = *BindHardware("sm_90")] { Use(gpu.Fp32Precision(Backend::kCuda, Op::kMatmul)); });
 }
 
@@ -72,8 +73,70 @@ MIXPREC_BENCHMARK Region(std::size_t n) {
   return Time(n, [] { const AutocastRegion region(DeviceType::kCuda, DType::kBFloat16); });
 }
 
+// Installs a policy of `n` op rules and as many one-line hardware sections as asked for.
+MIXPREC_BENCHMARK InstallRules(std::size_t n, std::size_t sections) {
+  Policy policy;
+  for (std::size_t i = 0; i < n; ++i) {
+    policy.SetRule(DeviceType::kCuda, "my::op" + std::to_string(i), CastPolicy::kFp32)
+        .IgnoreError();
+  }
+  for (std::size_t i = 0; i < sections; ++i) {
+    ApplySetting(policy, "hardware." + AllHardware()[i].name + ".generic", "tf32").IgnoreError();
+  }
+  SetProcessPolicy(policy).IgnoreError();
+  return Time(1, [&] { Use(policy.Fingerprint()); });
+}
+
 MIXPREC_BENCHMARK Scope(std::size_t n) {
-  return Time(n, [] { const ScopedOverride scope({}, Precision::kIeee); });
+  return Time(n, [] {
+    const ScopedOverride scope({Backend::kCuda, Op::kMatmul}, Precision::kIeee);
+  });
+}
+
+MIXPREC_BENCHMARK DifferentScopes(std::size_t n) {
+  static int line = 0;
+  return Time(n, [] {
+    const ScopedOverride scope({Backend::kCuda, Op::kMatmul}, Precision::kIeee, {"", ++line});
+  });
+}
+
+MIXPREC_BENCHMARK EnterCapture(std::size_t n) {
+  return Time(n, [capture = CurrentPolicy()] { const ScopedPolicy scope(capture); });
+}
+
+MIXPREC_BENCHMARK CaptureFingerprint(std::size_t n) {
+  const AutocastRegion region(DeviceType::kCuda);
+  Use(CurrentPolicy().Fingerprint());
+  return Time(n, [] { Use(CurrentPolicy().Fingerprint()); });
+}
+
+MIXPREC_BENCHMARK LegacyGetter(std::size_t n) {
+  return Time(n, [] { Use(*AllowTF32CuBLAS()); });
+}
+
+MIXPREC_BENCHMARK LegacyGetterInScope(std::size_t n) {
+  const ScopedOverride scope({Backend::kCuda}, Precision::kIeee);
+  return LegacyGetter(n);
+}
+
+MIXPREC_BENCHMARK LegacyLevel(std::size_t n) {
+  return Time(n, [] { Use(Float32MatmulPrecision()->size()); });
+}
+
+MIXPREC_BENCHMARK QueryFromC(std::size_t n) {
+  mixprec_precision value = 0;
+  return Time(
+      n, [&] { Use(mixprec_fp32_precision(MIXPREC_BACKEND_CUDA, MIXPREC_OP_MATMUL, &value)); });
+}
+
+MIXPREC_BENCHMARK ChangeOneRule(std::size_t n) {
+  bool on = false;
+  return Time(n, [&] {
+    on = !on;
+    UpdateProcessPolicy([&](Policy& policy) {
+      return policy.SetRule(DeviceType::kCuda, "mm", on ? CastPolicy::kFp32 : CastPolicy::kPromote);
+    }).IgnoreError();
+  });
 }
 
 MIXPREC_BENCHMARK Sets(std::size_t n) {

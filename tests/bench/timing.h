@@ -29,4 +29,15 @@ template <typename Call>
   return taken.count() / static_cast<double>(n);
 }
 
+// For a call that costs less than the loop's own count and branch would.
+template <typename Call>
+double TimeUnrolled(std::size_t n, Call call) {
+  constexpr std::size_t kCopies = 16;
+  const auto copies = [&] {
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < kCopies; ++i) call();
+  };
+  return Time(n / kCopies, copies) / kCopies;
+}
+
 #endif  // MIXPREC_TESTS_BENCH_TIMING_H_

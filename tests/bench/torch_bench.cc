@@ -12,6 +12,15 @@ MIXPREC_BENCHMARK TorchQuery(std::size_t n) {
       n, [&] { Use(context.float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL)); });
 }
 
+MIXPREC_BENCHMARK TorchLegacyGetter(std::size_t n) {
+  at::Context& context = at::globalContext();
+  context.setAllowTF32CuBLAS(true);
+  const double time = Time(n, [&] { Use(context.allowTF32CuBLAS()); });
+  context.setFloat32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL,
+                              at::Float32Precision::NONE);
+  return time;
+}
+
 // Only the state that a decision starts from.
 MIXPREC_BENCHMARK TorchDecision(std::size_t n) {
   return Time(n, [] {

@@ -16,7 +16,13 @@ HERE = pathlib.Path(__file__).parent
 ON_OUR_LIBRARIES = {"LD_LIBRARY_PATH": str(BUILD / "lib")}
 
 # The release's own tests that pin a result which has been corrected since, with the correction.
-CORRECTED = {}
+CORRECTED = {
+    "recorded regions": "a refused dtype is not kept",
+    "recorded XLA regions": "a refused dtype is not kept",
+    "fingerprints keep their values": "they changed with revision 2 of the tables",
+    "errors say where*": "a code fence is reported at its first line",
+    "one run reports slips*": "reading stops at a syntax error",
+}
 
 COMMANDS = [
     "show",

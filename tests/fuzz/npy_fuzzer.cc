@@ -1,7 +1,7 @@
+#include "base/file.h"
+#include "base/lookup.h"
 #include "cli/npy.h"
-#include "file.h"
 #include "fuzz/invariants.h"
-#include "text.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   if (size == 0) return 0;

@@ -1,5 +1,5 @@
+#include "base/lookup.h"
 #include "fuzz/invariants.h"
-#include "text.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const auto setting = mixprec::detail::Cut({data, size}, '=');

@@ -42,6 +42,13 @@ class TorchOpsTest(Case):
                     self.json(f"autocast --device cpu --op {op} {rule}")["policy"], "unlisted"
                 )
 
+    def test_no_real_op_is_taken_for_an_unknown_one(self):
+        names = torch._C._dispatch_get_all_op_names()
+        ops = {name: "fp32" for name in names if name.startswith("aten::")}
+        self.assertGreater(len(ops), 2000)
+        out = self.json("check", self.write("all.json", {"autocast": {"cpu": {"ops": ops}}}))
+        self.assertEqual([line for line in out["warnings"] if "is known" in line], [])
+
     def test_dtype_names_exist(self):
         for name, row in self.json("dtypes").items():
             self.assertEqual(

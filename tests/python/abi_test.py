@@ -1,10 +1,12 @@
 """The exported symbols and the enum numbers. data/abi.txt may gain lines, but never lose one."""
 
+import ctypes
 import re
+import shutil
 import sys
 import unittest
 
-from support import BUILD, POLICIES, ROOT, Case
+from support import BUILD, CACHE, POLICIES, ROOT, Case
 
 INCLUDE = ROOT / "include" / "mixprec"
 LIBRARY = BUILD / "lib" / "libmixprec.so"
@@ -55,7 +57,7 @@ class AbiTest(Case):
     def test_only_our_own_symbols_are_exported(self):
         symbols = self.exports(LIBRARY)
         self.assertEqual({s for s in symbols if not s.startswith("mixprec::")}, C_FUNCTIONS)
-        for symbol in symbols | self.exports(BUILD / "lib" / "libmixprec_numerics.so"):
+        for symbol in symbols.union(*map(self.exports, BUILD.glob("lib/libmixprec_[an]*.so"))):
             self.assertRegex(symbol, "^mixprec")
             self.assertNotRegex(symbol, "fmt::|nlohmann")
 
@@ -69,15 +71,38 @@ class AbiTest(Case):
         done = self.run_program(sys.executable, script, LIBRARY, POLICIES / "fast_training.json")
         self.assertEqual(done.stdout, "cuda.matmul: tf32; inside the scope: ieee\n")
 
-    def test_layers_import_upwards_only(self):
-        layers = ["vocabulary", "policy", "process", "config", "c_api"]
-        allowed = {name: layers[: i + 1] for i, name in enumerate(layers)}
-        for source in (ROOT / "src").glob("*/*"):
-            own = source.parent.name
-            used = set(re.findall(r'#include "(\w+)/', source.read_text()))
-            outside = {"mixprec", "absl", "fmt", "nlohmann"}
-            self.assertLessEqual(used - outside, set(allowed.get(own, [own])), source)
+    def test_a_plugin_exports_no_table_and_no_function_that_reads_one(self):
+        source = "#include <mixprec/mixprec.h>\n#include <mixprec/numerics/round.h>\n"
+        flags = ["-std=c++17", "-fkeep-inline-functions", "-fPIC", "-c", f"-I{ROOT}/include"]
+        self.run_program("g++", *flags, self.write("all.cc", source))
+        symbols = self.run_program("readelf", "-sWC", "all.o").stdout
+        shared = re.findall(r" DEFAULT +\d+ (mixprec::[^(\n]*)", symbols)
+        self.assertIn("mixprec::DTypeInfo::Max", shared)
+        # Members of these classes read nothing but the object and the library's own symbols.
+        plain = "DTypeInfo|Node|OpRule|OpHandle|Inputs|Codec|CallSite|Answer|Hardware|Source|Scope"
+        plain += "|EnumSet|Reader|Region|Frame|Policy::|Resolution|Effective|Diagnostic|Setting"
+        plain += "|Translation|operator[=!<|]|PrecisionTree::(PrecisionTree|Cell)"
+        plain += "| std::|::{lambda"  # These make the tables, while compiling.
+        self.assertEqual([name for name in shared if not re.search(plain, name)], [])
+
+    def test_a_plugin_with_longer_tables_keeps_its_own(self):
+        shutil.copytree(INCLUDE, self.tmp / "longer/mixprec")
+        header = self.tmp / "longer/mixprec/dtype.h"
+        row = '{DType{29}, "future", 8, 0, 0, 0, Encoding::kNotFloat, "", "", "", "", ""},\n'
+        header.write_text(header.read_text().replace("};\n// clang", row + "};\n// clang"))
+        source = """#include <mixprec/dtype.h>
+            extern "C" const char* Ask(int n) { return Name(static_cast<mixprec::DType>(n)); }"""
+        plugins = []
+        for name, folder in [("first.so", ROOT / "include"), ("second.so", self.tmp / "longer")]:
+            flags = ["-std=c++17", "-shared", "-fPIC", f"-I{folder}", "-o", name]
+            self.run_program(CACHE["CMAKE_CXX_COMPILER"], *flags, self.write("plugin.cc", source))
+            plugins.append(ctypes.CDLL(self.tmp / name, ctypes.RTLD_GLOBAL))
+            plugins[-1].Ask.restype = ctypes.c_char_p
+        self.assertEqual([plugin.Ask(29) for plugin in plugins], [b"none", b"future"])
 
 
 if __name__ == "__main__":
-    unittest.main()
+    if sys.argv[1:] == ["--record"]:
+        print(*promises(), sep="\n")
+    else:
+        unittest.main()

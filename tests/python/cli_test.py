@@ -142,7 +142,7 @@ class AutocastTest(Case):
         self.assertIsNone(self.decide(words + " --dtype-arg half")[4])
         self.assertEqual(
             self.decide("--device cpu --dtype float64 --op mm --inputs float32"),
-            [False, "float64", "lower_precision_fp", ["float32"], None],
+            [False, "float64", "unlisted", ["float32"], None],
         )
         self.assertIn("softmax.int", self.cli("autocast --device cuda --op softmax").stdout)
 
@@ -181,7 +181,7 @@ class CheckAndDiffTest(Case):
             self.assertEqual(self.json("check", path), {"ok": True, "errors": [], "warnings": []})
 
     def test_check_goes_through_every_file(self):
-        bad = self.write("bad.json", '{"legacy": {"a": 1, "b": 2},}')
+        bad = self.write("bad.json", '{"legacy": {"a": 1, "b": 2}, "c": 3}')
         out = self.json("check", bad, "missing.json", FLEET, POLICIES / "reproducible.json", code=1)
         self.assertEqual(len(out["errors"]), 4)
         self.assertRegex(
@@ -190,8 +190,37 @@ class CheckAndDiffTest(Case):
 
     def test_check_warns_of_a_root_that_an_earlier_leaf_beats(self):
         env = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
-        (warning,) = self.json("check", POLICIES / "reproducible.json", env=env)["warnings"]
+        exact = self.write("exact.json", {"fp32_precision": "ieee"})
+        (warning,) = self.json("check", exact, env=env)["warnings"]
         self.assertIn("ieee does not reach cuda.matmul, where tf32 from variable TORCH", warning)
+        self.assertIn(warning, self.cli("show", exact, env=env).stderr)
+        words = "check --set cuda.matmul.fp32_precision=tf32 --set fp32_precision=ieee"
+        (warning,) = self.json(words)["warnings"]
+        self.assertIn("ieee does not reach cuda.matmul, where tf32 from call --set", warning)
+
+    def test_diff_of_files_that_declare_one_name_differently(self):
+        def declaring(name, ops_like, base):
+            names = {
+                "devices": {"npu": {"dtype": "half", "ops_like": ops_like}},
+                "hardware": {"chip": {"base": base}},
+            }
+            return self.write(name, {"declare": names, "autocast": {"npu": {"enabled": True}}})
+
+        def differences(*arguments):
+            out = self.json("diff", *arguments, code=1)
+            self.assertNotEqual(*out["fingerprints"])
+            return {row["key"]: (row["left"], row["right"]) for row in out["differences"]}
+
+        left, right = declaring("a.json", "cuda", "sm_70"), declaring("b.json", "cpu", "sm_80")
+        found = differences(left, right)
+        self.assertEqual(found["declare.devices.npu.ops_like"], ("cuda", "cpu"))
+        self.assertEqual(found["autocast.npu.ops.exp.default"], ("fp32", "unlisted"))
+        found = differences(left, right, "--hardware", "chip")
+        self.assertEqual(found["fp32_precision.cuda.conv"], ("ieee", "tf32"))
+        uses = self.write("uses.json", {"autocast": {"npu": {"enabled": False}}})
+        self.assertEqual(differences(left, uses)["autocast.npu.enabled"], ("true", "false"))
+        only = self.write("only.json", {"declare": {"hardware": {"chip": {"base": "sm_90"}}}})
+        self.cli("diff --hardware chip", only)
 
     def test_diff_compares_answers_not_spellings(self):
         old = self.write("old.json", {"legacy": {"float32_matmul_precision": "high"}})
@@ -267,6 +296,10 @@ class TablesTest(Case):
         )
         self.assertEqual(rounded("--dtype float8_e4m3fn --saturate -- -500"), [(0xFE, "-448")])
         self.assertEqual(rounded("--dtype tf32 --rounding away -- 0x1.002p0")[0][1], "1.0009765625")
+        out = self.json("round --dtype bf16 -- 1e39 1e-50 1e-9999 1e9999 1.00000001 inf nan -0")
+        self.assertEqual(
+            [row["error"] for row in out], ["out of range"] * 4 + ["-1.00e-08"] + ["exact"] * 3
+        )
         self.assertRegex(self.cli("round --dtype bf16 1.5").stdout, "0 01111111 1000000 +exact")
 
 

@@ -54,7 +54,8 @@ class SavedFormsTest(Case):
             (self.tmp, "is a folder"),
             (self.write("half.json", TEXT.encode("utf-16")[:-1]), "half a character"),
             (self.write("wide.json", TEXT.encode("utf-32")), "expected text in UTF-8 or UTF-16"),
-            (self.write("repr.json", repr(CLEAN)), "Python's True"),
+            (self.write("repr.json", repr(CLEAN)), "single quotes"),
+            (self.write("true.json", TEXT.replace("true", "True")), "Python's True"),
         ]:
             self.assertIn(cause, self.cli("check", path, code=1).stderr)
 
@@ -76,7 +77,7 @@ class LimitsTest(Case):
             ("[" * 1_000_000, "the limit is 32 levels"),
             ('{"legacy": {' + keys + "}}", "the limit is 1000 shown"),
             ('{"hardware": {' + keys + "}}", "the limit is 1000 shown"),
-            ("[" + "True," * 200_000, "the limit is 1000 shown"),
+            ("[" + "True," * 200_000, "Python's True"),
             ('{"fp32_precision": "' + "x" * 2_000_000 + '"}', '"...; expected one of'),
             (
                 '{"declare": {"backends": {' + keys.replace(":0", ':{"accepts":[]}') + "}}}",
@@ -86,6 +87,19 @@ class LimitsTest(Case):
             self.assertIn(
                 message, self.cli("check", self.write("big.json", content), code=1).stderr
             )
+
+    def test_merge_writes_only_what_it_can_read(self):
+        def large(name, device):
+            ops = {f"my::op{i}": "fp32" for i in range(140_000)}
+            text = json.dumps({"autocast": {device: {"ops": ops}}}, separators=(",", ":"))
+            return self.write(name, text)
+
+        first = large("first.json", "cpu")
+        merged = self.write("merged.json", self.cli("merge", first).stdout)
+        self.assertEqual(self.cli("check", merged).stdout, "ok\n")
+        done = self.cli("merge", first, large("second.json", "cuda"), code=1)
+        self.assertEqual(done.stdout, "")
+        self.assertIn("too large to load", done.stderr)
 
     def test_ten_thousand_rules(self):
         ops = {f"my::op{i}": "fp32" for i in range(10_000)}

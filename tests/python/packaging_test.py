@@ -61,12 +61,22 @@ class PackagingTest(Case):
         )
         self.does_the_main_job("./cpp", "./c")
 
-    def test_kernel_headers_need_only_the_standard_library(self):
-        for header in ["query.h", "autocast.h", "bound_hardware.h", "translate.h"]:
-            flags = ["-std=c++17", "-fno-exceptions", "-fsyntax-only", "-H", f"-I{ROOT}/include"]
-            source = self.write("kernel.cc", f"#include <mixprec/{header}>\n")
-            included = self.run_program(CACHE["CMAKE_CXX_COMPILER"], *flags, source).stderr
-            self.assertNotRegex(included, "/(absl|fmt|nlohmann)/")
+    def test_the_headers_alone_need_no_dependency(self):
+        options = ["-DMIXPREC_HEADERS_ONLY=ON", "-DCMAKE_DISABLE_FIND_PACKAGE_absl=ON"]
+        self.run_program(CMAKE, "-S", ROOT, "-B", "headers", *options)
+        self.run_program(CMAKE, "--install", "headers", "--prefix", "prefix")
+        self.write(
+            "CMakeLists.txt",
+            f"""cmake_minimum_required(VERSION 3.21)
+            project(small CXX)
+            find_package(mixprec 1.1 REQUIRED COMPONENTS headers)
+            add_executable(small {ROOT}/examples/headers_only.cc)
+            target_link_libraries(small PRIVATE mixprec::headers)""",
+        )
+        self.run_program(CMAKE, "-B", "build", f"-DCMAKE_PREFIX_PATH={self.tmp}/prefix", *options)
+        self.run_program(CMAKE, "--build", "build")
+        self.assertEqual(self.run_program("build/small", "high").stdout, EXPECTED)
+        self.assertNotRegex(self.run_program("ldd", "build/small").stdout, "mixprec|absl")
 
     def test_add_subdirectory(self):
         # File by file, which also shows that each one includes what it needs.

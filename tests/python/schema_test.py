@@ -71,6 +71,11 @@ class SchemaTest(Case):
         (listed,) = re.findall(f"{wrong}.*expected one of: (.*)", "\n".join(errors))
         return set(listed.split(", "))
 
+    def test_the_published_file_is_the_generated_one(self):
+        self.assertEqual(
+            SCHEMA, self.json("schema"), "run: mixprec schema > docs/policy.schema.json"
+        )
+
     def test_keys_are_the_readers(self):
         for path in OBJECTS:
             with self.subTest(path):

@@ -10,13 +10,15 @@
 #include <utility>
 #include <vector>
 
+#include "mixprec/adapters/torch_flags.h"
+#include "mixprec/detail/macros.h"
 #include "mixprec/names.h"
 #include "mixprec/policy.h"
 
 namespace mixprec {
 namespace detail {
 
-inline constexpr std::pair<DType, at::ScalarType> kTorchDTypes[] = {
+MIXPREC_LOCAL inline constexpr std::pair<DType, at::ScalarType> kTorchDTypes[] = {
     {DType::kFloat32, at::kFloat},
     {DType::kBFloat16, at::kBFloat16},
     {DType::kFloat16, at::kHalf},
@@ -40,53 +42,28 @@ inline constexpr std::pair<DType, at::ScalarType> kTorchDTypes[] = {
     {DType::kComplex128, at::kComplexDouble},
 };
 
-inline constexpr std::pair<DeviceType, c10::DeviceType> kTorchDevices[] = {
+MIXPREC_LOCAL inline constexpr std::pair<DeviceType, c10::DeviceType> kTorchDevices[] = {
     {DeviceType::kCpu, at::kCPU}, {DeviceType::kCuda, at::kCUDA}, {DeviceType::kXpu, at::kXPU},
     {DeviceType::kMps, at::kMPS}, {DeviceType::kMtia, at::kMTIA}, {DeviceType::kMaia, at::kMAIA},
     {DeviceType::kXla, at::kXLA},
 };
 
-// The nine nodes that at::Context has. It uses the same names.
-inline bool InTorchTree(Node node) {
-  return node.backend <= Backend::kMkldnn && node.op <= Op::kRnn;
-}
-
-inline std::pair<at::Float32Backend, at::Float32Op> TorchNode(Node node) {
+// at::Context uses the same names.
+MIXPREC_LOCAL inline std::pair<at::Float32Backend, at::Float32Op> TorchNode(Node node) {
   const std::string backend = Name(Node{node.backend});
   return {at::str2backend(backend),
           at::str2op(node.op == Op::kAll ? "all" : Name(node).substr(backend.size() + 1))};
 }
 
-inline void WriteTorchTree(const Policy& policy, at::Context& context) {
-  // The legacy setters come first, as they also write nodes. They leave PyTorch's own copies of
-  // the flags agreeing with the tree, so its legacy getters do not throw.
-  const auto allows_tf32 = [&](Backend backend, Op op) {
-    return policy.Fp32Precision(backend, op) == Precision::kTf32;
-  };
-  const char* level = "highest";
-  if (allows_tf32(Backend::kCuda, Op::kMatmul)) {
-    level =
-        policy.Fp32Precision(Backend::kMkldnn, Op::kMatmul) == Precision::kBf16 ? "medium" : "high";
-  }
-  context.setFloat32MatmulPrecision(level);
-  context.setAllowTF32CuDNN(allows_tf32(Backend::kCuda, Op::kConv));
-  if (at::hasXPU()) {
-    context.setAllowTF32OneDNN(allows_tf32(Backend::kXpu, Op::kMatmul) &&
-                               allows_tf32(Backend::kXpu, Op::kConv));
-  }
-  for (const Node node : AllNodes()) {
-    if (!InTorchTree(node)) continue;
-    // "Never set" cannot be written back, so a built-in default goes in as a value.
-    const Resolution answer = policy.Resolve(node);
-    Precision own = answer.from == node ? answer.value : Precision::kNone;
-    if (Info(own).passes > 1) own = Precision::kIeee;
+MIXPREC_LOCAL inline void WriteTorchFlags(const TorchFlags& flags, at::Context& context) {
+  context.setFloat32MatmulPrecision(flags.matmul_precision);
+  context.setAllowTF32CuDNN(flags.cudnn_allow_tf32);
+  if (at::hasXPU()) context.setAllowTF32OneDNN(flags.onednn_allow_tf32);
+  for (const auto& [node, value] : flags.nodes) {
     const auto [backend, op] = TorchNode(node);
-    context.setFloat32Precision(backend, op, at::str2precision(Name(own)));
+    context.setFloat32Precision(backend, op, at::str2precision(Name(value)));
   }
-}
-
-inline void WriteTorchAccumulation(const Policy& policy, at::Context& context) {
-  const auto allows = [&](Accumulation flag) { return policy.Allows(flag).value; };
+  const auto allows = [&](Accumulation flag) { return flags.allows.at(flag); };
   context.setAllowFP16ReductionCuBLAS(allows(Accumulation::kFp16Reduction),
                                       allows(Accumulation::kFp16SplitK));
   context.setAllowBF16ReductionCuBLAS(allows(Accumulation::kBf16Reduction),
@@ -103,53 +80,40 @@ inline void WriteTorchAccumulation(const Policy& policy, at::Context& context) {
 }  // namespace detail
 
 // kNone for a type that mixprec does not know, packed and quantised ones included.
-constexpr DType FromTorch(at::ScalarType type) {
+MIXPREC_LOCAL constexpr DType FromTorch(at::ScalarType type) {
   for (const auto& [ours, theirs] : detail::kTorchDTypes) {
     if (theirs == type) return ours;
   }
   return DType::kNone;
 }
 
-constexpr std::optional<at::ScalarType> ToTorch(DType dtype) {
+MIXPREC_LOCAL constexpr std::optional<at::ScalarType> ToTorch(DType dtype) {
   for (const auto& [ours, theirs] : detail::kTorchDTypes) {
     if (ours == dtype) return theirs;
   }
   return std::nullopt;
 }
 
-constexpr DeviceType FromTorch(c10::DeviceType device) {
+MIXPREC_LOCAL constexpr DeviceType FromTorch(c10::DeviceType device) {
   for (const auto& [ours, theirs] : detail::kTorchDevices) {
     if (theirs == device) return ours;
   }
   return DeviceType::kOther;
 }
 
-// A policy with the context's answers. PyTorch shows only resolved values, so a node is set only
-// where inheriting would give another answer.
-inline Policy ReadFromTorch(const at::Context& context = at::globalContext()) {
-  const CallSite site{"at::Context", 0};
-  Policy policy;
-  const auto read = [&](Node node, Precision value) {
-    const Precision kernel = detail::NoneAsIeee(value);
-    if (policy.Resolve(node).value == value) return;
-    if (value == Precision::kNone && policy.Fp32Precision(node.backend, node.op) == kernel) return;
-    policy.SetFp32Precision(node, value, site).IgnoreError();
-  };
-  for (const Node node : AllNodes()) {
-    if (!detail::InTorchTree(node)) continue;
+// A policy with the context's answers.
+MIXPREC_LOCAL inline Policy ReadFromTorch(const at::Context& context = at::globalContext()) {
+  TorchFlags flags = ToTorchFlags(Policy());
+  for (auto& [node, value] : flags.nodes) {
     const auto [backend, op] = detail::TorchNode(node);
-    read(node, ParsePrecision(at::precision2str(context.float32Precision(backend, op)))
-                   .value_or(Precision::kNone));
+    value = ParsePrecision(at::precision2str(context.float32Precision(backend, op)))
+                .value_or(Precision::kNone);
   }
-  const Precision xpu = context.allowTF32OneDNN() ? Precision::kTf32 : Precision::kIeee;
-  for (const Op op : {Op::kMatmul, Op::kConv}) {
-    if (policy.Fp32Precision(Backend::kXpu, op) != xpu) read({Backend::kXpu, op}, xpu);
-  }
-
+  flags.onednn_allow_tf32 = context.allowTF32OneDNN();
   using Reduction = at::CuBLASReductionOption;
   const Reduction fp16 = context.allowFP16ReductionCuBLAS();
   const Reduction bf16 = context.allowBF16ReductionCuBLAS();
-  const std::pair<Accumulation, bool> flags[] = {
+  flags.allows = {
       {Accumulation::kFp16Reduction, fp16 == Reduction::AllowReducedPrecisionWithSplitK},
       {Accumulation::kFp16SplitK, fp16 != Reduction::DisallowReducedPrecisionDisallowSplitK},
       {Accumulation::kBf16Reduction, bf16 == Reduction::AllowReducedPrecisionWithSplitK},
@@ -158,52 +122,24 @@ inline Policy ReadFromTorch(const at::Context& context = at::globalContext()) {
       {Accumulation::kCpuFp16Reduction, context.allowFP16ReductionCPU()},
       {Accumulation::kMathSdpReduction, context.allowFP16BF16ReductionMathSDP()},
   };
-  for (const auto& [flag, allowed] : flags) {
-    if (allowed != Info(flag).allowed_by_default)
-      policy.SetAllows(flag, allowed, site).IgnoreError();
-  }
-  return policy;
+  return FromTorchFlags(flags, {"at::Context", 0});
 }
 
 // Writes the tree and the accumulation flags to a live context. Returns what it cannot hold, one
 // "key = value" each; PyTorch is then more accurate there than it was allowed to be, or has no
 // such setting. Pass Policy::ForHardware's result to have a hardware section apply.
-inline std::vector<std::string> ApplyToTorch(const Policy& policy,
-                                             at::Context& context = at::globalContext()) {
-  detail::WriteTorchTree(policy, context);
-  detail::WriteTorchAccumulation(policy, context);
-
-  const Policy held = ReadFromTorch(context);
+MIXPREC_LOCAL inline std::vector<std::string> ApplyToTorch(
+    const Policy& policy, at::Context& context = at::globalContext()) {
+  detail::WriteTorchFlags(ToTorchFlags(policy), context);
   std::vector<std::string> lost;
-  const auto lose = [&](bool is_lost, const std::string& key, const char* value) {
-    if (is_lost) lost.push_back(key + " = " + value);
-  };
-  const auto is_set = [](const Source& source) { return source.kind != Source::Kind::kDefault; };
-  for (const Node node : AllNodes()) {
-    const Resolution answer = policy.Resolve(node);
-    const Precision value = detail::NoneAsIeee(answer.value);
-    const bool has_place =
-        detail::InTorchTree(node) ||
-        (node.backend == Backend::kXpu && (node.op == Op::kMatmul || node.op == Op::kConv));
-    lose(has_place
-             ? value != held.Fp32Precision(node.backend, node.op)
-             : answer.from == node && answer.value != Precision::kNone && is_set(answer.source),
-         Name(node), Name(value));
+  for (const Answer& answer : LostInTorchFlags(policy, ReadFromTorch(context))) {
+    // Nodes and flags go by their own names.
+    const bool is_main = answer.kind == Answer::Kind::kMain;
+    lost.push_back((is_main ? answer.path.back() : answer.Key()) + " = " + answer.value);
   }
-  for (const AccumulationInfo& flag : kAccumulations) {
-    lose(policy.Allows(flag.id).value != held.Allows(flag.id).value, flag.name, "true");
+  for (const std::string& name : policy.HardwareSections()) {
+    lost.push_back("hardware." + name + " = {...}");
   }
-  for (const DeviceType device : AllDeviceTypes()) {
-    const std::string prefix = "autocast." + Name(device);
-    lose(policy.AutocastStateOf(device).enabled, prefix + ".enabled", "true");
-    const Sourced<DType> dtype = policy.AutocastDType(device);
-    lose(is_set(dtype.source), prefix + ".dtype", Name(dtype.value));
-    for (const std::string& op : policy.ListedOps(device)) {
-      const Sourced<OpRule> rule = policy.Rule(device, op);
-      lose(is_set(rule.source), (prefix + ".ops.").append(op), Name(rule.value));
-    }
-  }
-  for (const std::string& name : policy.HardwareSections()) lose(true, "hardware." + name, "{...}");
   return lost;
 }
 

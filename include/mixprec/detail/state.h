@@ -23,12 +23,12 @@ namespace mixprec::detail {
 using Byte = std::uint8_t;
 
 // Room for enumerators to come.
-inline constexpr std::size_t kPrecisionSlots = 16;
-inline constexpr std::size_t kAccumulationSlots = 32;
-inline constexpr std::size_t kDTypeSlots = 64;
+MIXPREC_LOCAL inline constexpr std::size_t kPrecisionSlots = 16;
+MIXPREC_LOCAL inline constexpr std::size_t kAccumulationSlots = 32;
+MIXPREC_LOCAL inline constexpr std::size_t kDTypeSlots = 64;
 
-inline constexpr Byte kForbidden = 1;
-inline constexpr Byte kAllowed = 2;
+MIXPREC_LOCAL inline constexpr Byte kForbidden = 1;
+MIXPREC_LOCAL inline constexpr Byte kAllowed = 2;
 
 // In all of these, zero means "look further".
 struct Regions {
@@ -81,25 +81,55 @@ class MIXPREC_API Frame {
   Regions regions{};      // Those entered since the innermost scope.
 };
 
+// Answers that need several cells, packed so that one load gets them all from one policy. A state
+// is a Mode, then a dtype. A decision adds the device's rule, then the rule that it would borrow.
+using Word = std::uint32_t;
+struct Packed {
+  Word allows;  // Bit N is the stored value of accumulation flag N.
+  Word states[kMaxDeviceTypes];
+  Word (*decisions)[kMaxOpHandles];  // [device][op handle].
+};
+
+// Every View but process_view is a BoundView, and every Overlay is a FullOverlay. Binaries built
+// against version 1.0 read only the base parts.
+struct BoundView : View {
+  Packed packed;
+};
+MIXPREC_LOCAL inline constexpr std::size_t kRecentRules = 256;
+struct FullOverlay : Overlay {
+  // Set if the scopes replace the process policy: the dtypes of devices registered since.
+  const Byte* default_dtypes;
+  // Lookups of the scopes' rules by name: an op's key, then its rule in the low byte.
+  mutable Word recent_rules[kRecentRules];
+};
+
 extern MIXPREC_API View process_view;
+extern MIXPREC_API Packed process_packed;
 extern MIXPREC_API __thread Frame* innermost MIXPREC_TLS_MODEL;
 
 // The builtin, because <atomic> would more than double the cost of including this header.
-inline Byte Load(const Byte& cell) noexcept { return __atomic_load_n(&cell, __ATOMIC_RELAXED); }
+template <typename Cell>
+MIXPREC_LOCAL inline Cell Load(const Cell& cell) noexcept {
+  return __atomic_load_n(&cell, __ATOMIC_RELAXED);
+}
 
-// A table index that is in bounds whatever the number.
+// An index into a table of kSize, whose last row stands for every number that names nothing.
 template <std::size_t kSize, typename Enum>
-constexpr std::size_t Wrap(Enum value) {
-  return static_cast<std::size_t>(value) % kSize;
+MIXPREC_LOCAL constexpr std::size_t Slot(Enum value) {
+  return static_cast<std::size_t>(value) < kSize ? static_cast<std::size_t>(value) : kSize - 1;
 }
 
 // Where a query reads: the plain tables, or those of one hardware.
 struct PlainReader {
   static const View& view() noexcept { return process_view; }
+  static const Packed& packed() noexcept { return process_packed; }
   static const Overlay* OverlayOf(const Frame& frame) noexcept { return frame.plain; }
 };
 struct BoundReader {
   [[nodiscard]] const View& view() const noexcept { return *bound; }
+  [[nodiscard]] const Packed& packed() const noexcept {
+    return static_cast<const BoundView*>(bound)->packed;
+  }
   [[nodiscard]] const Overlay* OverlayOf(const Frame& frame) const noexcept {
     return frame.overlays != nullptr ? frame.overlays[bound->slot] : nullptr;
   }
@@ -107,17 +137,9 @@ struct BoundReader {
 };
 
 template <typename Reader>
-const Overlay* CurrentOverlay(Reader reader) noexcept {
+MIXPREC_LOCAL inline const Overlay* CurrentOverlay(Reader reader) noexcept {
   const Frame* frame = innermost;
   return MIXPREC_LIKELY(frame == nullptr) ? nullptr : reader.OverlayOf(*frame);
-}
-
-// The cell that `pick` selects: the scopes' if they set it, else the process's.
-template <typename Reader, typename Pick>
-Byte ReadCell(Reader reader, Pick pick) noexcept {
-  const Overlay* overlay = CurrentOverlay(reader);
-  if (overlay != nullptr && pick(overlay->cells) != 0) return pick(overlay->cells);
-  return Load(pick(reader.view().cells));
 }
 
 }  // namespace mixprec::detail

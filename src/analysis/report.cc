@@ -1,0 +1,77 @@
+#include "mixprec/analysis/report.h"
+
+#include <algorithm>
+
+#include "base/json_output.h"
+#include "fmt/format.h"
+#include "mixprec/hardware.h"
+#include "mixprec/names.h"
+
+namespace mixprec {
+namespace {
+
+using detail::Json;
+
+Json Typed(const std::string& text) {
+  if (text == "true" || text == "false") return text == "true";
+  return text.empty() ? Json() : Json(text);
+}
+
+Json EntryFor(const Answer& answer) {
+  Json entry = Json::object();
+  if (!answer.value.empty()) entry["value"] = Typed(answer.value);
+  if (answer.kind != Answer::Kind::kView) entry["source"] = Describe(answer.source);
+  for (const auto& [name, text] : answer.details) entry[name] = Typed(text);
+  return entry;
+}
+
+}  // namespace
+
+std::vector<Answer> ShownAnswers(const Policy& policy, const Hardware* hardware) {
+  std::vector<Answer> answers = Answers(policy, hardware);
+  const auto hidden = [](const Answer& one) {
+    return one.kind == Answer::Kind::kDetail && !one.IsSet();
+  };
+  answers.erase(std::remove_if(answers.begin(), answers.end(), hidden), answers.end());
+  // The views come after what they are views of.
+  const auto views = std::find_if(answers.begin(), answers.end(), [](const Answer& one) {
+    return one.kind != Answer::Kind::kView;
+  });
+  std::rotate(answers.begin(), views, std::find_if(views, answers.end(), [&](const Answer& one) {
+                return one.path[0] != views->path[0];
+              }));
+  return answers;
+}
+
+std::string FingerprintText(const Policy& policy, const Hardware* hardware) {
+  return fmt::format("{:016x}", hardware != nullptr ? EffectiveFingerprint(policy, *hardware)
+                                                    : policy.Fingerprint());
+}
+
+std::string ReportJson(const Policy& policy, const Hardware* hardware) {
+  Json out;
+  for (const Answer& answer : ShownAnswers(policy, hardware)) {
+    Json* parent = &out;
+    for (std::size_t i = 0; i + 1 < answer.path.size(); ++i) parent = &(*parent)[answer.path[i]];
+    detail::Append(*parent, answer.path.back(), EntryFor(answer));
+  }
+  out.emplace("autocast", Json::object());  // Present even if nothing there is set.
+  out["hardware_sections"] = policy.HardwareSections();
+  out["nvidia_tf32_vetoed"] = policy.NvidiaTf32Vetoed();
+  out["fingerprint"] = FingerprintText(policy, hardware);
+  return detail::Dump(out);
+}
+
+std::vector<std::string> HardwareWarnings(const Policy& policy, const Hardware& hardware) {
+  std::vector<std::string> warnings;
+  for (const Node node : AllNodes()) {
+    const Effective effective = EffectivePrecision(policy, hardware, node);
+    if (node.op != Op::kAll && effective.falls_short &&
+        effective.requested.value != Precision::kNone) {
+      warnings.push_back(effective.reason);
+    }
+  }
+  return warnings;
+}
+
+}  // namespace mixprec

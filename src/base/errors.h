@@ -1,0 +1,48 @@
+// Making and reading errors.
+#ifndef MIXPREC_SRC_BASE_ERRORS_H_
+#define MIXPREC_SRC_BASE_ERRORS_H_
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/strings.h"
+#include "fmt/format.h"
+#include "fmt/ranges.h"
+
+// Early returns, which Abseil itself offers only from 2026 on.
+#define MIXPREC_RETURN_IF_ERROR(expression) \
+  if (absl::Status failure = (expression); !failure.ok()) return failure
+
+// Declares `name`, a reference to the value of a StatusOr.
+#define MIXPREC_ASSIGN_OR_RETURN(name, expression) \
+  auto name##_or = (expression);                   \
+  if (!name##_or.ok()) return name##_or.status();  \
+  auto& name = *name##_or /* NOLINT(bugprone-macro-parentheses): a declaration. */
+
+namespace mixprec::detail {
+
+inline std::string MessageOf(const absl::Status& status) {
+  return std::string(ToStd(status.message()));
+}
+
+template <typename... Args>
+absl::Status Invalid(fmt::format_string<Args...> format, Args&&... args) {
+  return absl::InvalidArgumentError(fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+absl::Status OverLimit(fmt::format_string<Args...> format, Args&&... args) {
+  return absl::ResourceExhaustedError(fmt::format(format, std::forward<Args>(args)...));
+}
+
+inline absl::Status Prefixed(std::string_view where, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), fmt::format("{}: {}", where, MessageOf(status))};
+}
+
+}  // namespace mixprec::detail
+
+#endif  // MIXPREC_SRC_BASE_ERRORS_H_

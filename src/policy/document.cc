@@ -1,0 +1,124 @@
+#include "policy/document.h"
+
+#include <cstdlib>
+#include <utility>
+
+#include "policy/schema.h"
+#include "policy/sections/declare.h"
+
+namespace mixprec::detail {
+namespace {
+
+constexpr int kFormatVersion = 1;
+constexpr const char* kVersionKey = "version";
+constexpr const char* kSchemaKey = "$schema";
+
+void AddParts(const Cursor& object, std::vector<const char*> keys, Parts& parts) {
+  for (std::size_t i = std::size(kSections); i-- > 0;) keys.insert(keys.begin(), kSections[i]->key);
+  for (const Cursor& member : object.Members()) {
+    if (const auto index = member.Take(Find("key", member.key(), keys))) {
+      parts[keys[*index]].push_back(member);
+    }
+  }
+}
+
+absl::Status CheckVersion(std::string_view text) {
+  const std::string number(Trim(text));
+  char* end = nullptr;
+  const auto version = std::strtoull(number.c_str(), &end, 10);
+  const std::string_view rest = end;
+  if (version < 1 || number[0] == '-' || !(rest.empty() || rest == ".0")) {
+    return Invalid("found {}; expected {}", Quote(text), kFormatVersion);
+  }
+  if (version == kFormatVersion) return absl::OkStatus();
+  return Invalid("version {} is newer than this mixprec, which reads version {}; upgrade it",
+                 version, kFormatVersion);
+}
+
+void ReadLayer(Parts& parts, Reading reading) {
+  for (const Section* section : kSections) section->read(parts[section->key], reading);
+}
+
+void WriteLayer(const Vocabulary& names, const Layer& layer, Json& out) {
+  for (const Section* section : kSections) {
+    Json written;
+    section->write(names, layer, written);
+    if (!written.is_null()) out[section->key] = std::move(written);
+  }
+}
+
+}  // namespace
+
+Parts SplitDocument(const Cursor& root) {
+  if (root.IsNull()) root.Fail(Invalid("found null; expected an object"));
+  KeyClaims claims;
+  // The version first, since a newer format's keys are not errors worth listing.
+  for (const Cursor& at : root.IsObject() ? root.Members() : std::vector<Cursor>()) {
+    if (Fold(at.key()) != kVersionKey) continue;
+    const std::optional<std::string> version = at.Text();
+    if (version && claims.Claim(kVersionKey, at) && !at.Check(CheckVersion(*version))) return {};
+  }
+  Parts parts;
+  AddParts(root, {kHardwareKey, kDeclareKey, kVersionKey, kSchemaKey}, parts);
+  for (const Cursor& at : parts[kSchemaKey]) static_cast<void>(at.Text());
+  return parts;
+}
+
+void ReadSettings(Parts& document, const Vocabulary& names, const Origin& source,
+                  Settings& settings) {
+  ReadLayer(document, {names, source, settings.base});
+  std::map<std::string, Parts> by_hardware;
+  for (const Cursor& part : document[kHardwareKey]) {
+    for (const Cursor& at : part.Members()) {
+      if (at.GaveUp()) return;
+      const auto index = at.Take(names.FindHardware(at.key()));
+      // An unknown hardware's section is still checked, under a name that is then discarded.
+      const std::string name = index ? names.hardware[*index]->name : at.path();
+      if (!at.IsNull()) AddParts(at, {}, by_hardware[name]);
+    }
+  }
+  for (auto& [name, parts] : by_hardware) {
+    ReadLayer(parts, {names, source, settings.hardware[name], &settings.base});
+  }
+}
+
+Json WriteDocument(const Vocabulary& names, const Settings& settings) {
+  Json out = {{kVersionKey, kFormatVersion}};
+  Json declarations;
+  WriteDeclarations(names, settings, declarations);
+  if (!declarations.is_null()) out[kDeclareKey] = std::move(declarations);
+  WriteLayer(names, settings.base, out);
+  for (const auto& [name, section] : settings.hardware) {
+    WriteLayer(names, section, out[kHardwareKey][name] = Json::object());
+  }
+  return out;
+}
+
+Json DescribeDocument(const Vocabulary& names) {
+  Schema schema(names);
+  Json layer;
+  for (const Section* section : kSections) {
+    layer[section->key] = schema.Define(section->key, section->describe(schema));
+  }
+  const Json section = schema.Define("section", Schema::Object(layer));
+  Json chips;
+  for (const auto& profile : names.hardware) chips[profile->name] = section;
+
+  Json keys = {{kSchemaKey, Schema::OfType("string")},
+               {kVersionKey, {{"enum", Json::array({kFormatVersion, nullptr})}}}};
+  keys.update(layer);
+  keys[kHardwareKey] = Schema::Described("Settings for one chip. They cover everything above.",
+                                         Schema::Object(chips, section));
+  keys[kDeclareKey] = DescribeDeclarations(schema);
+  return {{"$schema", "http://json-schema.org/draft-07/schema#"},
+          {"title", "mixprec policy"},
+          {"description",
+           "The usual spellings. mixprec check is the authority: it also takes other spellings, "
+           "and knows which names are declared."},
+          {"type", "object"},
+          {"properties", keys},
+          {"additionalProperties", false},
+          {"definitions", schema.definitions}};
+}
+
+}  // namespace mixprec::detail

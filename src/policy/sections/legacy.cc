@@ -1,0 +1,212 @@
+#include "policy/sections/legacy.h"
+
+#include <utility>
+
+#include "hardware/profiles.h"
+#include "policy/flag_keys.h"
+#include "policy/schema.h"
+#include "policy/sections/fp32_precision.h"
+
+namespace mixprec::detail {
+namespace legacy_section {
+namespace {
+
+static_assert(std::size(kLegacyFlags) <= 8 && std::size(kPrecisions) <= 16, "see PackFlagValues");
+
+constexpr const char* kFpmathModeFlag = "onednn.default_fpmath_mode";
+
+constexpr std::string_view kPresetsWithoutValue =
+    "ANY_F8_ANY_F8_F32 ANY_F8_ANY_F8_F32_FAST_ACCUM ANY_F8_ANY_F8_ANY ANY_F8_ANY_F8_ANY_FAST_ACCUM "
+    "F16_F16_F16 F16_F16_F32 BF16_BF16_BF16 F64_F64_F64";
+
+struct FpmathMode {
+  const char* name;
+  Precision value;
+};
+constexpr FpmathMode kFpmathModes[] = {
+    {"strict", Precision::kIeee}, {"tf32", Precision::kTf32}, {"f16", Precision::kTf32},
+    {"bf16", Precision::kBf16},   {"any", Precision::kBf16},
+};
+
+std::vector<std::string> LevelsOf(LegacyFlag flag) {
+  return flag == LegacyFlag::kXlaMatMulPrecision ? JaxConfigValues() : NamesOf(kMatmulLevels);
+}
+
+bool MkldnnFollows(const Tree& tree) {
+  const Setting<Precision>* mkldnn = FindOrNull(tree, kMkldnnMatmul);
+  return mkldnn != nullptr && FollowsCublasFlag(mkldnn->value, !mkldnn->source.flag.empty());
+}
+
+// The tree as the flags see it.
+Tree Visible(Tree tree) {
+  Sift(tree, [](const Origin& source) { return source.flag != kFpmathModeFlag; });
+  return tree;
+}
+
+void Read(const std::vector<Cursor>& parts, Reading& reading) {
+  for (const auto& [found, at] : FindFlags(parts, LegacyKeys())) {
+    const Tree& tree = reading.layer.fp32;
+    const bool own = reading.beneath == nullptr || tree.count(kMkldnnMatmul) != 0;
+    const auto write = at.Parse([&, index = found](std::string_view value) {
+      if (index == std::size(kLegacyFlags)) return WriteFpmathMode(value, reading.source);
+      return WriteFlag(own ? tree : reading.beneath->fp32, kLegacyFlags[index].id, value,
+                       reading.source);
+    });
+    if (!write.has_value()) continue;
+    if (!write->warning.empty()) at.Note(Diagnostic::Kind::kWarning, write->warning);
+    for (const auto& [node, setting] : write->nodes) PutNode(node, setting, at, reading);
+  }
+}
+
+void Write(const Vocabulary& /*names*/, const Layer& layer, Json& out) {
+  for (const auto& [flag, value] : SplitOffFlags(layer.fp32).flags) out[flag] = value;
+}
+
+Json DescribeFormat(Schema& schema) {
+  Json flags;
+  for (const LegacyFlagInfo& flag : kLegacyFlags) {
+    flags[flag.name] = flag.is_boolean ? schema.Boolean() : Schema::OneOf(LevelsOf(flag.id));
+  }
+  flags[kFpmathModeFlag] = Schema::OneOf(NamesOf(kFpmathModes));
+  return Schema::Described("Older flags. They apply before fp32_precision.", Schema::Object(flags));
+}
+
+void List(const Listing& listing, std::vector<Answer>& answers) {
+  const Tree& tree = listing.layer.fp32;
+  const std::uint64_t packed = PackFlagValues(tree);
+  for (const LegacyFlagInfo& flag : kLegacyFlags) {
+    const auto value = ValueToRead(flag.id, ValuesOf(packed, flag.id));
+    Answer answer{
+        Answer::Kind::kView, {kLegacySection.key, flag.name}, std::string(value.value_or(""))};
+    if (!value.has_value()) answer.details = {{"error", MessageOf(Unreadable(tree, flag.id))}};
+    answers.push_back(std::move(answer));
+  }
+}
+
+// The tree's section does the rest.
+void LayNothing(Layer& /*under*/, const Layer& /*over*/, Layering /*how*/) {}
+void SiftNothing(Layer& /*layer*/, Sieve /*keep*/) {}
+std::uint64_t HashNothing(const Listing& /*listing*/) { return 0; }
+
+absl::Status CheckFlag(LegacyFlag flag) {
+  if (Info(flag).id == flag) return absl::OkStatus();
+  return Invalid("no legacy flag has the number {}", Index(flag));
+}
+
+}  // namespace
+}  // namespace legacy_section
+
+const Section kLegacySection = {"legacy",
+                                legacy_section::Read,
+                                legacy_section::Write,
+                                legacy_section::DescribeFormat,
+                                legacy_section::LayNothing,
+                                legacy_section::SiftNothing,
+                                legacy_section::List,
+                                legacy_section::HashNothing};
+
+std::vector<std::string> LegacyKeys() {
+  std::vector<std::string> keys = NamesOf(kLegacyFlags);
+  keys.emplace_back(legacy_section::kFpmathModeFlag);
+  return keys;
+}
+
+std::uint64_t PackFlagValues(const Tree& tree) {
+  const Tree visible = legacy_section::Visible(tree);
+  const auto number = [&](Node node) {
+    return Index(Resolve(BuiltInNames(), visible, node).value);
+  };
+  std::uint64_t all = 0;
+  for (const LegacyFlagInfo& flag : kLegacyFlags) {
+    all |= std::uint64_t{number(flag.first) | number(flag.second) << 4U} << (8 * Index(flag.id));
+  }
+  return all;
+}
+
+absl::Status Unreadable(const Tree& tree, LegacyFlag flag) {
+  MIXPREC_RETURN_IF_ERROR(legacy_section::CheckFlag(flag));
+  const auto explain = [&](Node node) {
+    const Resolution r = Resolve(BuiltInNames(), legacy_section::Visible(tree), node);
+    return fmt::format("{} is {} ({}{})", BuiltInNames().Name(node), Name(r.value),
+                       r.from == node ? "" : fmt::format("from {}, ", BuiltInNames().Name(r.from)),
+                       Describe(r.source));
+  };
+  return absl::FailedPreconditionError(
+      fmt::format("no value of {} describes this policy: {} but {}; read {} instead", Name(flag),
+                  explain(Info(flag).first), explain(Info(flag).second), ReplacementOf(flag)));
+}
+
+absl::StatusOr<LegacyWrite> WriteFlag(const Tree& tree, LegacyFlag flag, std::string_view value,
+                                      Origin source) {
+  MIXPREC_RETURN_IF_ERROR(legacy_section::CheckFlag(flag));
+  LegacyWrite write;
+  if (const std::optional<FlagValues> values = ValuesToWrite(flag, Trim(value))) {
+    source.flag = Name(flag);
+    write.nodes[Info(flag).first] = {values->first, source};
+    write.nodes[Info(flag).second] = {values->second, source};
+    CoupleMatmulFlags(tree, write.nodes);
+    return write;
+  }
+  if (Info(flag).is_boolean) return ParseBool(value).status();
+  const std::vector<std::string> levels = legacy_section::LevelsOf(flag);
+  for (const std::string& level : levels) {
+    if (!SameWord(level, Trim(value))) continue;
+    write.warning =
+        fmt::format("the preset {} has no float32 precision value, and is ignored", Quote(value));
+    return write;
+  }
+  return Unknown("level", value, levels);
+}
+
+absl::StatusOr<LegacyWrite> WriteFpmathMode(std::string_view mode, Origin source) {
+  using legacy_section::kFpmathModes;
+  MIXPREC_ASSIGN_OR_RETURN(index, Find("math mode", mode, kFpmathModes));
+  source.flag = legacy_section::kFpmathModeFlag;
+  return LegacyWrite{{{Node{Backend::kMkldnn}, {kFpmathModes[index].value, source}}}, ""};
+}
+
+void CoupleMatmulFlags(const Tree& under, Tree& over) {
+  const Setting<Precision>* cuda = FindOrNull(over, kCudaMatmul);
+  if (cuda == nullptr || cuda->source.flag != Name(LegacyFlag::kCublasAllowTf32)) return;
+  const bool sets_mkldnn =
+      Resolve(BuiltInNames(), over, kMkldnnMatmul).source.kind != Source::Kind::kDefault;
+  if (!sets_mkldnn && legacy_section::MkldnnFollows(under)) over[kMkldnnMatmul] = *cuda;
+}
+
+FlagsAndRest SplitOffFlags(const Tree& tree) {
+  FlagsAndRest split{{}, tree};
+  if (legacy_section::MkldnnFollows(tree)) {
+    constexpr LegacyFlag kLevel = LegacyFlag::kFloat32MatmulPrecision;
+    split.flags[Name(kLevel)] =
+        ValueToRead(kLevel, {Precision::kTf32, tree.at(kMkldnnMatmul).value}).value_or("");
+    split.rest.erase(kMkldnnMatmul);
+    // The level also sets cuda.matmul to tf32. Any other value, or `none`, must then undo that.
+    if (split.rest[kCudaMatmul].value == Precision::kTf32) split.rest.erase(kCudaMatmul);
+  }
+  const Sourced<Precision> mkldnn = ValueOr(tree, Node{Backend::kMkldnn}, Precision::kNone);
+  if (mkldnn.source.flag == legacy_section::kFpmathModeFlag) {
+    split.flags[mkldnn.source.flag] =
+        mkldnn.value == Precision::kIeee ? "strict" : Name(mkldnn.value);
+    split.rest.erase(Node{Backend::kMkldnn});
+  }
+  return split;
+}
+
+std::vector<std::string> JaxConfigValues() {
+  std::vector<std::string> values = NamesOf(kXlaLevels);
+  for (const XlaLevel& level : kXlaLevels) values.emplace_back(level.config_alias);
+  for (const PrecisionInfo& row : kPrecisions) {
+    if (IsAlgorithm(row.id)) values.emplace_back(row.jax_preset);
+  }
+  for (const std::string& preset : Words(legacy_section::kPresetsWithoutValue))
+    values.push_back(preset);
+  return values;
+}
+
+std::string ReplacementOf(LegacyFlag flag) {
+  const auto key = [](Node node) { return BuiltInNames().Name(node) + ".fp32_precision"; };
+  const LegacyFlagInfo& info = Info(flag);
+  return info.first == info.second ? key(info.first) : key(info.first) + " and " + key(info.second);
+}
+
+}  // namespace mixprec::detail

@@ -1,0 +1,129 @@
+// The public calls on a Policy that depend on names. They hand the registry to the pure rules.
+#include "hardware/effective.h"
+#include "mixprec/answers.h"
+#include "mixprec/hardware.h"
+#include "mixprec/policy.h"
+#include "policy/listing.h"
+#include "policy/sections/autocast.h"
+#include "policy/sections/fp32_precision.h"
+#include "process/registry.h"
+#include "vocabulary/op_names.h"
+
+namespace mixprec {
+
+using detail::NamesFor;
+using detail::OriginAt;
+using detail::PolicyAccess;
+
+absl::Status Policy::SetFp32Precision(Node node, Precision value, CallSite site) {
+  MIXPREC_RETURN_IF_ERROR(NamesFor(*this).CheckValue(node, value));
+  PolicyAccess::Edit(*this).base.fp32[node] = {value, OriginAt(site)};
+  return absl::OkStatus();
+}
+
+Resolution Policy::Resolve(Node node) const {
+  return detail::Resolve(NamesFor(*this), settings_->base.fp32, node);
+}
+
+Precision Policy::Fp32Precision(Backend backend, Op op) const {
+  return detail::NoneAsIeee(Resolve({backend, op}).value);
+}
+
+absl::Status Policy::SetAutocastEnabled(DeviceType device, bool enabled, CallSite site) {
+  MIXPREC_RETURN_IF_ERROR(NamesFor(*this).Check(device));
+  const detail::Mode mode = enabled ? detail::Mode::kOn : detail::Mode::kOff;
+  PolicyAccess::Edit(*this).base.mode[device] = {mode, OriginAt(site)};
+  return absl::OkStatus();
+}
+
+absl::Status Policy::SetAutocastDType(DeviceType device, DType dtype, CallSite site) {
+  MIXPREC_RETURN_IF_ERROR(NamesFor(*this).Check(device));
+  MIXPREC_RETURN_IF_ERROR(NamesFor(*this).CheckRegionDType(device, dtype));
+  PolicyAccess::Edit(*this).base.dtype[device] = {dtype, OriginAt(site)};
+  return absl::OkStatus();
+}
+
+Sourced<DType> Policy::AutocastDType(DeviceType device) const {
+  return detail::ResolveDType(NamesFor(*this), settings_->base, device);
+}
+
+AutocastState Policy::AutocastStateOf(DeviceType device) const {
+  return detail::ResolveState(NamesFor(*this), settings_->base, device);
+}
+
+absl::Status Policy::SetRule(DeviceType device, std::string_view op, OpRule rule, CallSite site) {
+  MIXPREC_RETURN_IF_ERROR(NamesFor(*this).Check(device));
+  MIXPREC_ASSIGN_OR_RETURN(key, detail::RuleKey(op));
+  const bool fixed = rule.policy == CastPolicy::kFixedDType;
+  if (fixed ? !IsFloat(rule.dtype) : rule.policy > CastPolicy::kFixedDType) {
+    return detail::Invalid("the rule for {} must be a cast policy or a floating-point dtype", key);
+  }
+  PolicyAccess::Edit(*this).base.rules[device].Edit(key)[key] = {
+      fixed ? OpRule(rule.dtype) : OpRule(rule.policy), OriginAt(site)};
+  return absl::OkStatus();
+}
+
+Sourced<OpRule> Policy::Rule(DeviceType device, std::string_view op) const {
+  const bool any = detail::ConsumeSuffix(op, detail::kAnyOverload);
+  absl::StatusOr<std::string> key = any ? detail::RuleKey(op) : detail::OverloadKey(op);
+  if (!key.ok()) return {};
+  if (any) *key += detail::kAnyOverload;
+  return detail::ResolveRule(NamesFor(*this), settings_->base, device, *key);
+}
+
+std::vector<std::string> Policy::ListedOps(DeviceType device) const {
+  return detail::ListedOps(NamesFor(*this), settings_->base, device);
+}
+
+Casts Policy::Autocast(DeviceType device, std::string_view op, Inputs inputs,
+                       bool has_dtype_arg) const {
+  const AutocastState state = AutocastStateOf(device);
+  return detail::Decide(state, state.enabled ? Rule(device, op).value : OpRule(), inputs,
+                        has_dtype_arg);
+}
+
+absl::Status Policy::SetHardwareSection(std::string_view hardware, const Policy& section) {
+  const detail::Vocabulary& names = NamesFor(*this);
+  MIXPREC_ASSIGN_OR_RETURN(index, names.FindHardware(hardware));
+  if (!section.settings_->hardware.empty()) {
+    return detail::Invalid("a hardware section cannot have hardware sections of its own");
+  }
+  PolicyAccess::Edit(*this).hardware[names.hardware[index]->name] = section.settings_->base;
+  return absl::OkStatus();
+}
+
+std::uint64_t Policy::Fingerprint() const {
+  return settings_->fingerprint.Get(
+      [&] { return detail::Fingerprint(NamesFor(*this), *settings_); });
+}
+
+absl::Status CastStatus(const Casts& casts, std::string_view op) {
+  if (!casts.refused) return absl::OkStatus();
+  if (casts.policy != CastPolicy::kBanned) {
+    return absl::FailedPreconditionError(
+        fmt::format("autocast gives {} the dtype {}, which is not native on this hardware",
+                    detail::Escape(op), Name(casts.requested)));
+  }
+  const bool is_bce = detail::OverloadKey(op).value_or("") == "binary_cross_entropy.default";
+  return absl::FailedPreconditionError(
+      fmt::format("{} is banned under autocast on {}; {}run it where autocast is off",
+                  detail::Escape(op), detail::RegisteredNames().Device(casts.device).name,
+                  is_bce ? "use binary_cross_entropy_with_logits, or " : ""));
+}
+
+Effective EffectivePrecision(const Policy& policy, const Hardware& hardware, Node node) {
+  return detail::Explain(NamesFor(policy), hardware, node,
+                         policy.ForHardware(hardware.name).Resolve(node),
+                         policy.NvidiaTf32Vetoed());
+}
+
+std::uint64_t EffectiveFingerprint(const Policy& policy, const Hardware& hardware) {
+  return detail::Fingerprint(NamesFor(policy), PolicyAccess::Of(policy), hardware);
+}
+
+std::vector<Answer> Answers(const Policy& policy, const Hardware* hardware, const Policy& beside) {
+  return detail::ListAnswers(NamesFor(policy), PolicyAccess::Of(policy), hardware, NamesFor(beside),
+                             PolicyAccess::Of(beside));
+}
+
+}  // namespace mixprec

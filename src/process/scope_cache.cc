@@ -1,0 +1,35 @@
+#include "process/scope_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace mixprec::detail {
+
+const Outcome& ScopeCache::Add(const Step& step, std::uint64_t version, Outcome outcome) {
+  if (MustClear(version)) {
+    heads_ = {};
+    entries_.clear();
+    bytes_ = 0;
+    version_ = version;
+  }
+  // An estimate of what the entry alone may keep alive. Capped, so that a few huge policies fit.
+  constexpr std::size_t kBytesPerRule = 200;
+  std::size_t bytes = sizeof(Entry) + sizeof(Settings);
+  if (outcome.state != nullptr) {
+    bytes += sizeof(ScopeState) + outcome.state->overlays.size() * sizeof(CompiledOverlay);
+  }
+  const Policy entered = step.policy != nullptr ? *step.policy : Policy();
+  ForEachLayer(PolicyAccess::Of(entered), [&](const Layer& layer) {
+    for (const auto& [device, rules] : layer.rules) bytes += rules.size() * kBytesPerRule;
+  });
+  bytes_ += std::min(bytes, kMostBytes / 8);
+
+  const Key key = KeyOf(step);
+  const Entry*& head = heads_[key.Hash(*step.place.regions)];
+  head = &entries_.emplace_back(
+      Entry{head, key, *step.place.regions, step.site.file, std::move(outcome),
+            key.scope != nullptr ? key.scope->shared_from_this() : nullptr, entered});
+  return head->outcome;
+}
+
+}  // namespace mixprec::detail

@@ -1,0 +1,110 @@
+// Remembers what each step from a place led to, so that taking it again costs one lookup.
+#ifndef MIXPREC_SRC_PROCESS_SCOPE_CACHE_H_
+#define MIXPREC_SRC_PROCESS_SCOPE_CACHE_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <deque>
+#include <memory>
+#include <string>
+
+#include "process/scope_state.h"
+
+namespace mixprec::detail {
+
+enum class StepKind : std::uint8_t { kOverride, kNodeOverride, kWholePolicy, kCapture };
+
+// Something done at a place. It only points to its parts, so that a lookup allocates nothing.
+struct Step {
+  StepKind kind;
+  Place place;
+  const Policy* policy = nullptr;  // What is entered,
+  CallSite site{"", 0};
+  Node node{};  // or else the one node that is set.
+  Precision value = Precision::kNone;
+};
+
+struct Outcome {
+  std::shared_ptr<const ScopeState> state{};  // Of entering a scope.
+  Policy view{};                              // Of a capture.
+};
+
+// Holds outcomes for one version of the process policy, and starts afresh when it is full.
+class ScopeCache {
+ public:
+  [[nodiscard, gnu::always_inline]] const Outcome* Find(const Step& step,
+                                                        std::uint64_t version) const {
+    if (version != version_) return nullptr;
+    const Key key = KeyOf(step);
+    for (const Entry* entry = heads_[key.Hash(*step.place.regions)]; entry != nullptr;
+         entry = entry->next) {
+      // The file's name is compared as text, since its address may have been used for another.
+      if (entry->key == key &&
+          std::memcmp(&entry->regions, step.place.regions, sizeof(Regions)) == 0 &&
+          (*step.site.file == '\0' ? entry->file.empty()
+                                   : std::strcmp(entry->file.c_str(), step.site.file) == 0)) {
+        return &entry->outcome;
+      }
+    }
+    return nullptr;
+  }
+
+  // Whether Add would first drop every outcome.
+  [[nodiscard]] bool MustClear(std::uint64_t version) const {
+    return version != version_ || bytes_ > kMostBytes;
+  }
+  const Outcome& Add(const Step& step, std::uint64_t version, Outcome outcome);
+
+ private:
+  static constexpr std::size_t kMostBytes = std::size_t{2} << 20;
+  static constexpr unsigned kHashBits = 10;
+
+  struct Key {
+    [[nodiscard]] std::size_t Hash(const Regions& regions) const {
+      std::uint64_t modes = 0;  // Of the first eight device types.
+      std::uint64_t dtypes = 0;
+      std::memcpy(&modes, regions.mode, sizeof(modes));
+      std::memcpy(&dtypes, regions.dtype, sizeof(dtypes));
+      const std::uint64_t sum = 3 * reinterpret_cast<std::uintptr_t>(scope) +
+                                reinterpret_cast<std::uintptr_t>(entered) + numbers + modes +
+                                5 * dtypes;
+      return static_cast<std::size_t>(sum * 0x9E3779B97F4A7C15 >> (64 - kHashBits));
+    }
+    bool operator==(const Key& other) const {
+      return scope == other.scope && entered == other.entered && numbers == other.numbers;
+    }
+
+    const ScopeState* scope;
+    const void* entered;
+    std::uint64_t numbers;
+  };
+
+  struct Entry {
+    const Entry* next;
+    Key key;
+    Regions regions;
+    std::string file;
+    Outcome outcome;
+    // While these are held, no other scope or policy gets the addresses in `key`.
+    std::shared_ptr<const ScopeState> scope;
+    Policy entered;
+  };
+
+  static Key KeyOf(const Step& step) {
+    return {step.place.scope, step.policy != nullptr ? PolicyAccess::IdOf(*step.policy) : nullptr,
+            std::uint64_t{static_cast<std::uint32_t>(step.site.line)} << 32U |
+                Index(step.node.backend) << 24U | Index(step.node.op) << 16U |
+                Index(step.value) << 8U | Index(step.kind)};
+  }
+
+  std::uint64_t version_ = 0;
+  std::size_t bytes_ = 0;
+  std::array<const Entry*, std::size_t{1} << kHashBits> heads_{};
+  std::deque<Entry> entries_;
+};
+
+}  // namespace mixprec::detail
+
+#endif  // MIXPREC_SRC_PROCESS_SCOPE_CACHE_H_

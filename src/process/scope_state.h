@@ -1,0 +1,50 @@
+// A scope and all that encloses it, merged and compiled for inline queries.
+#ifndef MIXPREC_SRC_PROCESS_SCOPE_STATE_H_
+#define MIXPREC_SRC_PROCESS_SCOPE_STATE_H_
+
+#include <array>
+#include <cstddef>
+#include <list>
+#include <memory>
+
+#include "process/cells.h"
+
+namespace mixprec::detail {
+
+struct CompiledOverlay : FullOverlay {
+  Layer layer;
+};
+
+// Never changes once it is compiled, so threads share it.
+struct ScopeState : std::enable_shared_from_this<ScopeState> {
+  Settings settings;
+  bool whole = false;  // `settings` replace the process policy instead of covering it.
+  std::list<CompiledOverlay> overlays;
+  std::array<const Overlay*, SlotOf(kMaxHardware)> by_slot{};
+};
+
+// Where a thread stands: its innermost scope, if any, and the regions entered since.
+struct Place {
+  const ScopeState* scope;
+  const Regions* regions;
+};
+
+inline constexpr Regions kNoRegions{};
+inline constexpr Place kOutside{nullptr, &kNoRegions};
+
+inline Place CurrentPlace() {
+  const Frame* frame = innermost;
+  return frame != nullptr ? Place{frame->scope, &frame->regions} : kOutside;
+}
+
+// Everything that a thread at `place` sees.
+Settings ViewAt(Place place, const Settings& process);
+
+// The states that ScopedOverride and ScopedPolicy lead to.
+std::shared_ptr<const ScopeState> CompileOverride(Place place, const Settings& process,
+                                                  Settings settings, CallSite site);
+std::shared_ptr<const ScopeState> CompileWhole(const Settings& settings);
+
+}  // namespace mixprec::detail
+
+#endif  // MIXPREC_SRC_PROCESS_SCOPE_STATE_H_

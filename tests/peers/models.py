@@ -1,0 +1,85 @@
+"""Small real models from transformers, with seeded weights, and one training step on them."""
+
+import contextlib
+
+import torch
+import transformers
+
+transformers.logging.set_verbosity_error()
+torch.set_num_threads(1)
+
+SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4}
+DECODER = {**SIZES, "vocab_size": 96, "num_key_value_heads": 2, "use_cache": False}
+
+
+def build(name, layers=2, **config):
+    """Gives the model, in training mode, and one batch of keyword arguments."""
+    t = transformers
+    depth = {"num_hidden_layers": layers}
+    kind, make_config, sizes = {
+        "llama": (lambda: t.LlamaForCausalLM, t.LlamaConfig, {**DECODER, **depth}),
+        "mixtral": (
+            lambda: t.MixtralForCausalLM,
+            t.MixtralConfig,
+            {**DECODER, **depth, "num_local_experts": 4},
+        ),
+        "gpt2": (
+            lambda: t.GPT2LMHeadModel,
+            t.GPT2Config,
+            {"n_embd": 32, "n_head": 4, "n_layer": layers, "vocab_size": 96, "use_cache": False},
+        ),
+        "bert": (lambda: t.BertForMaskedLM, t.BertConfig, {**SIZES, **depth, "vocab_size": 96}),
+        "t5": (
+            lambda: t.T5ForConditionalGeneration,
+            t.T5Config,
+            {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_heads": 4, "num_layers": layers}
+            | {"vocab_size": 96, "decoder_start_token_id": 0, "use_cache": False},
+        ),
+        "vit": (
+            lambda: t.ViTForImageClassification,
+            t.ViTConfig,
+            {**SIZES, **depth, "image_size": 16, "patch_size": 4},
+        ),
+    }[name]
+    torch.manual_seed(1)
+    model = kind()(make_config(**{**sizes, **config})).train()
+    return model, batch_for(name)
+
+
+def batch_for(name, seed=2):
+    random = torch.Generator().manual_seed(seed)
+    if name == "vit":
+        images = torch.randn(2, 3, 16, 16, generator=random)
+        return {"pixel_values": images, "labels": torch.tensor([0, 1])}
+    tokens = torch.randint(96, (2, 12), generator=random)
+    return {"input_ids": tokens, "labels": tokens}
+
+
+def checkpoint(model, reentrant):
+    """None leaves checkpointing off."""
+    if reentrant is not None:
+        model.gradient_checkpointing_enable({"use_reentrant": reentrant})
+    return model
+
+
+def step(model, batch, region=contextlib.nullcontext):
+    """The logits, the loss and every gradient, by name."""
+    model.zero_grad()
+    torch.manual_seed(3)  # For dropout.
+    with region():
+        out = model(**batch)
+    out.loss.backward()
+    gradients = [p.grad for p in model.parameters() if p.grad is not None]
+    assert len(gradients) > 10
+    named = {f"gradient {i}": gradient.clone() for i, gradient in enumerate(gradients)}
+    return {"logits": out.logits.detach(), "loss": out.loss.detach(), **named}
+
+
+def differing(ours, theirs):
+    """The names of the tensors that are not equal bit for bit."""
+
+    def bits(tensor):
+        return tensor.dtype, tensor.shape, tensor.flatten().view(torch.uint8).numpy().tobytes()
+
+    assert ours.keys() == theirs.keys()
+    return [name for name in ours if bits(ours[name]) != bits(theirs[name])]

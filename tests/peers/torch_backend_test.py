@@ -1,0 +1,70 @@
+"""The C++ backend of examples/torch, loaded into Python, on real models."""
+
+import contextlib
+import ctypes
+import functools
+import itertools
+import unittest
+
+import torch
+from models import build, checkpoint, differing, step
+from support import BUILD, ROOT, Case
+
+BACKEND = ctypes.CDLL(BUILD / "lib" / "libautocast_backend.so")
+BFLOAT16 = functools.partial(torch.autocast, "cpu", torch.bfloat16)
+
+
+@contextlib.contextmanager
+def backend():
+    BACKEND.InstallAutocastBackend()
+    try:
+        yield
+    finally:
+        BACKEND.RemoveAutocastBackend()
+
+
+class BackendTest(Case):
+    def tearDown(self):
+        empty = ctypes.c_void_p()
+        BACKEND.mixprec_policy_create(ctypes.byref(empty))
+        BACKEND.mixprec_set_process_policy(empty)
+
+    def test_outputs_and_gradients_equal_stock_autocasts(self):
+        for name, dtype, reentrant in itertools.product(
+            ["llama", "gpt2", "bert"], [torch.bfloat16, torch.float16], [None, False, True]
+        ):
+            with self.subTest(f"{name} {dtype} checkpointing={reentrant}"):
+                model, batch = build(name)
+                checkpoint(model, reentrant)
+                region = functools.partial(torch.autocast, "cpu", dtype)
+                stock = step(model, batch, region)
+                with backend():
+                    ours = step(model, batch, region)
+                self.assertEqual(ours["logits"].dtype, dtype)
+                self.assertEqual(differing(ours, stock), [])
+
+    def test_it_follows_pytorchs_switch(self):
+        model, batch = build("llama")
+        plain = step(model, batch)
+        with backend():
+            self.assertEqual(differing(step(model, batch), plain), [])
+
+    def test_a_rule_in_a_file_moves_an_op_to_float32(self):
+        path = ROOT / "examples/torch/linear_in_float32.json"
+        self.assertEqual(BACKEND.mixprec_apply_file(bytes(path)), 0)
+        for name in ["llama", "gpt2", "bert"]:
+            model, batch = build(name)
+            with backend():
+                self.assertEqual(step(model, batch, BFLOAT16)["logits"].dtype, torch.float32)
+            self.assertEqual(step(model, batch, BFLOAT16)["logits"].dtype, torch.bfloat16)
+
+    def test_mixprec_is_the_only_op_list(self):
+        self.assertEqual(BACKEND.mixprec_set(b"autocast.cpu.ops.mm", b"unlisted"), 0)
+        self.assertEqual(BACKEND.mixprec_set(b"autocast.cpu.ops.relu", b"lower_precision_fp"), 0)
+        x = torch.ones(2, 2)
+        with backend(), BFLOAT16():
+            self.assertEqual([x.mm(x).dtype, x.relu().dtype], [torch.float32, torch.bfloat16])
+
+
+if __name__ == "__main__":
+    unittest.main()

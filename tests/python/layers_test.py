@@ -1,0 +1,96 @@
+"""Each folder of src/ and each public header includes only what lies beneath it."""
+
+import re
+import unittest
+
+from support import CACHE, ROOT, Case
+
+INCLUDE = ROOT / "include" / "mixprec"
+
+# Each group of public headers, with the groups that it may include besides itself.
+HEADERS = {
+    "unlinked": (
+        "accumulation cast dtype enum_set legacy_flags limits op_tables precision translate tree "
+        "version detail/aten_rows detail/codec detail/macros detail/table",
+        [],
+    ),
+    "kernel": ("autocast bound_hardware query detail/state", ["unlinked"]),
+    "c": ("c_api", ["unlinked"]),
+    "values": ("answers diagnostic names policy profile source detail/shared", ["unlinked"]),
+    "core": (
+        "config hardware legacy mixprec process registry warnings",
+        ["unlinked", "kernel", "values"],
+    ),
+    "numerics": ("numerics/*", ["unlinked"]),
+    "analysis": ("analysis/*", ["unlinked", "values", "numerics"]),
+    "adapters": ("adapters/*", ["unlinked", "values"]),
+}
+GROUP_OF = {
+    path.relative_to(INCLUDE.parent).as_posix(): group
+    for group, (names, _) in HEADERS.items()
+    for name in names.split()
+    for path in INCLUDE.glob(f"{name}.h")
+}
+
+# What each folder may include besides itself: folders, single files, and groups of public headers.
+PURE = ["base", "unlinked", "values"]
+CORE = [*PURE, "kernel", "core"]
+FOLDERS = {
+    "base": PURE,
+    "vocabulary": PURE,
+    "hardware": [*PURE, "vocabulary", "mixprec/hardware.h"],
+    "policy": [*PURE, "vocabulary", "hardware"],
+    "process": [*CORE, "vocabulary", "hardware", "policy"],
+    "config": [*CORE, "vocabulary", "hardware", "policy", "process"],
+    "c_api": [*CORE, "c", "process"],
+    "numerics": ["base", "unlinked"],
+    "analysis": [*CORE, "numerics"],
+    "cli": [*CORE, "numerics", "analysis", "process/isolation.h"],
+}
+
+
+def includes(path):
+    found = re.findall(r'#include ["<](\w+/\S+)[">]', path.read_text())
+    return [name for name in found if name.split("/")[0] in ["mixprec", *FOLDERS]]
+
+
+def layer_of(name):
+    return GROUP_OF.get(name, name.split("/")[0])
+
+
+class LayersTest(Case):
+    def test_public_headers(self):
+        for path in INCLUDE.rglob("*.h"):
+            group = GROUP_OF[path.relative_to(INCLUDE.parent).as_posix()]
+            for name in includes(path):
+                self.assertIn(layer_of(name), [group, *HEADERS[group][1]], f"{path}: {name}")
+
+    def test_sources(self):
+        for path in [*(ROOT / "src").rglob("*.h"), *(ROOT / "src").rglob("*.cc")]:
+            folder = path.relative_to(ROOT / "src").parts[0]
+            allowed = {folder, *FOLDERS[folder]}
+            for name in includes(path):
+                self.assertTrue({name, layer_of(name)} & allowed, f"{path}: {name}")
+
+    def test_light_headers_need_only_the_standard_library(self):
+        def unit(*groups):
+            lines = [f"#include <{name}>\n" for name, one in GROUP_OF.items() if one in groups]
+            return self.write("unit.cc", "".join(lines) + "int main() {}\n")
+
+        compiler = [CACHE["CMAKE_CXX_COMPILER"], "-std=c++17", "-fno-exceptions"]
+        compiler.append(f"-I{ROOT}/include")
+        listed = self.run_program(*compiler, "-M", unit("unlinked", "kernel", "c")).stdout
+        self.assertNotRegex(listed, "/(absl|fmt|nlohmann)/")
+        self.run_program(*compiler, "-fkeep-inline-functions", unit("unlinked"))
+
+    def test_the_kernels_header_includes_next_to_nothing(self):
+        seen, pending = set(), ["mixprec/query.h"]
+        while pending:
+            text = (INCLUDE.parent / pending.pop()).read_text()
+            seen.update(re.findall(r"#include <(.*)>", text))
+            pending += re.findall(r'#include "(.*)"', text)
+        self.assertEqual(seen, {"cstddef", "cstdint", "initializer_list"})
+
+
+if __name__ == "__main__":
+    unittest.main()
