@@ -17,6 +17,7 @@ ON_OUR_LIBRARIES = {"LD_LIBRARY_PATH": str(BUILD / "lib")}
 
 # The release's own tests that pin a result which has been corrected since, with the correction.
 CORRECTED = {
+    "enumerators keep their numbers": "it also asks for exactly version 1.0.0",
     "recorded regions": "a refused dtype is not kept",
     "recorded XLA regions": "a refused dtype is not kept",
     "fingerprints keep their values": "they changed with revision 2 of the tables",
