@@ -14,6 +14,7 @@ endif()
 option(MIXPREC_SHARED "Build shared libraries" ${shared_by_default})
 option(MIXPREC_INITIAL_EXEC_TLS "Use initial-exec TLS where the C library is glibc" ON)
 option(MIXPREC_BUILD_CLI "Build the mixprec command" ${PROJECT_IS_TOP_LEVEL})
+option(MIXPREC_BUILD_PYTHON "Build the Python package" OFF)
 option(MIXPREC_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(MIXPREC_HEADERS_ONLY "Offer only mixprec::headers, and look for no dependency" OFF)
 option(MIXPREC_WERROR "Treat compiler warnings as errors" OFF)
@@ -48,6 +49,12 @@ find_package(absl CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
+
+# A conda environment's Abseil needs that environment's libstdc++, which is newer than the system's.
+if(SKBUILD AND EXISTS ${absl_DIR}/../../libstdc++.so)
+  cmake_path(SET environment_libraries NORMALIZE ${absl_DIR}/../..)
+  link_directories(${environment_libraries})
+endif()
 
 add_subdirectory(src)
 

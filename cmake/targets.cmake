@@ -41,11 +41,13 @@ function(mixprec_library target public_name)
   add_library(mixprec::${public_name} ALIAS ${target})
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${public_name}
-    VERSION ${PROJECT_VERSION}
     SOVERSION ${PROJECT_VERSION_MAJOR}
     POSITION_INDEPENDENT_CODE ON
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON)
+  if(NOT SKBUILD)  # A wheel has no links, so each further name would be a copy.
+    set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION})
+  endif()
   target_link_libraries(${target} PUBLIC mixprec_headers absl::status absl::statusor
                         PRIVATE Threads::Threads)
   mixprec_internals(${target})

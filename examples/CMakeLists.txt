@@ -18,6 +18,8 @@ mixprec_example(transformer_block SOURCES transformer_block.cc ARGS ${policies}/
 mixprec_example(fleet SOURCES fleet.cc ARGS ${policies}/mixed_fleet.json
   EXPECT "sm_70 +float16 +ieee.*sm_90 +bfloat16 +tf32.*gfx942 +bfloat16 +ieee.*\
 tpu_v4 +bfloat16 +bf16x3.*trn1 +float8_e4m3 +tf32")
+mixprec_example(eager_modules SOURCES eager_modules.cc ARGS ${policies}/llama.json
+  EXPECT "0.self_attn.q_proj +float32 .*rule 1.*10.self_attn.q_proj +bfloat16 .*lm_head +float32")
 mixprec_example(c_backend SOURCES c_backend.c ARGS ${policies}/fast_training.json
   EXPECT "cuda.matmul: tf32. mm under autocast: bfloat16")
 set_target_properties(c_backend PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF

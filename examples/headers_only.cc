@@ -6,13 +6,13 @@
 #include "mixprec/op_tables.h"
 #include "mixprec/tree.h"
 
-using mixprec::Backend;
-using mixprec::DeviceType;
-using mixprec::DType;
-
-static_assert(mixprec::BuiltInRule(DeviceType::kCuda, "exp") == mixprec::CastPolicy::kFp32);
+static_assert(mixprec::BuiltInRule(mixprec::DeviceType::kCuda, "exp") ==
+              mixprec::CastPolicy::kFp32);
 
 int main(int argc, char** argv) {
+  using mixprec::Backend;
+  using mixprec::DeviceType;
+  using mixprec::DType;
   mixprec::PrecisionTree tree;
   if (argc != 2 || !tree.SetFloat32MatmulPrecision(argv[1])) {
     static_cast<void>(std::fputs("expected highest, high or medium\n", stderr));

@@ -1,5 +1,6 @@
 mixprec_library(mixprec mixprec
   base/cursor.cc
+  base/input.cc
   base/report.cc
   vocabulary/names.cc
   vocabulary/op_names.cc
@@ -12,20 +13,26 @@ mixprec_library(mixprec mixprec
   policy/document.cc
   policy/flag_keys.cc
   policy/listing.cc
+  policy/module_list.cc
   policy/op_rules.cc
+  policy/pattern.cc
   policy/policy.cc
+  policy/section.cc
   policy/settings.cc
   policy/sections/accumulation.cc
   policy/sections/autocast.cc
+  policy/sections/autocast_answers.cc
   policy/sections/declare.cc
   policy/sections/fp32_precision.cc
   policy/sections/legacy.cc
+  policy/sections/modules.cc
   process/cells.cc
   process/frames.cc
   process/held_scopes.cc
   process/isolation.cc
   process/legacy.cc
   process/lock.cc
+  process/module_calls.cc
   process/policy_calls.cc
   process/process_policy.cc
   process/registry.cc
@@ -37,11 +44,11 @@ mixprec_library(mixprec mixprec
   process/warn.cc
   config/apply.cc
   config/environment.cc
-  config/input.cc
   config/setting_keys.cc
   config/syntax.cc
   config/writer.cc
   c_api/boundary.cc
+  c_api/modules.cc
   c_api/policies.cc
   c_api/queries.cc
   c_api/scopes.cc)
@@ -62,8 +69,12 @@ target_compile_options(mixprec_numerics PRIVATE $<$<CONFIG:Release,RelWithDebInf
 
 mixprec_library(mixprec_analysis analysis
   analysis/diff.cc
+  analysis/module_names.cc
+  analysis/module_report.cc
+  analysis/name_tree.cc
   analysis/recommend.cc
-  analysis/report.cc)
+  analysis/report.cc
+  analysis/safetensors.cc)
 target_link_libraries(mixprec_analysis PUBLIC mixprec mixprec_numerics)
 
 if(MIXPREC_BUILD_CLI)
@@ -78,6 +89,7 @@ if(MIXPREC_BUILD_CLI)
     cli/hardware.cc
     cli/main.cc
     cli/merge.cc
+    cli/modules.cc
     cli/npy.cc
     cli/operands.cc
     cli/round.cc
@@ -89,4 +101,8 @@ if(MIXPREC_BUILD_CLI)
   mixprec_defaults(mixprec_cli)
   mixprec_internals(mixprec_cli)
   mixprec_relative_rpath(mixprec_cli ${CMAKE_INSTALL_FULL_BINDIR})
+endif()
+
+if(MIXPREC_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()

@@ -35,12 +35,12 @@ endfunction()
 function(mixprec_python_test name script python label)
   add_test(NAME ${name} COMMAND ${python} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_tests_properties(${name} PROPERTIES LABELS "${label}" ENVIRONMENT
-    "MIXPREC_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/python")
+    "MIXPREC_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/python:${PROJECT_BINARY_DIR}/python")
 endfunction()
 
 mixprec_test(core LINK mixprec::analysis SOURCES
   answers_test.cc c_api_test.cc config_test.cc conformance_test.cc environment_test.cc
-  hardware_test.cc headers_test.cc promises_test.cc
+  hardware_test.cc headers_test.cc modules_test.cc promises_test.cc
   property_test.cc scenarios_test.cc scope_test.cc threads_test.cc tree_test.cc)
 mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics SOURCES matmul_test.cc round_test.cc)
 mixprec_test(translate LINK mixprec::mixprec SOURCES translate_test.cc)
@@ -73,7 +73,7 @@ if(MIXPREC_SHARED)
 endif()
 
 if(MIXPREC_BUILD_CLI)
-  foreach(name accuracy cli files)
+  foreach(name accuracy cli files modules)
     mixprec_python_test(${name} python/${name}_test.py ${Python3_EXECUTABLE} "")
   endforeach()
 endif()
@@ -103,9 +103,9 @@ if("python" IN_LIST MIXPREC_PEERS)
   add_executable(print_translations peers/print_translations.cc)
   target_link_libraries(print_translations PRIVATE mixprec::mixprec)
   mixprec_defaults(print_translations)
-  mixprec_python_test(ml_dtypes peers/ml_dtypes_test.py ${MIXPREC_TORCH_PYTHON} peer)
-  mixprec_python_test(numpy peers/numpy_test.py ${MIXPREC_TORCH_PYTHON} peer)
-  mixprec_python_test(torch_ops peers/torch_ops_test.py ${MIXPREC_TORCH_PYTHON} peer)
-  mixprec_python_test(torch_backend peers/torch_backend_test.py ${MIXPREC_TORCH_PYTHON} peer)
+  foreach(name wheel torch_tools torch_apply torch_backend torch_ops ml_dtypes numpy python)
+    mixprec_python_test(${name} peers/${name}_test.py ${MIXPREC_TORCH_PYTHON} peer)
+  endforeach()
+  mixprec_python_test(python_docs peers/docs_test.py ${MIXPREC_TORCH_PYTHON} peer)
   mixprec_python_test(jax peers/jax_test.py ${MIXPREC_JAX_PYTHON} peer)
 endif()

@@ -79,7 +79,8 @@ FRESH_TEST("reading the environment again gives what a first reading would") {
   const Policy own = With("xla=bf16 autocast.cuda.ops.exp=promote");
   SetVariable("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1");
   const PolicyVariable file(R"({"fp32_precision": {"mkldnn": "tf32", "xpu": "tf32", "xla": "tf32"},
-      "autocast.cuda.ops": {"mm": "fp32", "bmm": "fp32"}, "hardware.sm_70.fp32_precision": "ieee"})");
+      "autocast.cuda.ops": {"mm": "fp32", "bmm": "fp32"}, "hardware.sm_70.fp32_precision": "ieee",
+      "modules": [{"match": "head", "dtype": "float32"}]})");
   Policy again = own;
   REQUIRE_OK(ApplyEnvironment(again));
   SetVariable("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "");

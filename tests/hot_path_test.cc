@@ -63,9 +63,11 @@ FRESH_TEST("queries, decisions and regions neither lock nor allocate, even on a 
 
 FRESH_TEST("scopes, captures and legacy getters neither lock nor allocate the second time") {
   const Policy settings = With("cuda=tf32 autocast.cuda.ops.mm=fp32 hardware.sm_80.cuda.conv=ieee");
+  const ModuleHandle head("lm_head");
   const auto count = [&] {
     const std::int64_t before = calls;
     const AutocastRegion region(DeviceType::kCuda);
+    const ScopedModule module(head);
     const ScopedOverride some(settings);
     const ScopedOverride one(kCudaMatmul, Precision::kIeee);
     const Policy capture = CurrentPolicy();

@@ -50,6 +50,20 @@ class Generator {
     return policy;
   }
 
+  // The same with a few module rules, some in a hardware section.
+  Policy NextWithRules(std::size_t most) {
+    Policy policy = Next(most);
+    Policy section = Next(2, false);
+    for (std::size_t n = Below(4); n > 0; --n) {
+      const DType dtypes[] = {DType::kNone, DType::kFloat16, DType::kFloat32};
+      AddModuleRule(Below(3) == 0 ? section : policy,
+                    {{OneOf("a b a.b")}, dtypes[Below(3)], Next(2, false)})
+          .IgnoreError();
+    }
+    policy.SetHardwareSection("sm_80", section).IgnoreError();
+    return policy;
+  }
+
   std::string OneOf(const std::string& words) {
     const Strings choices = Split(words, ' ');
     return choices[Below(choices.size())];
@@ -150,9 +164,9 @@ void Nest(Generator& random, int depth) {
           ReadLegacy(unshared, LegacyFlag::kFloat32MatmulPrecision).value_or("error"));
   if (depth == 0) return;
   const auto inside = [&](const auto& /*scope*/) { Nest(random, depth - 1); };
-  switch (random.Below(7)) {
+  switch (random.Below(9)) {
     case 0:
-      inside(ScopedPolicy(random.Next(4)));
+      inside(ScopedPolicy(random.NextWithRules(4)));
       break;
     case 1:
       inside(NoAutocastRegion());
@@ -163,6 +177,10 @@ void Nest(Generator& random, int depth) {
       break;
     case 3:
       inside(XlaAutocastRegion(*FindHardware("sm_80")));
+      break;
+    case 4:
+    case 5:
+      inside(ScopedModule(ModuleHandle(random.OneOf("a b a.b c"))));
       break;
     default:
       inside(ScopedOverride(random.Next(4)));
@@ -175,7 +193,7 @@ FRESH_TEST(
     "in any nest of scopes the fast queries equal the capture, and leaving restores exactly") {
   Generator random(2);
   for (int trial = 0; trial < 100; ++trial) {
-    REQUIRE_OK(SetProcessPolicy(random.Next(8)));
+    REQUIRE_OK(SetProcessPolicy(random.NextWithRules(8)));
     Nest(random, 5);
   }
 }
@@ -267,6 +285,24 @@ FRESH_TEST("a copy of a policy never sees later changes to the original") {
   }
   for (const auto& [copy, json, fingerprint] : copies)
     REQUIRE((ToJson(copy) == json && copy.Fingerprint() == fingerprint));
+}
+
+FRESH_TEST("a module's handle, ForModule and its written file agree on every chip") {
+  Generator random(9);
+  for (int trial = 0; trial < 150; ++trial) {
+    const Policy policy = random.NextWithRules(10);
+    INFO(ToJson(policy));
+    const Policy for_module = policy.ForModule("a.b");
+    const std::string expected = AllAnswers(for_module);
+    REQUIRE(AllAnswers(FromJson(ToJson(for_module))) == expected);
+    REQUIRE(PolicyAnswers(policy.ForHardware("sm_80").ForModule("a.b"), "sm_80") ==
+            PolicyAnswers(for_module, "sm_80"));
+    REQUIRE_OK(SetProcessPolicy(trial % 2 == 0 ? policy : Policy()));
+    std::optional<ScopedPolicy> whole;
+    if (trial % 2 != 0) whole.emplace(policy);
+    const ScopedModule inside(ModuleHandle("a.b"));
+    REQUIRE(FastAnswers() == expected);
+  }
 }
 
 FRESH_TEST("registering changes no fingerprint") {

@@ -18,11 +18,11 @@
 #include "mixprec/mixprec.h"
 
 #define REQUIRE_OK(expression) REQUIRE(::mixprec::test::ErrorOf(expression) == "no error")
-#define CHECK_HAS(text, part)                          \
-  do {                                                 \
-    const std::string whole_text{text};                \
-    CAPTURE(whole_text);                               \
-    CHECK(whole_text.find(part) != std::string::npos); \
+#define CHECK_HAS(text, part)                             \
+  do {                                                    \
+    const std::string whole_text(std::string_view{text}); \
+    CAPTURE(whole_text);                                  \
+    CHECK(whole_text.find(part) != std::string::npos);    \
   } while (false)
 
 // A test that starts from the defaults, with warnings collected in `warnings`.

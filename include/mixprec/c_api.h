@@ -144,6 +144,7 @@ enum {
 
 typedef struct mixprec_policy mixprec_policy;
 typedef struct mixprec_hardware mixprec_hardware;
+typedef struct mixprec_module mixprec_module;
 typedef struct mixprec_op_handle mixprec_op_handle; /* Never freed. */
 typedef uint64_t mixprec_scope;                     /* Never 0, and never reused. */
 
@@ -238,6 +239,22 @@ MIXPREC_API mixprec_status mixprec_leave(mixprec_scope scope);
 /* Leaves any scope of this thread, and keeps those inside it as if it had never been entered. It
  * fails only while a C++ scope or region is open inside it. */
 MIXPREC_API mixprec_status mixprec_leave_any_order(mixprec_scope scope);
+
+/* Rules by module. They come from a policy's "modules" section. */
+
+/* A new policy with the rules for `path` laid over it. The sources of its answers name the rules.
+ */
+MIXPREC_API mixprec_status mixprec_policy_for_module(const mixprec_policy* policy, const char* path,
+                                                     mixprec_policy** result);
+/* Writes the positions of the first `capacity` rules that match `path`, and how many match in all.
+ * `rules` may be null if `capacity` is 0. */
+MIXPREC_API mixprec_status mixprec_policy_module_rules(const mixprec_policy* policy,
+                                                       const char* path, size_t* rules,
+                                                       size_t capacity, size_t* count);
+/* A handle follows every change of the policy. It may be destroyed while it is entered. */
+MIXPREC_API mixprec_status mixprec_module_create(const char* path, mixprec_module** module);
+MIXPREC_API void mixprec_module_destroy(mixprec_module* module);
+MIXPREC_API mixprec_status mixprec_enter_module(const mixprec_module* module, mixprec_scope* scope);
 
 /* Autocast. */
 

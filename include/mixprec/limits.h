@@ -11,6 +11,7 @@ namespace mixprec {
 MIXPREC_LOCAL inline constexpr std::size_t kMaxFileBytes = std::size_t{4} << 20;
 MIXPREC_LOCAL inline constexpr std::size_t kMaxJsonDepth = 32;
 MIXPREC_LOCAL inline constexpr std::size_t kMaxNameBytes = 256;
+MIXPREC_LOCAL inline constexpr std::size_t kMaxPatternBytes = 4096;
 MIXPREC_LOCAL inline constexpr std::size_t kMaxScopeDepth =
     1024;  // Scopes and regions on one thread.
 

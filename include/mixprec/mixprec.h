@@ -7,6 +7,7 @@
 #include "mixprec/config.h"
 #include "mixprec/hardware.h"
 #include "mixprec/legacy.h"
+#include "mixprec/modules.h"
 #include "mixprec/names.h"
 #include "mixprec/op_tables.h"
 #include "mixprec/policy.h"

@@ -89,6 +89,10 @@ class MIXPREC_API Policy {
   // This policy with the section for a Hardware::name laid over it, and no other sections.
   [[nodiscard]] Policy ForHardware(std::string_view hardware) const;
 
+  // This policy with its rules for one module laid over it, on every hardware, and no module rules.
+  // The source of each answer that a rule gave names that rule. modules.h has the rest.
+  [[nodiscard]] Policy ForModule(std::string_view path) const;
+
   // Whether ApplyEnvironment found NVIDIA_TF32_OVERRIDE=0, which forbids tf32 on NVIDIA's chips.
   [[nodiscard]] bool NvidiaTf32Vetoed() const;
 

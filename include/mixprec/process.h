@@ -2,8 +2,11 @@
 #ifndef MIXPREC_PROCESS_H_
 #define MIXPREC_PROCESS_H_
 
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "mixprec/detail/macros.h"
@@ -76,6 +79,27 @@ class MIXPREC_API ScopedOverride : public detail::Scope {
 class MIXPREC_API ScopedPolicy : public detail::Scope {
  public:
   [[nodiscard]] explicit ScopedPolicy(const Policy& policy);
+};
+
+// A module's path, prepared for entering. Make one for each module and keep it. It is a plain value
+// that belongs to no policy, so it follows every change, and any thread can enter it.
+class MIXPREC_API ModuleHandle {
+ public:
+  explicit ModuleHandle(std::string_view path);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  friend class ScopedModule;
+  std::string path_;
+  std::uint64_t id_;  // Shared only with copies.
+};
+
+// Applies the rules that the thread's policy has for a module now, in place of an enclosing
+// module's. They go over the process policy and the open regions, and under every ScopedOverride.
+class MIXPREC_API ScopedModule : public detail::Scope {
+ public:
+  [[nodiscard]] explicit ScopedModule(const ModuleHandle& module);
 };
 
 }  // namespace mixprec

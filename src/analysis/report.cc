@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/json_output.h"
-#include "fmt/format.h"
+#include "base/lookup.h"
 #include "mixprec/hardware.h"
 #include "mixprec/names.h"
 
@@ -59,6 +59,31 @@ std::string ReportJson(const Policy& policy, const Hardware* hardware) {
   out["hardware_sections"] = policy.HardwareSections();
   out["nvidia_tf32_vetoed"] = policy.NvidiaTf32Vetoed();
   out["fingerprint"] = FingerprintText(policy, hardware);
+  return detail::Dump(out);
+}
+
+std::string HardwareJson(const Hardware& hardware) {
+  const absl::StatusOr<DType> e4m3 = hardware.NativeE4m3();
+  Json out = {{"name", hardware.name},     {"kind", Name(hardware.kind)},
+              {"dtypes", Json::object()},  {"e4m3", e4m3.ok() ? Json(Name(*e4m3)) : Json()},
+              {"backends", Json::array()}, {"algorithms", Json::object()},
+              {"cost", Json::object()}};
+  if (hardware.name == "host") out["detected"] = HostProfileName();
+  for (const DTypeInfo& row : kDTypes) {
+    if (IsFloat(row.id)) out["dtypes"][row.name] = Name(hardware.SupportFor(row.id));
+  }
+  PrecisionSet anywhere;
+  for (const Node node : AllNodes()) {
+    if (!hardware.Serves(node.backend)) continue;
+    if (node.op == Op::kAll) out["backends"].push_back(Name(node));
+    if (node.op != Op::kAll)
+      out["algorithms"][Name(node)] = detail::NamesIn(hardware.Algorithms(node), kPrecisions);
+    anywhere = anywhere | hardware.Algorithms(node);
+  }
+  for (const PrecisionInfo& row : kPrecisions) {
+    const std::optional<double> cost = hardware.Cost(row.id);
+    if (anywhere.Contains(row.id)) out["cost"][row.name] = cost ? Json(*cost) : Json();
+  }
   return detail::Dump(out);
 }
 

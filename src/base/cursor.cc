@@ -11,6 +11,7 @@ Cursor::Cursor(const nlohmann::json& value, Report& report, std::string path,
     : value_(&value), report_(&report), path_(std::move(path)), rest_(dotted_key) {}
 
 bool Cursor::IsObject() const { return rest_.has_value() || value_->is_object(); }
+bool Cursor::IsArray() const { return !rest_.has_value() && value_->is_array(); }
 bool Cursor::IsNull() const { return !rest_.has_value() && value_->is_null(); }
 
 std::vector<Cursor> Cursor::WholeMembers() const {
@@ -41,8 +42,8 @@ std::vector<Cursor> Cursor::Members() const {
 }
 
 std::vector<Cursor> Cursor::Items() const {
-  // Far more than the limits on names leave any use for.
-  constexpr std::size_t kMostItems = 1024;
+  // More than a file of the largest size can usefully hold.
+  constexpr std::size_t kMostItems = 262144;
   std::vector<Cursor> items;
   if (GaveUp() || IsNull()) return items;
   if (IsObject() || !value_->is_array()) {

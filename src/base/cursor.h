@@ -27,6 +27,7 @@ class Cursor {
   [[nodiscard]] std::string_view key() const { return key_; }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] bool IsObject() const;
+  [[nodiscard]] bool IsArray() const;
   [[nodiscard]] bool IsNull() const;
 
   // An object's members, with keys cut at their first dot, or whole.
@@ -40,6 +41,8 @@ class Cursor {
   void Note(Diagnostic::Kind kind, std::string_view message) const;
   [[nodiscard]] bool Check(const absl::Status& status) const;
   void Fail(const absl::Status& status) const { static_cast<void>(Check(status)); }
+  // How many the whole document has had so far.
+  [[nodiscard]] std::size_t errors() const { return report_->errors(); }
   // True once errors are no longer shown, so that a huge broken file ends quickly.
   [[nodiscard]] bool GaveUp() const { return !Hears(Diagnostic::Kind::kError); }
   [[nodiscard]] bool Hears(Diagnostic::Kind kind) const { return !report_->full(kind); }

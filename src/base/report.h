@@ -24,6 +24,7 @@ class Report {
   bool Check(std::string_view where, const absl::Status& status);
 
   [[nodiscard]] bool failed() const { return code_ != absl::StatusCode::kOk; }
+  [[nodiscard]] std::size_t errors() const { return counts_[0]; }
   // True once further findings of a kind would not be shown.
   [[nodiscard]] bool full(Diagnostic::Kind kind) const;
 

@@ -14,6 +14,9 @@
 struct mixprec_policy {
   mixprec::Policy value;
 };
+struct mixprec_module {
+  mixprec::ModuleHandle handle;
+};
 struct mixprec_hardware {
   mixprec::Hardware profile;
   mixprec::BoundHardware bound;

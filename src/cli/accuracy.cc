@@ -106,9 +106,8 @@ Row ResultRow(const Accuracy& result, const Target& target, bool recommended) {
 }  // namespace
 
 Result RunAccuracy(const Options& options) {
-  constexpr const char* kSplits[] = {"xla", "triton"};
-  MIXPREC_ASSIGN_OR_RETURN(split, detail::ParseEnum<Split>("split", options.split, kSplits));
-  MIXPREC_ASSIGN_OR_RETURN(rounding, ParseRounding(options.rounding));
+  MIXPREC_ASSIGN_OR_RETURN(split, detail::ParseSplit(options.split));
+  MIXPREC_ASSIGN_OR_RETURN(rounding, detail::ParseRounding(options.rounding));
   if (options.min_bits && !std::isfinite(*options.min_bits)) {
     return UsageError("--min-bits takes a finite number");
   }

@@ -33,6 +33,7 @@ absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* dia
     MIXPREC_RETURN_IF_ERROR(unless_collected(ApplyFile(loaded.policy, path, diagnostics)));
   }
   MIXPREC_RETURN_IF_ERROR(ApplySettings(options, loaded.policy, diagnostics));
+  if (options.module.has_value()) loaded.policy = loaded.policy.ForModule(*options.module);
   if (options.hardware.has_value()) {
     absl::StatusOr<Hardware> found = FindHardware(*options.hardware);
     const absl::Status status = found.status();
@@ -44,11 +45,6 @@ absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* dia
     }
   }
   return loaded;
-}
-
-absl::StatusOr<Rounding> ParseRounding(std::string_view text) {
-  constexpr const char* kRoundings[] = {"even", "away", "zero"};
-  return detail::ParseEnum<Rounding>("rounding", text, kRoundings);
 }
 
 }  // namespace mixprec::cli

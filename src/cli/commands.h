@@ -12,7 +12,7 @@
 #include "base/lookup.h"
 #include "cli/terminal.h"
 #include "mixprec/mixprec.h"
-#include "mixprec/numerics/round.h"
+#include "numerics/option_names.h"
 
 namespace mixprec::cli {
 
@@ -23,7 +23,11 @@ struct Options {
   std::vector<std::string> arguments;  // Policy files, for most commands.
   std::vector<std::string> settings;
   std::optional<std::string> hardware;
+  std::optional<std::string> module;
   bool json = false;
+
+  std::string names;
+  bool strict = false;
 
   std::string device;
   std::optional<std::string> dtype;
@@ -51,6 +55,7 @@ Result RunShow(const Options& options);
 Result RunAutocast(const Options& options);
 Result RunCheck(const Options& options);
 Result RunDiff(const Options& options);
+Result RunModules(const Options& options);
 Result RunMerge(const Options& options);
 Result RunSchema(const Options& options);
 Result RunDTypes(const Options& options);
@@ -75,17 +80,14 @@ struct Loaded {
   [[nodiscard]] const Hardware* chip() const { return hardware ? &*hardware : nullptr; }
 };
 
-// Applies the environment, the files and --set to `start`, then looks up --hardware. With
-// `diagnostics` it collects every problem there and carries on.
+// Applies the environment, the files and --set to `start`, then --module, and looks up --hardware.
+// With `diagnostics` it collects every problem there and carries on.
 absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* diagnostics = nullptr,
                             Policy start = Policy());
 
 // The same for --set alone.
 absl::Status ApplySettings(const Options& options, Policy& policy,
                            std::vector<Diagnostic>* diagnostics = nullptr);
-
-// The value of --rounding.
-absl::StatusOr<Rounding> ParseRounding(std::string_view text);
 
 }  // namespace mixprec::cli
 

@@ -14,6 +14,7 @@ namespace {
 absl::StatusOr<std::array<Loaded, 2>> LoadSides(const Options& options) {
   Options before = options;
   before.hardware.reset();
+  before.module.reset();
   Options after = before;
   const bool sets_differ = options.arguments.size() < 2 && !options.settings.empty();
   if (sets_differ) before.settings.clear();
@@ -38,6 +39,9 @@ Result RunDiff(const Options& options) {
   }
   MIXPREC_ASSIGN_OR_RETURN(sides, LoadSides(options));
   auto& [left, right] = sides;
+  for (Loaded& side : sides) {
+    if (options.module.has_value()) side.policy = side.policy.ForModule(*options.module);
+  }
   if (options.hardware.has_value()) {
     // The right side knows the left's names too, so either may be the one that declares it.
     MIXPREC_ASSIGN_OR_RETURN(chip, detail::FindHardwareFor(right.policy, *options.hardware));

@@ -1,35 +1,13 @@
 // `hardware`: the matrix of all profiles, or one in full.
 #include "cli/commands.h"
+#include "mixprec/analysis/report.h"
 
 namespace mixprec::cli {
 namespace {
 
 constexpr Style kSupportStyles[] = {Style::kDim, Style::kYellow, Style::kGreen};
 
-Json DescribeProfile(const Hardware& hardware) {
-  const absl::StatusOr<DType> e4m3 = hardware.NativeE4m3();
-  Json out = {{"name", hardware.name},     {"kind", Name(hardware.kind)},
-              {"dtypes", Json::object()},  {"e4m3", e4m3.ok() ? Json(Name(*e4m3)) : Json()},
-              {"backends", Json::array()}, {"algorithms", Json::object()},
-              {"cost", Json::object()}};
-  if (hardware.name == "host") out["detected"] = HostProfileName();
-  for (const DTypeInfo& row : kDTypes) {
-    if (IsFloat(row.id)) out["dtypes"][row.name] = Name(hardware.SupportFor(row.id));
-  }
-  PrecisionSet anywhere;
-  for (const Node node : AllNodes()) {
-    if (!hardware.Serves(node.backend)) continue;
-    if (node.op == Op::kAll) out["backends"].push_back(Name(node));
-    if (node.op != Op::kAll)
-      out["algorithms"][Name(node)] = detail::NamesIn(hardware.Algorithms(node), kPrecisions);
-    anywhere = anywhere | hardware.Algorithms(node);
-  }
-  for (const PrecisionInfo& row : kPrecisions) {
-    const std::optional<double> cost = hardware.Cost(row.id);
-    if (anywhere.Contains(row.id)) out["cost"][row.name] = cost ? Json(*cost) : Json();
-  }
-  return out;
-}
+Json DescribeProfile(const Hardware& hardware) { return Json::parse(HardwareJson(hardware)); }
 
 std::string Joined(const Json& names) {
   return fmt::format("{}", fmt::join(names.get<std::vector<std::string>>(), " "));

@@ -22,13 +22,28 @@ void AddPolicyOptions(CLI::App& app, Options& options) {
       ->type_name("NAME");
 }
 
+void AddQueryOptions(CLI::App& app, Options& options) {
+  AddPolicyOptions(app, options);
+  app.add_option("--module", options.module, "Answer for this module, such as model.layers.0.mlp")
+      ->type_name("PATH");
+}
+
+void AddModulesOptions(CLI::App& app, Options& options) {
+  AddPolicyOptions(app, options);
+  app.add_option("--names", options.names,
+                 "One name on each line, or a .safetensors file or its index.json")
+      ->type_name("FILE")
+      ->required();
+  app.add_flag("--strict", options.strict, "Exit with 1 if a pattern or a rule does nothing");
+}
+
 void AddHardwareOptions(CLI::App& app, Options& options) {
   AddPolicyOptions(app, options);
   app.get_option("POLICY")->description("A profile's name, and policy files that declare profiles");
 }
 
 void AddAutocastOptions(CLI::App& app, Options& options) {
-  AddPolicyOptions(app, options);
+  AddQueryOptions(app, options);
   app.add_option("--device", options.device, "The region's device type")->required();
   app.add_option("--dtype", options.dtype, "The region's dtype; by default the policy's");
   CLI::Option* op = app.add_option("--op", options.op, "The op to decide; without it, the table");
@@ -72,10 +87,11 @@ struct Command {
 };
 
 constexpr Command kCommands[] = {
-    {"show", "Print a policy's answers and where each comes from", AddPolicyOptions, RunShow},
+    {"show", "Print a policy's answers and where each comes from", AddQueryOptions, RunShow},
     {"autocast", "Decide one call, or print a device's op table", AddAutocastOptions, RunAutocast},
+    {"modules", "Show which rules reach each module of a model", AddModulesOptions, RunModules},
     {"check", "Report every problem in policy files", AddPolicyOptions, RunCheck},
-    {"diff", "List what two policies resolve differently", AddPolicyOptions, RunDiff},
+    {"diff", "List what two policies resolve differently", AddQueryOptions, RunDiff},
     {"merge", "Print one policy file that equals the given layers", AddPolicyOptions, RunMerge},
     {"schema", "Print the JSON Schema of policy files", nullptr, RunSchema},
     {"hardware", "Print the hardware profiles, or one of them", AddHardwareOptions, RunHardware},

@@ -2,8 +2,8 @@
 #include <memory>
 #include <utility>
 
+#include "base/input.h"
 #include "config/deliver.h"
-#include "config/input.h"
 #include "config/setting_keys.h"
 #include "config/syntax.h"
 #include "mixprec/config.h"

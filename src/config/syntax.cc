@@ -126,7 +126,8 @@ class Validator : public nlohmann::json::json_sax_t {
     const SyntaxError found{
         std::min(position - 1, text_.size()),
         Escape(what.substr(0, std::min<std::size_t>(what.find("; last read"), 200)))};
-    if (levels_.empty() && !after_value_ && what.find("unexpected end of input") != kNowhere) {
+    if (levels_.empty() && !after_value_ && found.at == text_.size() &&
+        what.find("invalid") == kNowhere) {
       report_.Check("", Invalid("the file is empty; a policy that sets nothing is {{}}"));
     } else {
       ReportAt(

@@ -13,15 +13,6 @@ constexpr int kFormatVersion = 1;
 constexpr const char* kVersionKey = "version";
 constexpr const char* kSchemaKey = "$schema";
 
-void AddParts(const Cursor& object, std::vector<const char*> keys, Parts& parts) {
-  for (std::size_t i = std::size(kSections); i-- > 0;) keys.insert(keys.begin(), kSections[i]->key);
-  for (const Cursor& member : object.Members()) {
-    if (const auto index = member.Take(Find("key", member.key(), keys))) {
-      parts[keys[*index]].push_back(member);
-    }
-  }
-}
-
 absl::Status CheckVersion(std::string_view text) {
   const std::string number(Trim(text));
   char* end = nullptr;
@@ -33,18 +24,6 @@ absl::Status CheckVersion(std::string_view text) {
   if (version == kFormatVersion) return absl::OkStatus();
   return Invalid("version {} is newer than this mixprec, which reads version {}; upgrade it",
                  version, kFormatVersion);
-}
-
-void ReadLayer(Parts& parts, Reading reading) {
-  for (const Section* section : kSections) section->read(parts[section->key], reading);
-}
-
-void WriteLayer(const Vocabulary& names, const Layer& layer, Json& out) {
-  for (const Section* section : kSections) {
-    Json written;
-    section->write(names, layer, written);
-    if (!written.is_null()) out[section->key] = std::move(written);
-  }
 }
 
 }  // namespace
@@ -59,7 +38,7 @@ Parts SplitDocument(const Cursor& root) {
     if (version && claims.Claim(kVersionKey, at) && !at.Check(CheckVersion(*version))) return {};
   }
   Parts parts;
-  AddParts(root, {kHardwareKey, kDeclareKey, kVersionKey, kSchemaKey}, parts);
+  AddParts(root, false, {kHardwareKey, kDeclareKey, kVersionKey, kSchemaKey}, parts);
   for (const Cursor& at : parts[kSchemaKey]) static_cast<void>(at.Text());
   return parts;
 }
@@ -74,7 +53,7 @@ void ReadSettings(Parts& document, const Vocabulary& names, const Origin& source
       const auto index = at.Take(names.FindHardware(at.key()));
       // An unknown hardware's section is still checked, under a name that is then discarded.
       const std::string name = index ? names.hardware[*index]->name : at.path();
-      if (!at.IsNull()) AddParts(at, {}, by_hardware[name]);
+      if (!at.IsNull()) AddParts(at, false, {}, by_hardware[name]);
     }
   }
   for (auto& [name, parts] : by_hardware) {

@@ -14,9 +14,6 @@ namespace mixprec::detail {
 
 inline constexpr const char* kHardwareKey = "hardware";
 
-// An object's members by key. With dotted keys, one can have several.
-using Parts = std::map<std::string, std::vector<Cursor>, std::less<>>;
-
 // Gives no parts for a version that this release cannot read.
 Parts SplitDocument(const Cursor& root);
 

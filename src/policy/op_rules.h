@@ -14,6 +14,9 @@
 
 namespace mixprec::detail {
 
+// Stored like a rule, this takes back the users' rules beneath it. A file spells it "builtin".
+inline constexpr OpRule kBuiltInRule = CastPolicy::kFixedDType;
+
 // Rules by RuleKey, in buckets by family. Copies share each bucket until it changes, so copying,
 // layering and comparing two sets cost only as much as they differ.
 class OpRules {

@@ -4,6 +4,7 @@
 #define MIXPREC_SRC_POLICY_SECTION_H_
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -53,6 +54,7 @@ struct Listing {
 
 struct Section {
   const char* key;
+  bool in_module_rules;
   // With dotted keys, a document can give a section in several parts.
   void (*read)(const std::vector<Cursor>& parts, Reading& reading);
   // Leaves `out` null if nothing is set.
@@ -69,10 +71,22 @@ extern const Section kLegacySection;
 extern const Section kFp32Section;
 extern const Section kAccumulationSection;
 extern const Section kAutocastSection;
+extern const Section kModulesSection;
 
 // In the order in which a document's sections apply.
-inline constexpr const Section* kSections[] = {&kLegacySection, &kFp32Section,
-                                               &kAccumulationSection, &kAutocastSection};
+inline constexpr const Section* kSections[] = {
+    &kLegacySection, &kFp32Section, &kAccumulationSection, &kAutocastSection, &kModulesSection};
+
+// An object's members by key. With dotted keys, one can have several.
+using Parts = std::map<std::string, std::vector<Cursor>, std::less<>>;
+
+// Sorts the members of `object` into `parts`. It may have `other_keys` beside the sections'.
+void AddParts(const Cursor& object, bool is_module_rule, const std::vector<const char*>& other_keys,
+              Parts& parts);
+
+// These go through every section.
+void ReadLayer(Parts& parts, Reading reading);
+void WriteLayer(const Vocabulary& names, const Layer& layer, Json& out);
 
 // FNV-1a, then SplitMix64's finaliser, so that a sum of these is a good hash too.
 constexpr std::uint64_t HashLine(std::string_view line) {

@@ -14,6 +14,8 @@ namespace mixprec::detail {
 
 struct Origin : Source {
   bool from_environment = false;  // The next reading of the environment replaces it.
+  bool from_region = false;       // Entering a module can replace it.
+  int module_rule = -1;           // The position of the rule that gave it, if one did.
 };
 
 inline Origin OriginAt(CallSite site, Source::Kind kind = Source::Kind::kCall) {

@@ -47,19 +47,24 @@ void Cover(Settings& under, const Settings& over) {
   }
 }
 
+std::size_t Sift(Layer& layer, Sieve keep) {
+  std::size_t kept = 0;
+  for (const Section* section : kSections) {
+    section->sift(layer, [&](Origin& origin) { return keep(origin) && ++kept != 0; });
+  }
+  return kept;
+}
+
 void Sift(Settings& settings, Sieve keep) {
-  for (const Section* section : kSections) section->sift(settings.base, keep);
+  Sift(settings.base, keep);
   Sift(settings.declared, keep);
   for (auto it = settings.hardware.begin(); it != settings.hardware.end();) {
-    std::size_t seen = 0;
-    std::size_t kept = 0;
-    for (const Section* section : kSections) {
-      section->sift(it->second, [&](Origin& origin) {
-        ++seen;
-        return keep(origin) && ++kept != 0;
-      });
-    }
-    it = seen == 0 || kept != 0 ? std::next(it) : settings.hardware.erase(it);
+    bool had_any = false;
+    const std::size_t kept = Sift(it->second, [&](Origin& origin) {
+      had_any = true;
+      return keep(origin);
+    });
+    it = kept != 0 || !had_any ? std::next(it) : settings.hardware.erase(it);
   }
 }
 

@@ -7,16 +7,21 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/memo.h"
+#include "mixprec/modules.h"
 #include "mixprec/policy.h"
 #include "policy/op_rules.h"
+#include "policy/pattern.h"
 #include "policy/setting.h"
 #include "vocabulary/vocabulary.h"
 
 namespace mixprec::detail {
 
 using Tree = SettingMap<Node, Precision>;
+
+class ModuleList;
 
 // What has been set for all hardware, or for one. Each field belongs to a module in sections/.
 struct Layer {
@@ -25,6 +30,33 @@ struct Layer {
   SettingMap<DeviceType, Mode> mode;
   SettingMap<DeviceType, DType> dtype;
   std::map<DeviceType, OpRules> rules;
+  Shared<ModuleList> modules;
+};
+
+struct StoredModuleRule {
+  std::vector<Pattern> patterns;
+  DType dtype = DType::kNone;
+  Layer settings{};
+  Origin source{};
+};
+
+// Rules by module, in order. An index of their patterns keeps matching fast among thousands.
+class ModuleList {
+ public:
+  [[nodiscard]] const std::vector<std::shared_ptr<const StoredModuleRule>>& rules() const {
+    return rules_;
+  }
+  // In the order of the rules and their patterns.
+  [[nodiscard]] std::vector<ModuleMatch> Match(std::string_view dotted_path) const;
+
+  void Add(std::shared_ptr<const StoredModuleRule> rule);
+
+  Memo hash;
+
+ private:
+  std::vector<std::shared_ptr<const StoredModuleRule>> rules_;
+  // Each pattern is under one of its literal runs, or under "" if it has none.
+  std::map<std::string, std::vector<ModuleMatch>, std::less<>> by_run_;
 };
 
 // Whether NVIDIA_TF32_OVERRIDE was 0 when the environment was read.
@@ -59,13 +91,20 @@ inline void Cover(Layer& under, const Layer& over) { Lay(under, over, Layering::
 // Afterwards `over` wins on every hardware, even against the sections of `under`.
 void Cover(Settings& under, const Settings& over);
 
+// Those of module rules too.
 template <typename Visit>
 void ForEachLayer(const Settings& settings, Visit visit) {
-  visit(settings.base);
-  for (const auto& entry : settings.hardware) visit(entry.second);
+  const auto with_rules = [&](const Layer& layer) {
+    visit(layer);
+    for (const auto& rule : layer.modules->rules()) visit(rule->settings);
+  };
+  with_rules(settings.base);
+  for (const auto& entry : settings.hardware) with_rules(entry.second);
 }
 
-// Passes every setting through `keep`. A hardware section that loses all of its settings goes too.
+// Passes every setting through `keep`, and gives the number that stay.
+std::size_t Sift(Layer& layer, Sieve keep);
+// The same for a policy. A hardware section that loses all of its settings goes too.
 void Sift(Settings& settings, Sieve keep);
 
 // The base under the sections that match `hardware`.

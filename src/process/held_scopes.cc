@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "process/frames.h"
+#include "process/thread_state.h"
 #include "process/warn.h"
 
 namespace mixprec::detail {
@@ -57,7 +58,7 @@ absl::Status LeaveHeldScope(std::uint64_t id, LeaveOrder order) {
   found->object.reset();
   HeldWarnings repeats;
   for (HeldScope* scope : inside) Open(*scope).IgnoreError();
-  repeats.Discard();
+  repeats.Take();
   held.erase(found);
   return absl::OkStatus();
 }

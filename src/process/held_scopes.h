@@ -4,13 +4,17 @@
 #define MIXPREC_SRC_PROCESS_HELD_SCOPES_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <type_traits>
 
+#include "base/errors.h"
 #include "mixprec/autocast.h"
-#include "process/thread_state.h"
 
 namespace mixprec::detail {
+
+// Enters a scope or region, and gives the object that leaves it.
+using Opener = std::function<absl::StatusOr<std::shared_ptr<void>>()>;
 
 // Makes a `Scope` from copies of `arguments`.
 template <typename Scope, typename... Arguments>
@@ -30,9 +34,9 @@ enum class LeaveOrder : std::uint8_t { kInnermostFirst, kAny };
 
 // Gives an id that is never 0 and never reused. `open` is kept, to enter the scope anew whenever
 // one around it is left first.
-absl::StatusOr<std::uint64_t> HoldScope(Opener open);
+MIXPREC_API absl::StatusOr<std::uint64_t> HoldScope(Opener open);
 
-absl::Status LeaveHeldScope(std::uint64_t id, LeaveOrder order);
+MIXPREC_API absl::Status LeaveHeldScope(std::uint64_t id, LeaveOrder order);
 
 }  // namespace mixprec::detail
 

@@ -39,10 +39,11 @@ absl::StatusOr<Value> ReadCurrent(CallSite site, Read read) {
   Notice(kFlag, false, site);
   const std::uint64_t packed = detail::process_flag_values.load(std::memory_order_relaxed);
   if (MIXPREC_LIKELY(packed != 0 && detail::CurrentPlace().scope == nullptr)) {
-    if (const auto value = read(detail::ValuesOf(packed, kFlag))) return Value(*value);
+    if (const auto value = read(detail::ValuesOf(packed, kFlag))) return static_cast<Value>(*value);
   }
   const detail::Settings& view = CurrentTreeView();
-  if (const auto value = read(detail::ValuesOf(FlagValuesOf(view), kFlag))) return Value(*value);
+  if (const auto value = read(detail::ValuesOf(FlagValuesOf(view), kFlag)))
+    return static_cast<Value>(*value);
   return detail::Unreadable(view.base.fp32, kFlag);
 }
 

@@ -25,7 +25,20 @@ ScopeCache& SharedCache() {
   return *kCache;
 }
 
-absl::StatusOr<Outcome> Take(const Step& step, const Settings& process) {
+absl::StatusOr<Outcome> TakeOnce(const Step& step, const Settings& process, std::uint64_t version);
+
+absl::StatusOr<Outcome> Take(const Step& step, const Settings& process, std::uint64_t version) {
+  if (step.kind == StepKind::kModuleRules)
+    return Outcome{CompileModule(step.place, process, DottedPath(*step.module_path))};
+  if (step.kind == StepKind::kModule) {
+    const std::string signature =
+        ModuleSignature(step.place, process, DottedPath(*step.module_path));
+    const CallSite as_site{signature.c_str(),
+                           static_cast<int>(std::hash<std::string>{}(signature) % 65536)};
+    return TakeOnce(
+        {StepKind::kModuleRules, step.place, nullptr, as_site, {}, {}, 0, step.module_path},
+        process, version);
+  }
   if (step.kind == StepKind::kCapture)
     return Outcome{nullptr, PolicyAccess::Make(ViewAt(step.place, process))};
   Policy policy = step.policy != nullptr ? *step.policy : Policy();
@@ -37,27 +50,30 @@ absl::StatusOr<Outcome> Take(const Step& step, const Settings& process) {
   return Outcome{CompileOverride(step.place, process, PolicyAccess::Of(policy), step.site)};
 }
 
+// Take, unless some thread has done so for this version of the process policy.
+absl::StatusOr<Outcome> TakeOnce(const Step& step, const Settings& process, std::uint64_t version) {
+  auto lock = LockState();
+  if (const Outcome* known = SharedCache().Find(step, version)) return *known;
+  lock.unlock();
+  MIXPREC_ASSIGN_OR_RETURN(outcome, Take(step, process, version));
+  lock.lock();
+  return version == process_version ? SharedCache().Add(step, version, outcome) : outcome;
+}
+
 // Gives null, and sets `failure`, if the step is refused.
 [[gnu::cold, gnu::noinline]] const Outcome* TakeAndRemember(Step step, absl::Status* failure) {
-  // Each thread has captures of its own, so that copying one contends for nothing.
-  const bool is_shared = step.kind != StepKind::kCapture;
   auto lock = LockState();
   const Policy process = TheTables().policy();
   const std::uint64_t version = process_version;
-  const Outcome* known = is_shared ? SharedCache().Find(step, version) : nullptr;
-  absl::StatusOr<Outcome> outcome = known != nullptr ? *known : Outcome();
   lock.unlock();
-  if (known == nullptr) {
-    outcome = Take(step, PolicyAccess::Of(process));
-    if (!outcome.ok()) {
-      *failure = outcome.status();
-      return nullptr;
-    }
-    lock.lock();
-    if (is_shared && version == process_version) SharedCache().Add(step, version, *outcome);
-    lock.unlock();
+  // Each thread has captures of its own, so that copying one contends for nothing.
+  const bool is_shared = step.kind != StepKind::kCapture && step.kind != StepKind::kModule;
+  absl::StatusOr<Outcome> outcome =
+      (is_shared ? TakeOnce : Take)(step, PolicyAccess::Of(process), version);
+  if (!outcome.ok()) {
+    *failure = outcome.status();
+    return nullptr;
   }
-
   ThreadState& thread = ThisThread();
   if (thread.cache.MustClear(version)) {
     std::vector<std::shared_ptr<const ScopeState>> in_use;
@@ -125,6 +141,23 @@ ScopedOverride::ScopedOverride(Node node, Precision value, CallSite site) {
 }
 
 ScopedPolicy::ScopedPolicy(const Policy& policy) { Enter(policy, true, {}); }
+
+ModuleHandle::ModuleHandle(std::string_view path) : path_(path) {
+  static std::atomic<std::uint64_t> last_id{0};
+  id_ = ++last_id;
+}
+
+ScopedModule::ScopedModule(const ModuleHandle& module) {
+  Enter(detail::OutcomeOf({detail::StepKind::kModule,
+                           detail::CurrentPlace(),
+                           nullptr,
+                           {"", 0},
+                           {},
+                           {},
+                           module.id_,
+                           &module.path_},
+                          nullptr));
+}
 
 XlaAutocastRegion::XlaAutocastRegion(const Hardware& hardware, Options options) {
   const bool as_cuda = detail::XlaActsAsCuda(hardware);

@@ -14,12 +14,16 @@ const Outcome& ScopeCache::Add(const Step& step, std::uint64_t version, Outcome 
   }
   // An estimate of what the entry alone may keep alive. Capped, so that a few huge policies fit.
   constexpr std::size_t kBytesPerRule = 200;
-  std::size_t bytes = sizeof(Entry) + sizeof(Settings);
-  if (outcome.state != nullptr) {
+  std::size_t bytes = sizeof(Entry);
+  if (outcome.state == nullptr) {
+    bytes += sizeof(Settings);
+  } else if (step.kind != StepKind::kModule || outcome.state.use_count() <= 2) {
+    // Modules share states, so only the first to use one counts it.
     bytes += sizeof(ScopeState) + outcome.state->overlays.size() * sizeof(CompiledOverlay);
   }
   const Policy entered = step.policy != nullptr ? *step.policy : Policy();
   ForEachLayer(PolicyAccess::Of(entered), [&](const Layer& layer) {
+    bytes += layer.modules->rules().size() * sizeof(StoredModuleRule);
     for (const auto& [device, rules] : layer.rules) bytes += rules.size() * kBytesPerRule;
   });
   bytes_ += std::min(bytes, kMostBytes / 8);

@@ -14,7 +14,14 @@
 
 namespace mixprec::detail {
 
-enum class StepKind : std::uint8_t { kOverride, kNodeOverride, kWholePolicy, kCapture };
+enum class StepKind : std::uint8_t {
+  kOverride,
+  kNodeOverride,
+  kWholePolicy,
+  kCapture,
+  kModule,
+  kModuleRules
+};
 
 // Something done at a place. It only points to its parts, so that a lookup allocates nothing.
 struct Step {
@@ -24,6 +31,10 @@ struct Step {
   CallSite site{"", 0};
   Node node{};  // or else the one node that is set.
   Precision value = Precision::kNone;
+  // A kModule step is known by the id. It leads to a kModuleRules step, which has its signature as
+  // the site's file, so that modules with the same rules share a state.
+  std::uint64_t module_id = 0;
+  const std::string* module_path = nullptr;
 };
 
 struct Outcome {
@@ -67,9 +78,8 @@ class ScopeCache {
       std::uint64_t dtypes = 0;
       std::memcpy(&modes, regions.mode, sizeof(modes));
       std::memcpy(&dtypes, regions.dtype, sizeof(dtypes));
-      const std::uint64_t sum = 3 * reinterpret_cast<std::uintptr_t>(scope) +
-                                reinterpret_cast<std::uintptr_t>(entered) + numbers + modes +
-                                5 * dtypes;
+      const std::uint64_t sum =
+          3 * reinterpret_cast<std::uintptr_t>(scope) + entered + numbers + modes + 5 * dtypes;
       return static_cast<std::size_t>(sum * 0x9E3779B97F4A7C15 >> (64 - kHashBits));
     }
     bool operator==(const Key& other) const {
@@ -77,7 +87,7 @@ class ScopeCache {
     }
 
     const ScopeState* scope;
-    const void* entered;
+    std::uint64_t entered;
     std::uint64_t numbers;
   };
 
@@ -93,7 +103,10 @@ class ScopeCache {
   };
 
   static Key KeyOf(const Step& step) {
-    return {step.place.scope, step.policy != nullptr ? PolicyAccess::IdOf(*step.policy) : nullptr,
+    return {step.place.scope,
+            step.policy != nullptr
+                ? reinterpret_cast<std::uintptr_t>(PolicyAccess::IdOf(*step.policy))
+                : step.module_id,
             std::uint64_t{static_cast<std::uint32_t>(step.site.line)} << 32U |
                 Index(step.node.backend) << 24U | Index(step.node.op) << 16U |
                 Index(step.value) << 8U | Index(step.kind)};

@@ -1,10 +1,11 @@
 #include "process/scope_state.h"
 
+#include <set>
 #include <utility>
 
 #include "mixprec/autocast.h"
-#include "policy/sections/autocast.h"
 #include "policy/sections/legacy.h"
+#include "policy/sections/modules.h"
 #include "process/registry.h"
 #include "process/tables.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 Settings SettingsOf(const Regions& regions) {
   Settings settings;
-  const Origin source{{Source::Kind::kScope, "autocast region"}};
+  const Origin source{{Source::Kind::kScope, "autocast region"}, false, true};
   for (const DeviceType device : RegisteredNames().Devices()) {
     if (const Byte mode = regions.mode[Index(device)]) {
       settings.base.mode[device] = {static_cast<Mode>(mode), source};
@@ -25,19 +26,48 @@ Settings SettingsOf(const Regions& regions) {
   return settings;
 }
 
-bool IsWhole(Place place) { return place.scope != nullptr && place.scope->whole; }
+// The parts of the state at `place`, with its regions added and nothing compiled.
+std::shared_ptr<ScopeState> StateAt(Place place) {
+  auto state = std::make_shared<ScopeState>();
+  if (place.scope != nullptr) {
+    state->settings = place.scope->settings;
+    state->whole = place.scope->whole;
+    state->entered = place.scope->entered;
+  }
+  const Settings regions = SettingsOf(*place.regions);
+  Cover(state->settings, regions);
+  Cover(state->entered, regions);
+  return state;
+}
 
-// All of the scopes and regions at `place`, without the process policy.
-Settings MergedAt(Place place) {
-  Settings merged = place.scope != nullptr ? place.scope->settings : Settings();
-  Cover(merged, SettingsOf(*place.regions));
-  return merged;
+// The layer whose module rules apply on `hardware`: the policy's, and after them the overrides'.
+Layer RulesAt(const ScopeState& state, const Settings& process, std::string_view hardware) {
+  Layer layer = LayerFor(state.whole ? *state.whole : process, hardware);
+  kModulesSection.lay(layer, LayerFor(state.entered, hardware), Layering::kSubtrees);
+  return layer;
+}
+
+// Each hardware for which a module's settings can differ, after "" for all the rest.
+std::set<std::string> SectionNames(const ScopeState& state, const Settings& process) {
+  std::set<std::string> names = {""};
+  for (const Settings* settings : {state.whole ? &*state.whole : &process, &state.entered}) {
+    for (const auto& entry : settings->hardware) names.insert(entry.first);
+  }
+  return names;
+}
+
+template <typename Map>
+void EraseRegionsUnder(const Map& module, Map& entered) {
+  for (const auto& entry : module) {
+    const auto found = entered.find(entry.first);
+    if (found != entered.end() && found->second.source.from_region) entered.erase(found);
+  }
 }
 
 const Overlay* AddOverlay(ScopeState& state, std::string_view hardware) {
   CompiledOverlay& overlay = state.overlays.emplace_back();
   overlay.layer = LayerFor(state.settings, hardware);
-  overlay.cells = CompileCells(RegisteredNames(), overlay.layer, state.whole);
+  overlay.cells = CompileCells(RegisteredNames(), overlay.layer, state.whole.has_value());
   overlay.other_rules = state.whole ? built_in_rules : nullptr;
   overlay.default_dtypes = state.whole ? default_dtypes : nullptr;
   for (const auto& [device, rules] : overlay.layer.rules) {
@@ -48,10 +78,7 @@ const Overlay* AddOverlay(ScopeState& state, std::string_view hardware) {
   return &overlay;
 }
 
-std::shared_ptr<const ScopeState> Compile(Settings settings, bool whole) {
-  auto state = std::make_shared<ScopeState>();
-  state->settings = std::move(settings);
-  state->whole = whole;
+std::shared_ptr<const ScopeState> Compile(std::shared_ptr<ScopeState> state) {
   state->by_slot.fill(AddOverlay(*state, ""));
   const auto& profiles = RegisteredNames().hardware;
   for (std::size_t i = 0; i < profiles.size() && !state->settings.hardware.empty(); ++i) {
@@ -65,8 +92,18 @@ std::shared_ptr<const ScopeState> Compile(Settings settings, bool whole) {
 }  // namespace
 
 Settings ViewAt(Place place, const Settings& process) {
-  Settings view = IsWhole(place) ? MergedAt(place) : process;
-  if (!IsWhole(place)) Cover(view, MergedAt(place));
+  const std::shared_ptr<ScopeState> state = StateAt(place);
+  Settings view = state->whole ? state->settings : process;
+  if (!state->whole) Cover(view, state->settings);
+  // Whoever enters this view, and then a module, must find that the overrides still win.
+  bool has_rules = !view.base.modules->rules().empty();
+  for (const auto& entry : view.hardware)
+    has_rules = has_rules || !entry.second.modules->rules().empty();
+  if (has_rules) {
+    Sift(state->entered, [](const Origin& source) { return !source.from_region; });
+    Cover(view,
+          ForEveryModule(RegisteredNames(), state->entered, {{Source::Kind::kScope, "captured"}}));
+  }
   view.tf32_veto = process.tf32_veto;
   return view;
 }
@@ -81,26 +118,70 @@ std::shared_ptr<const ScopeState> CompileOverride(Place place, const Settings& p
   if (settings.base.fp32.count(kCudaMatmul) != 0) {
     CoupleMatmulFlags(ViewAt(place, process).base.fp32, settings.base.fp32);
   }
-  Settings merged = MergedAt(place);
-  Cover(merged, settings);
-  return Compile(std::move(merged), IsWhole(place));
+  const std::shared_ptr<ScopeState> state = StateAt(place);
+  Cover(state->settings, settings);
+  Cover(state->entered, settings);
+  return Compile(state);
 }
 
 std::shared_ptr<const ScopeState> CompileWhole(const Settings& settings) {
-  return Compile(settings, true);
+  const auto state = std::make_shared<ScopeState>();
+  state->whole = state->settings = settings;
+  return Compile(state);
+}
+
+std::shared_ptr<const ScopeState> CompileModule(Place place, const Settings& process,
+                                                std::string_view dotted_path) {
+  const std::shared_ptr<ScopeState> state = StateAt(place);
+  const Settings beneath = state->whole.value_or(Settings());
+  Settings& merged = state->settings = beneath;
+  Cover(merged, state->entered);
+  for (const std::string& hardware : SectionNames(*state, process)) {
+    const Layer module =
+        ModuleLayer(RegisteredNames(), RulesAt(*state, process, hardware), dotted_path);
+    Layer entered = LayerFor(state->entered, hardware);
+    EraseRegionsUnder(module.mode, entered.mode);
+    EraseRegionsUnder(module.dtype, entered.dtype);
+    Layer layer = LayerFor(beneath, hardware);
+    Cover(layer, module);
+    Cover(layer, entered);
+    // A section's list of module rules follows the base's, so it must not repeat that.
+    Layer& own = hardware.empty() ? merged.base : merged.hardware[hardware];
+    layer.modules = own.modules;
+    own = std::move(layer);
+  }
+  return Compile(state);
+}
+
+std::string ModuleSignature(Place place, const Settings& process, std::string_view dotted_path) {
+  const ScopeState outside;
+  const ScopeState& state = place.scope != nullptr ? *place.scope : outside;
+  std::string signature;
+  for (const std::string& hardware : SectionNames(state, process)) {
+    for (const ModuleMatch match : RulesAt(state, process, hardware).modules->Match(dotted_path)) {
+      signature += fmt::format("{}.{} ", match.rule, match.pattern);
+    }
+    signature += ';';
+  }
+  return signature;
 }
 
 Byte ScopedRule(const Overlay& overlay, DeviceType device, const OpEntry& op,
                 Byte otherwise) noexcept {
+  constexpr Byte kTakenBack = 1;  // No packed rule of a user is this low.
   const auto& compiled = static_cast<const CompiledOverlay&>(overlay);
   const Word key = RecentKey(Index(device), op);
   Word& slot = compiled.recent_rules[key % kRecentRules];
   Word recent = Load(slot);
   if (recent >> 8U != key) {
-    const Setting<OpRule>* rule = UserRule(compiled.layer, device, op.name);
-    recent = key << 8U | (rule != nullptr ? Pack(rule->value, true) : 0U);
+    const OpRules* rules = FindOrNull(compiled.layer.rules, device);
+    const Setting<OpRule>* rule = rules != nullptr ? rules->Covering(op.name) : nullptr;
+    recent = key << 8U;
+    if (rule != nullptr)
+      recent |= rule->value == kBuiltInRule ? kTakenBack : Pack(rule->value, true);
     __atomic_store_n(&slot, recent, __ATOMIC_RELAXED);
   }
+  if (static_cast<Byte>(recent) == kTakenBack) return Load(built_in_rules[op.index][Index(device)]);
   return static_cast<Byte>(recent) != 0 ? static_cast<Byte>(recent) : otherwise;
 }
 

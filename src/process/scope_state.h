@@ -6,6 +6,9 @@
 #include <cstddef>
 #include <list>
 #include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include "process/cells.h"
 
@@ -17,8 +20,9 @@ struct CompiledOverlay : FullOverlay {
 
 // Never changes once it is compiled, so threads share it.
 struct ScopeState : std::enable_shared_from_this<ScopeState> {
-  Settings settings;
-  bool whole = false;  // `settings` replace the process policy instead of covering it.
+  Settings settings;  // All of the parts below, with the innermost module's rules between them.
+  std::optional<Settings> whole;  // The policy that replaces the process's, if one does.
+  Settings entered;               // The overrides and regions since, each over the one before.
   std::list<CompiledOverlay> overlays;
   std::array<const Overlay*, SlotOf(kMaxHardware)> by_slot{};
 };
@@ -44,6 +48,11 @@ Settings ViewAt(Place place, const Settings& process);
 std::shared_ptr<const ScopeState> CompileOverride(Place place, const Settings& process,
                                                   Settings settings, CallSite site);
 std::shared_ptr<const ScopeState> CompileWhole(const Settings& settings);
+
+// The state that ScopedModule leads to. It is the same for paths with the same ModuleSignature.
+std::shared_ptr<const ScopeState> CompileModule(Place place, const Settings& process,
+                                                std::string_view dotted_path);
+std::string ModuleSignature(Place place, const Settings& process, std::string_view dotted_path);
 
 }  // namespace mixprec::detail
 

@@ -3,18 +3,14 @@
 #define MIXPREC_SRC_PROCESS_THREAD_STATE_H_
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "process/held_scopes.h"
 #include "process/scope_cache.h"
 
 namespace mixprec::detail {
-
-// Enters a scope or region, and gives the object that leaves it.
-using Opener = std::function<absl::StatusOr<std::shared_ptr<void>>()>;
 
 // A scope that the library holds on its caller's behalf.
 struct HeldScope {

@@ -2,7 +2,10 @@
 #define MIXPREC_SRC_PROCESS_WARN_H_
 
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "mixprec/detail/macros.h"
 
 namespace mixprec::detail {
 
@@ -10,14 +13,15 @@ namespace mixprec::detail {
 void Warn(const std::string& message) noexcept;
 
 // Keeps this thread's warnings back until it is destroyed. Make one before taking a lock.
-class HeldWarnings {
+class MIXPREC_API HeldWarnings {
  public:
   HeldWarnings();
   HeldWarnings(const HeldWarnings&) = delete;
   HeldWarnings& operator=(const HeldWarnings&) = delete;
   ~HeldWarnings();
 
-  void Discard() { messages_.clear(); }
+  // Those that are taken never reach the sink.
+  std::vector<std::string> Take() { return std::exchange(messages_, {}); }
 
  private:
   std::vector<std::string> messages_;

@@ -122,9 +122,11 @@ std::string DoubtAboutOp(std::string_view key) {
                        overload == "bias";
   if (is_path || !Lists(kAtenOps, family)) {
     const std::string likely = LikelyOp(key);
-    return fmt::format("no op {} is known, so this rule may never apply; {}", Quote(key),
-                       likely.empty() ? "a custom op is written namespace::name"
-                                      : fmt::format("did you mean \"{}\"?", likely));
+    return fmt::format(
+        R"(no op {} is known, so this rule may never apply; {} A layer's rule goes under "modules")",
+        Quote(key),
+        likely.empty() ? "a custom op is written namespace::name."
+                       : fmt::format("did you mean \"{}\"?", likely));
   }
   if (overload.empty() || !HasRows(family) || WritesOut(key)) return "";
   std::vector<std::string_view> overloads = ListedOverloads(family);

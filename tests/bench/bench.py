@@ -1,8 +1,10 @@
 """Runs the benchmarks beside their peers, in one process. Usage: bench.py BUILD [SECTION...]"""
 
 import array
+import contextlib
 import ctypes
 import importlib.util
+import itertools
 import json
 import os
 import pathlib
@@ -14,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(sys.argv[1]).resolve()
@@ -38,6 +41,7 @@ CALLS = [
 IN_REGIONS = [
     ("a precision scope on cuda.matmul", "Scope", 5),
     ("entering a capture", "EnterCapture", 5),
+    ("entering a module's handle", "EnterModule", 3),
     ("a capture and its fingerprint", "CaptureFingerprint", 8),
     ("a legacy getter", "LegacyGetter", 2),
     ("  inside a scope", "LegacyGetterInScope", 2),
@@ -54,10 +58,10 @@ def benchmark(name):
     return lambda n, *arguments: function(ctypes.c_size_t(n), *arguments)
 
 
-def medians(runs):
+def medians(runs, rounds=ROUNDS):
     """Interleaves the runs, so that a busy moment slows them all alike."""
-    rounds = [{name: run() for name, run in runs.items()} for _ in range(ROUNDS)]
-    return {name: statistics.median(one[name] for one in rounds) for name in runs}
+    results = [{name: run() for name, run in runs.items()} for _ in range(rounds)]
+    return {name: statistics.median(one[name] for one in results) for name in runs}
 
 
 def report(label, ours, peer=None, target=None, unit="ns"):
@@ -103,6 +107,81 @@ def scopes():
             verdict = f"   target {target}: {'met' if regions <= (target or 0) else 'MISSED'}"
             print(f"{label:44}{times[ours]:9.2f} ns{regions:7.1f} regions{verdict * bool(target)}")
     install_rules(0)
+
+
+def seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def python():
+    if not HAS_PEERS:
+        return
+    sys.path += [str(BUILD / "python"), str(ROOT / "tests/peers")]
+    import mixprec
+    import models
+    import torch
+
+    def per_call(statement):
+        names = {"mixprec": mixprec, "torch": torch}
+        return lambda: timeit.timeit(statement, number=20_000, globals=names) / 20_000 * 1e9
+
+    times = medians(
+        {
+            "ours": per_call("mixprec.fp32_precision('cuda.matmul')"),
+            "theirs": per_call("torch.backends.cuda.matmul.fp32_precision"),
+        }
+    )
+    report("a query from Python, beside PyTorch's flag", times["ours"], times["theirs"], 1)
+
+    # The same arithmetic on both sides, so that only the mechanism differs.
+    sizes = {"layers": 4, "hidden_size": 64, "intermediate_size": 128}
+    (stock, batch), (governed, _) = (models.build("llama", **sizes) for _ in range(2))
+    edited = models.by_hand(models.build("llama", **sizes)[0], "llama")
+
+    def train(model, region):
+        model.zero_grad()
+        with region():
+            loss = model(**batch).loss
+        loss.backward()
+
+    with mixprec.torch.apply(governed, models.rules("llama")):
+        times = medians(
+            {
+                "ours": lambda: seconds(lambda: train(governed, contextlib.nullcontext)),
+                "stock": lambda: seconds(lambda: train(stock, models.BFLOAT16)),
+                "by hand": lambda: seconds(lambda: train(edited, models.BFLOAT16)),
+            },
+            rounds=501,
+        )
+    print(f"a Llama step with three float32 rules: {times['ours'] * 1e3:.2f} ms")
+    for peer in ["stock", "by hand"]:
+        print(f"  {times['ours'] / times[peer] - 1:+.1%} against autocast, {peer} (target +2%)")
+
+
+def patterns():
+    """As many patterns and names as a large mixture of experts has."""
+    parts = ["gate_proj", "up_proj", "down_proj"]
+    every = itertools.product(range(94), range(129), parts)
+    names = [f"model.layers.{i}.mlp.experts.{j}.{part}" for i, j, part in every]
+    names += [f"model.visual.blocks.{i}.attn.qkv" for i in range(36_432 - len(names))]
+    chosen = random.Random(1).sample(names, 2_270)
+    with tempfile.TemporaryDirectory() as folder:
+        listed, policy = pathlib.Path(folder, "names.txt"), pathlib.Path(folder, "policy.json")
+        listed.write_text("\n".join(names))
+        for label, texts in [
+            ("whole names", chosen),
+            (
+                "with wildcards",
+                [re.sub(r"mlp.experts(.*)_proj", r"**\1*", name) for name in chosen],
+            ),
+        ]:
+            policy.write_text(
+                json.dumps({"modules": [{"match": t, "dtype": "f32"} for t in texts]})
+            )
+            words = ["modules", "--json", policy, "--names", listed]
+            command(f"2,270 patterns, {label}, on 36,432 names (target 1 s)", *words)
 
 
 def fp8():
@@ -213,7 +292,7 @@ if __name__ == "__main__":
         if HAS_PEERS
         else "No peers; ./dev peers installs them."
     )
-    for section in [calls, scopes, fp8, includes, memory, commands]:
+    for section in [calls, scopes, python, patterns, fp8, includes, memory, commands]:
         if section.__name__ in (sys.argv[2:] or [section.__name__]):
             section()
             print()

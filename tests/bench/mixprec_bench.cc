@@ -83,6 +83,7 @@ MIXPREC_BENCHMARK InstallRules(std::size_t n, std::size_t sections) {
   for (std::size_t i = 0; i < sections; ++i) {
     ApplySetting(policy, "hardware." + AllHardware()[i].name + ".generic", "tf32").IgnoreError();
   }
+  AddModuleRule(policy, {{"mlp.gate"}, DType::kFloat32}).IgnoreError();
   SetProcessPolicy(policy).IgnoreError();
   return Time(1, [&] { Use(policy.Fingerprint()); });
 }
@@ -98,6 +99,12 @@ MIXPREC_BENCHMARK DifferentScopes(std::size_t n) {
   return Time(n, [] {
     const ScopedOverride scope({Backend::kCuda, Op::kMatmul}, Precision::kIeee, {"", ++line});
   });
+}
+
+MIXPREC_BENCHMARK EnterModule(std::size_t n) {
+  const AutocastRegion region(DeviceType::kCuda);
+  return Time(n,
+              [gate = ModuleHandle("model.layers.3.mlp.gate")] { const ScopedModule scope(gate); });
 }
 
 MIXPREC_BENCHMARK EnterCapture(std::size_t n) {

@@ -46,6 +46,9 @@ void CheckUpdate(Apply apply) {
           "a written policy loads");
   Require(reloaded.Fingerprint() == policy.Fingerprint(), "a written policy has the same answers");
   const ScopedPolicy scope(policy);
+  const char* path = "model.layers.1.mlp.gate";
+  const ScopedModule inside((ModuleHandle(path)));
+  reloaded = reloaded.ForModule(path);
   for (const Node node : AllNodes()) {
     Require(Fp32Precision(node.backend, node.op) == reloaded.Fp32Precision(node.backend, node.op),
             "the fast query agrees with the policy");

@@ -1,15 +1,70 @@
 """Small real models from transformers, with seeded weights, and one training step on them."""
 
 import contextlib
+import functools
+import re
+import warnings
 
 import torch
 import transformers
+from torch.utils._pytree import tree_map_only
 
 transformers.logging.set_verbosity_error()
 torch.set_num_threads(1)
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4}
 DECODER = {**SIZES, "vocab_size": 96, "num_key_value_heads": 2, "use_cache": False}
+BFLOAT16 = functools.partial(torch.autocast, "cpu", torch.bfloat16)
+ENABLED = {"autocast": {"cpu": {"enabled": True}}}
+
+# For each model: patterns for the modules to keep in float32, and those modules' full names.
+FLOAT32 = {
+    "llama": (
+        ["rotary_emb", "layers.0.self_attn", "lm_head"],
+        ["model.rotary_emb", "model.layers.0.self_attn", "lm_head"],
+    ),
+    "mixtral": (
+        ["mlp.gate", "lm_head"],
+        ["model.layers.0.mlp.gate", "model.layers.1.mlp.gate", "lm_head"],
+    ),
+    "gpt2": (["h.0.mlp", "^lm_head"], ["transformer.h.0.mlp", "lm_head"]),
+    "bert": (["layer.{0..0}.attention", "^cls"], ["bert.encoder.layer.0.attention", "cls"]),
+    "t5": (
+        ["encoder.**.wo", "lm_head"],
+        [*(f"encoder.block.{i}.layer.1.DenseReluDense.wo" for i in range(2)), "lm_head"],
+    ),
+    "vit": (["patch_embeddings", "classifier"], ["vit.embeddings.patch_embeddings", "classifier"]),
+}
+
+
+@contextlib.contextmanager
+def warning(pattern):
+    """As assertWarnsRegex, which would make transformers import every one of its models."""
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        yield
+    assert any(re.search(pattern, str(one.message)) for one in heard), [*map(str, heard)]
+
+
+def rules(name):
+    return {**ENABLED, "modules": [{"match": FLOAT32[name][0], "dtype": "float32"}]}
+
+
+def by_hand(model, name):
+    """The edit that people make today: autocast off, and the inputs widened."""
+
+    def in_float32(forward, *args, **kwargs):
+        def widen(x):
+            return x.float() if x.is_floating_point() else x
+
+        args, kwargs = tree_map_only(torch.Tensor, widen, (args, kwargs))
+        with torch.autocast("cpu", enabled=False):
+            return forward(*args, **kwargs)
+
+    for path in FLOAT32[name][1]:
+        module = model.get_submodule(path)
+        module.forward = functools.partial(in_float32, module.forward)
+    return model
 
 
 def build(name, layers=2, **config):

@@ -7,11 +7,10 @@ import itertools
 import unittest
 
 import torch
-from models import build, checkpoint, differing, step
+from models import BFLOAT16, build, checkpoint, differing, step
 from support import BUILD, ROOT, Case
 
 BACKEND = ctypes.CDLL(BUILD / "lib" / "libautocast_backend.so")
-BFLOAT16 = functools.partial(torch.autocast, "cpu", torch.bfloat16)
 
 
 @contextlib.contextmanager

@@ -80,7 +80,9 @@ class AbiTest(Case):
         self.assertIn("mixprec::DTypeInfo::Max", shared)
         # Members of these classes read nothing but the object and the library's own symbols.
         plain = "DTypeInfo|Node|OpRule|OpHandle|Inputs|Codec|CallSite|Answer|Hardware|Source|Scope"
-        plain += "|EnumSet|Reader|Region|Frame|Policy::|Resolution|Effective|Diagnostic|Setting"
+        plain += (
+            "|EnumSet|Module|Reader|Region|Frame|Policy::|Resolution|Effective|Diagnostic|Setting"
+        )
         plain += "|Translation|operator[=!<|]|PrecisionTree::(PrecisionTree|Cell)"
         plain += "| std::|::{lambda"  # These make the tables, while compiling.
         self.assertEqual([name for name in shared if not re.search(plain, name)], [])

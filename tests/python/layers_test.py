@@ -16,7 +16,10 @@ HEADERS = {
     ),
     "kernel": ("autocast bound_hardware query detail/state", ["unlinked"]),
     "c": ("c_api", ["unlinked"]),
-    "values": ("answers diagnostic names policy profile source detail/shared", ["unlinked"]),
+    "values": (
+        "answers diagnostic modules names policy profile source detail/shared",
+        ["unlinked"],
+    ),
     "core": (
         "config hardware legacy mixprec process registry warnings",
         ["unlinked", "kernel", "values"],
@@ -35,6 +38,7 @@ GROUP_OF = {
 # What each folder may include besides itself: folders, single files, and groups of public headers.
 PURE = ["base", "unlinked", "values"]
 CORE = [*PURE, "kernel", "core"]
+EXPORTED = ["process/held_scopes.h", "process/isolation.h", "process/warn.h"]
 FOLDERS = {
     "base": PURE,
     "vocabulary": PURE,
@@ -45,7 +49,8 @@ FOLDERS = {
     "c_api": [*CORE, "c", "process"],
     "numerics": ["base", "unlinked"],
     "analysis": [*CORE, "numerics"],
-    "cli": [*CORE, "numerics", "analysis", "process/isolation.h"],
+    "python": [*CORE, "numerics", "analysis", "adapters", *EXPORTED],
+    "cli": [*CORE, "numerics", "analysis", *EXPORTED],
 }
 
 

@@ -20,6 +20,9 @@ MIXPREC_API std::string FingerprintText(const Policy& policy, const Hardware* ha
 // Both of those as the JSON of `mixprec show --json`.
 MIXPREC_API std::string ReportJson(const Policy& policy, const Hardware* hardware = nullptr);
 
+// A profile as the JSON of `mixprec hardware NAME --json`.
+MIXPREC_API std::string HardwareJson(const Hardware& hardware);
+
 // One sentence for each thing that the policy asks for and the chip cannot give.
 MIXPREC_API std::vector<std::string> HardwareWarnings(const Policy& policy,
                                                       const Hardware& hardware);

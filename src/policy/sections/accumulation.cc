@@ -55,6 +55,7 @@ std::uint64_t Hash(const Listing& listing) {
 }  // namespace accumulation_section
 
 const Section kAccumulationSection = {"accumulation",
+                                      true,
                                       accumulation_section::Read,
                                       accumulation_section::Write,
                                       accumulation_section::DescribeFormat,

@@ -1,9 +1,7 @@
 #include "policy/sections/autocast.h"
 
 #include <map>
-#include <set>
 
-#include "hardware/xla_region.h"
 #include "mixprec/names.h"
 #include "mixprec/op_tables.h"
 #include "policy/schema.h"
@@ -21,6 +19,23 @@ const char* Spell(Key key) { return kKeys[Index(key)]; }
 constexpr const char* kCudaTables = "cuda_tables";
 
 // Reading and writing.
+
+constexpr const char* kBuiltIn = "builtin";
+
+const char* SpellRule(OpRule rule) { return rule == kBuiltInRule ? kBuiltIn : Name(rule); }
+
+std::vector<std::string> RuleNames() {
+  std::vector<std::string> names = NamesOf(kCastPolicies);
+  names.emplace_back(kBuiltIn);
+  for (const std::string& dtype : RegionDTypeNames(DeviceType::kCuda)) names.push_back(dtype);
+  return names;
+}
+
+absl::StatusOr<OpRule> ParseRule(std::string_view text) {
+  if (Fold(text) == kBuiltIn) return kBuiltInRule;
+  const absl::StatusOr<OpRule> rule = ParseOpRule(text);
+  return rule.ok() ? rule : Unknown("cast policy or dtype", text, RuleNames());
+}
 
 void ReadEnabled(DeviceType device, const std::string& name, const Cursor& at, Reading& reading) {
   const auto mode = at.Parse([&](std::string_view text) -> absl::StatusOr<Mode> {
@@ -42,7 +57,7 @@ void ReadDType(DeviceType device, const std::string& name, const Cursor& at, Rea
 
 void ReadOp(DeviceType device, const std::string& prefix, const Cursor& at, Reading& reading) {
   const auto key = at.Take(RuleKey(at.key()));
-  const auto rule = at.Parse(ParseOpRule);
+  const auto rule = at.Parse(ParseRule);
   if (!key.has_value() || at.IsNull()) return;
   const std::string name = prefix + "." + *key;
   // Version 1 files may give an op as both torch.ops.my.op and my::op. The second counts.
@@ -59,7 +74,7 @@ void ReadOp(DeviceType device, const std::string& prefix, const Cursor& at, Read
   if (!doubt.empty()) at.Note(Diagnostic::Kind::kWarning, doubt);
   if (!rule.has_value()) return;
   reading.Put(reading.layer.rules[device].Edit(*key), *key, {*rule, reading.source}, name, at,
-              [](OpRule one) { return Name(one); });
+              SpellRule);
 }
 
 void ReadDevice(DeviceType device, const Cursor& object, Reading& reading) {
@@ -99,19 +114,18 @@ void Write(const Vocabulary& names, const Layer& layer, Json& out) {
     field(device, Key::kDType) = Name(setting.value);
   for (const auto& [device, rules] : layer.rules) {
     std::map<std::string, Json> sorted;
-    rules.ForEach([&](const std::string& op, const auto& rule) { sorted[op] = Name(rule.value); });
+    rules.ForEach(
+        [&](const std::string& op, const auto& rule) { sorted[op] = SpellRule(rule.value); });
     // From a range, since inserting by key searches the whole object each time.
     if (!sorted.empty()) field(device, Key::kOps) = Json::object_t(sorted.begin(), sorted.end());
   }
 }
 
 Json DescribeFormat(Schema& schema) {
-  std::vector<std::string> rules = NamesOf(kCastPolicies);
-  for (const std::string& dtype : RegionDTypeNames(DeviceType::kCuda)) rules.push_back(dtype);
   const Json ops = schema.Define(
       "ops", Schema::Described(
                  "A cast policy or a dtype for an op (softmax) or for one overload (softmax.int).",
-                 Schema::Object({}, Schema::OneOf(rules))));
+                 Schema::Object({}, Schema::OneOf(RuleNames()))));
   const auto describe = [&](DeviceType device) {
     Json enabled = schema.Boolean();
     if (device == DeviceType::kXla) enabled = Schema::AnyOf(enabled, Schema::OneOf({kCudaTables}));
@@ -148,159 +162,18 @@ void SiftDevices(Layer& layer, Sieve keep) {
   }
 }
 
-// Listing and hashing. An XLA region on a GPU takes cuda's dtype and rules wherever xla has none of
-// its own. So each xla setting is a second answer too, even one that repeats xla's default.
-
-constexpr const char* kAsCuda = "as_cuda";
-
-bool MayActAsCuda(const Listing& listing, DeviceType device) {
-  return device == DeviceType::kXla &&
-         (listing.hardware == nullptr || XlaActsAsCuda(*listing.hardware));
-}
-
-const char* DTypeOnGpu(const Layer& layer) {
-  const Setting<DType>* own = FindOrNull(layer.dtype, DeviceType::kXla);
-  return own != nullptr ? Name(own->value) : kAsCuda;
-}
-
-const char* RuleOnGpu(const Layer& layer, std::string_view op) {
-  const Setting<OpRule>* own = UserRule(layer, DeviceType::kXla, op);
-  return own != nullptr ? Name(own->value) : kAsCuda;
-}
-
-std::string AsListed(const std::string& key) {
-  return FamilyOf(key) == key ? key + std::string(kAnyOverload) : key;
-}
-
-void AddUsersOps(const Layer& layer, DeviceType device, std::set<std::string>& ops) {
-  if (const OpRules* rules = FindOrNull(layer.rules, device)) {
-    rules->ForEach(
-        [&](const std::string& key, const auto& /*rule*/) { ops.insert(AsListed(key)); });
-  }
-}
-
-void List(const Listing& listing, std::vector<Answer>& answers) {
-  const Vocabulary& names = listing.names;
-  const Layer& layer = listing.layer;
-  const Listing& beside = listing.beside != nullptr ? *listing.beside : listing;
-  for (const DeviceType device : names.Devices()) {
-    const auto add = [&](std::vector<std::string> path, std::string value, Source source = {}) {
-      path.insert(path.begin(), {kAutocastSection.key, names.Device(device).name});
-      answers.push_back(
-          {Answer::Kind::kDetail, std::move(path), std::move(value), std::move(source)});
-    };
-    const AutocastState state = ResolveState(names, layer, device);
-    add({Spell(Key::kEnabled)}, BoolName(state.enabled), ResolveMode(layer, device).source);
-    add({Spell(Key::kDType)}, Name(state.dtype), ResolveDType(names, layer, device).source);
-    add({"tables"}, names.Device(state.tables).name);
-    std::set<std::string> ops;
-    for (const Listing* one : {&listing, &beside}) {
-      for (std::string& op : ListedOps(one->names, one->layer, device)) ops.insert(std::move(op));
-    }
-    for (const std::string& op : ops) {
-      const auto [rule, source] = ResolveRule(names, layer, device, op);
-      add({Spell(Key::kOps), op}, Name(rule), source);
-    }
-    if (!MayActAsCuda(listing, device)) continue;
-    add({"dtype_on_gpu"}, DTypeOnGpu(layer));
-    ops.clear();
-    for (const Listing* one : {&listing, &beside}) AddUsersOps(one->layer, device, ops);
-    for (const std::string& op : ops) add({"ops_on_gpu", op}, RuleOnGpu(layer, op));
-  }
-}
-
-// The names to which the rules of a bucket can give another answer than their family's.
-std::set<std::string> NamesTouched(const OpRules::Bucket& bucket) {
-  std::set<std::string> ops;
-  for (const auto& [key, rule] : bucket.rules) {
-    ops.insert(AsListed(key));
-    for (const std::string_view overload : ListedOverloads(FamilyOf(key))) {
-      ops.insert(fmt::format("{}.{}", FamilyOf(key), overload));
-    }
-  }
-  return ops;
-}
-
-// A line for each name whose `answer` is not its family's, or its `built_in` one where the family
-// has no rule that covers it.
-template <typename AnswerOf, typename BuiltIn>
-std::uint64_t HashBucket(const OpRules::Bucket& bucket, const std::string& prefix, AnswerOf answer,
-                         BuiltIn built_in) {
-  std::uint64_t hash = 0;
-  for (const std::string& op : NamesTouched(bucket)) {
-    const std::string any = AsListed(std::string(FamilyOf(op)));
-    std::string_view inherited = answer(any);
-    if (op == any || inherited == built_in(any) || WritesOut(op)) inherited = built_in(op);
-    if (answer(op) != inherited) hash += HashLine(prefix + op, answer(op));
-  }
-  return hash;
-}
-
-// Adds the dtypes that the rules name to `dtypes`, as bits.
-std::uint64_t HashRules(const Listing& listing, DeviceType device, const std::string& prefix,
-                        std::uint64_t& dtypes) {
-  const OpRules* rules = FindOrNull(listing.layer.rules, device);
-  const auto built_in = [&](const std::string& op) {
-    return Name(BuiltInRule(listing.names.Device(device).table, op));
-  };
-  const auto own = [&](const std::string& op) {
-    const Setting<OpRule>* rule = UserRule(listing.layer, device, op);
-    return rule != nullptr ? Name(rule->value) : built_in(op);
-  };
-  const auto on_gpu = [&](const std::string& op) { return RuleOnGpu(listing.layer, op); };
-  const auto as_cuda = [](const std::string& /*op*/) { return kAsCuda; };
-  std::uint64_t hash = 0;
-  for (std::size_t i = 0; rules != nullptr && i < OpRules::kBuckets; ++i) {
-    if (rules->bucket(i).id() == nullptr) continue;
-    const OpRules::Bucket& bucket = *rules->bucket(i);
-    hash += bucket.hash.Get([&] { return HashBucket(bucket, prefix + "ops.", own, built_in); });
-    if (MayActAsCuda(listing, device)) {
-      hash += bucket.hash_on_gpu.Get(
-          [&] { return HashBucket(bucket, prefix + "ops_on_gpu.", on_gpu, as_cuda); });
-    }
-    dtypes |= bucket.FixedDTypes();
-  }
-  return hash;
-}
-
-std::uint64_t Hash(const Listing& listing) {
-  const Vocabulary& names = listing.names;
-  std::uint64_t hash = 0;
-  std::uint64_t dtypes = 0;
-  for (const DeviceType device : names.Devices()) {
-    const DeviceRow row = names.Device(device);
-    const std::string prefix = fmt::format("{}.{}.", kAutocastSection.key, row.name);
-    const AutocastState state = ResolveState(names, listing.layer, device);
-    if (state.enabled) hash += HashLine(prefix + "enabled", names.Device(state.tables).name);
-    if (state.enabled || state.dtype != row.dtype) {
-      hash += HashLine(prefix + "dtype", Name(state.dtype));
-      dtypes |= std::uint64_t{1} << Index(state.dtype);
-    }
-    if (MayActAsCuda(listing, device) && listing.layer.dtype.count(device) != 0) {
-      hash += HashLine(prefix + "dtype_on_gpu", Name(state.dtype));
-    }
-    hash += HashRules(listing, device, prefix, dtypes);
-  }
-  // A fallback is the caller's choice, so both the request and its stand-in count.
-  for (const DTypeInfo& row : kDTypes) {
-    if (listing.hardware == nullptr || (dtypes >> Index(row.id) & 1U) == 0) continue;
-    const DType wider = listing.hardware->ChooseDType(row.id, IfNotNative::kWiden).value_or(row.id);
-    if (wider != row.id) hash += HashLine(fmt::format("fallback.{}", row.name), Name(wider));
-  }
-  return hash;
-}
-
 }  // namespace
 }  // namespace autocast_section
 
 const Section kAutocastSection = {"autocast",
+                                  true,
                                   autocast_section::Read,
                                   autocast_section::Write,
                                   autocast_section::DescribeFormat,
                                   autocast_section::LayDevices,
                                   autocast_section::SiftDevices,
-                                  autocast_section::List,
-                                  autocast_section::Hash};
+                                  ListAutocast,
+                                  HashAutocast};
 
 Sourced<Mode> ResolveMode(const Layer& layer, DeviceType device) {
   return ValueOr(layer.mode, device, Mode::kOff);
@@ -318,7 +191,8 @@ AutocastState ResolveState(const Vocabulary& names, const Layer& layer, DeviceTy
 const Setting<OpRule>* UserRule(const Layer& layer, DeviceType device,
                                 std::string_view overload_key) {
   const OpRules* rules = FindOrNull(layer.rules, device);
-  return rules != nullptr ? rules->Covering(overload_key) : nullptr;
+  const Setting<OpRule>* rule = rules != nullptr ? rules->Covering(overload_key) : nullptr;
+  return rule != nullptr && rule->value != kBuiltInRule ? rule : nullptr;
 }
 
 Sourced<OpRule> ResolveRule(const Vocabulary& names, const Layer& layer, DeviceType device,
@@ -330,13 +204,26 @@ Sourced<OpRule> ResolveRule(const Vocabulary& names, const Layer& layer, DeviceT
   return {BuiltInRule(names.Device(tables).table, overload_key)};
 }
 
-std::vector<std::string> ListedOps(const Vocabulary& names, const Layer& layer, DeviceType device) {
-  const DeviceType tables = ResolveState(names, layer, device).tables;
-  const std::vector<std::string> built_in = BuiltInOps(names.Device(tables).table);
-  std::set<std::string> ops(built_in.begin(), built_in.end());
-  for (const DeviceType owner : std::set{device, tables})
-    autocast_section::AddUsersOps(layer, owner, ops);
-  return {ops.begin(), ops.end()};
+Layer EndFixedDTypes(const Layer& layer, const Origin& source) {
+  Layer endings;
+  for (const auto& [device, rules] : layer.rules) {
+    for (std::size_t i = 0; i < OpRules::kBuckets; ++i) {
+      if (rules.bucket(i).id() == nullptr || rules.bucket(i)->FixedDTypes() == 0) continue;
+      const auto& bucket = rules.bucket(i)->rules;
+      for (const auto& [key, rule] : bucket) {
+        const Setting<OpRule>* family = FindOrNull(bucket, FamilyOf(key));
+        const bool family_covers = family != nullptr && !WritesOut(key);
+        const bool family_ends = family_covers && family->value.dtype != DType::kNone;
+        // An overload's own rule is repeated if its family's ending would hide it.
+        if (rule.value.dtype == DType::kNone && !family_ends) continue;
+        Setting<OpRule> after =
+            family_covers && !family_ends ? *family : Setting<OpRule>{kBuiltInRule, source};
+        endings.rules[device].Edit(key)[key] =
+            rule.value.dtype == DType::kNone ? rule : std::move(after);
+      }
+    }
+  }
+  return endings;
 }
 
 }  // namespace mixprec::detail

@@ -23,8 +23,14 @@ const Setting<OpRule>* UserRule(const Layer& layer, DeviceType device,
 // That, or else the rule in the table that the device uses.
 Sourced<OpRule> ResolveRule(const Vocabulary& names, const Layer& layer, DeviceType device,
                             std::string_view overload_key);
+// The rules that, laid over `layer`, undo those of its rules that name a dtype.
+Layer EndFixedDTypes(const Layer& layer, const Origin& source);
 // As Policy::ListedOps.
 std::vector<std::string> ListedOps(const Vocabulary& names, const Layer& layer, DeviceType device);
+
+// As Section::list and Section::hash.
+void ListAutocast(const Listing& listing, std::vector<Answer>& answers);
+std::uint64_t HashAutocast(const Listing& listing);
 
 }  // namespace mixprec::detail
 

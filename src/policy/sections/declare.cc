@@ -308,8 +308,9 @@ Json DescribeDeclarations(Schema& schema) {
 std::vector<Answer> ListDeclarations(const Vocabulary& names, const Settings& settings,
                                      const Hardware* hardware) {
   using namespace declare_section;  // NOLINT(google-build-using-namespace)
-  const std::set<std::string> concern = NamesOfConcern(names, settings);
   const Json facts = AddedFacts(names);
+  if (facts.is_null()) return {};
+  const std::set<std::string> concern = NamesOfConcern(names, settings);
   std::vector<Answer> answers;
   for (const auto& list : facts.items()) {
     for (const auto& entry : list.value().items()) {

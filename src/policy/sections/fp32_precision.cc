@@ -153,10 +153,15 @@ std::uint64_t Hash(const Listing& listing) {
 }  // namespace
 }  // namespace fp32_section
 
-const Section kFp32Section = {"fp32_precision",      fp32_section::Read,
-                              fp32_section::Write,   fp32_section::DescribeFormat,
-                              fp32_section::LayTree, fp32_section::SiftTree,
-                              fp32_section::List,    fp32_section::Hash};
+const Section kFp32Section = {"fp32_precision",
+                              true,
+                              fp32_section::Read,
+                              fp32_section::Write,
+                              fp32_section::DescribeFormat,
+                              fp32_section::LayTree,
+                              fp32_section::SiftTree,
+                              fp32_section::List,
+                              fp32_section::Hash};
 
 Resolution Resolve(const Vocabulary& names, const Tree& tree, Node node) {
   if (Index(node.op) >= names.ops.size()) return {Precision::kNone, node, {}};

@@ -97,6 +97,7 @@ absl::Status CheckFlag(LegacyFlag flag) {
 }  // namespace legacy_section
 
 const Section kLegacySection = {"legacy",
+                                false,
                                 legacy_section::Read,
                                 legacy_section::Write,
                                 legacy_section::DescribeFormat,

@@ -1,4 +1,4 @@
-#include "config/input.h"
+#include "base/input.h"
 
 #include <cstdio>
 #include <filesystem>
@@ -30,11 +30,11 @@ absl::StatusOr<std::string> FromUtf16(std::string_view bytes, bool big_endian) {
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadInput(std::string_view path) {
+absl::StatusOr<std::string> ReadInput(std::string_view path, std::size_t limit) {
   MIXPREC_ASSIGN_OR_RETURN(file, OpenFile(path));
   std::string bytes;
   char block[4096];
-  while (bytes.size() <= kMaxFileBytes) {
+  while (bytes.size() <= limit) {
     const std::size_t count = std::fread(block, 1, sizeof(block), file.get());
     bytes.append(block, count);
     if (count < sizeof(block)) break;
@@ -43,9 +43,9 @@ absl::StatusOr<std::string> ReadInput(std::string_view path) {
   return bytes;
 }
 
-absl::StatusOr<std::string> DecodeInput(std::string_view bytes) {
-  if (bytes.size() > kMaxFileBytes) {
-    return OverLimit("the file is too large: the limit is {} MiB", kMaxFileBytes >> 20U);
+absl::StatusOr<std::string> DecodeInput(std::string_view bytes, std::size_t limit) {
+  if (bytes.size() > limit) {
+    return OverLimit("the file is too large: the limit is {} MiB", limit >> 20U);
   }
   // A policy starts with an ASCII character, so a zero byte beside it gives UTF-16 away.
   const bool one_zero = bytes.size() >= 2 && (bytes[0] == '\0') != (bytes[1] == '\0');

@@ -1,0 +1,58 @@
+// Rules by module: settings for the layers of a model whose paths a pattern matches. A graph
+// compiler asks Policy::ForModule, and an eager runtime enters a ScopedModule of process.h.
+#ifndef MIXPREC_MODULES_H_
+#define MIXPREC_MODULES_H_
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mixprec/detail/macros.h"
+#include "mixprec/policy.h"
+
+namespace mixprec {
+
+// The path with dots between its segments, and without the segments of wrappers.
+MIXPREC_API std::string NormalizeModulePath(std::string_view path);
+
+// Whether `pattern` matches the module or one above it. The error says how to mend a bad pattern.
+MIXPREC_API absl::StatusOr<bool> PatternMatches(std::string_view pattern, std::string_view path);
+
+struct ModuleRule {
+  std::vector<std::string> patterns;
+  DType dtype = DType::kNone;  // Of every device's region. float32 also sets `generic = ieee`.
+  Policy settings{};           // The tree, accumulation and autocast.
+};
+
+// Adds a rule after those that `policy` has, so that it wins over them.
+MIXPREC_API absl::Status AddModuleRule(Policy& policy, const ModuleRule& rule,
+                                       CallSite site = CallSite::Here());
+
+// The calls below leave hardware sections aside. Pass Policy::ForHardware's result to include one.
+
+MIXPREC_API std::vector<ModuleRule> ModuleRules(const Policy& policy);
+
+// Positions in ModuleRules, and in that rule's patterns.
+struct ModuleMatch {
+  friend bool operator<(ModuleMatch a, ModuleMatch b) {
+    return a.rule != b.rule ? a.rule < b.rule : a.pattern < b.pattern;
+  }
+
+  std::size_t rule;
+  std::size_t pattern;
+};
+
+// Every pattern that matches `path`, in order.
+MIXPREC_API std::vector<ModuleMatch> MatchModule(const Policy& policy, std::string_view path);
+
+// The rules that decide some setting for `path`, in order. Later ones have overridden the others.
+MIXPREC_API std::vector<std::size_t> DecidingRules(const Policy& policy, std::string_view path);
+
+// Only what the module rules set for `path`.
+MIXPREC_API Policy ModuleSettings(const Policy& policy, std::string_view path);
+
+}  // namespace mixprec
+
+#endif  // MIXPREC_MODULES_H_

@@ -1,0 +1,240 @@
+#include "policy/sections/modules.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "mixprec/names.h"
+#include "policy/schema.h"
+#include "policy/sections/autocast.h"
+
+namespace mixprec::detail {
+namespace modules_section {
+namespace {
+
+constexpr const char* kMatch = "match";
+constexpr const char* kDType = "dtype";
+
+void ReadPatterns(const Cursor& at, std::vector<Pattern>& patterns) {
+  for (const Cursor& item : at.IsArray() ? at.Items() : std::vector{at}) {
+    if (auto pattern = item.Parse(Pattern::Parse)) patterns.push_back(*std::move(pattern));
+  }
+}
+
+void ReadRule(const Cursor& object, Reading& reading) {
+  const std::size_t errors = object.errors();
+  Parts parts;
+  AddParts(object, true, {kMatch, kDType}, parts);
+  StoredModuleRule rule{{}, DType::kNone, {}, reading.source};
+  KeyClaims claims;
+  for (const Cursor& at : parts[kMatch]) {
+    if (claims.Claim(kMatch, at)) ReadPatterns(at, rule.patterns);
+  }
+  for (const Cursor& at : parts[kDType]) {
+    if (claims.Claim(kDType, at)) rule.dtype = at.Parse(ParseDType).value_or(DType::kNone);
+  }
+  ReadLayer(parts, {reading.names, reading.source, rule.settings});
+  if (object.errors() == errors)
+    object.Fail(AddModuleRule(reading.names, std::move(rule), reading.layer));
+}
+
+void Read(const std::vector<Cursor>& parts, Reading& reading) {
+  for (const Cursor& part : parts) {
+    if (!reading.claims.Claim(kModulesSection.key, part)) continue;
+    if (!part.IsArray()) {
+      part.Fail(Invalid(
+          R"(expected a list of rules, such as [{{"match": "lm_head", "dtype": "float32"}}])"));
+      continue;
+    }
+    for (const Cursor& item : part.Items()) {
+      if (!item.GaveUp() && !item.IsNull()) ReadRule(item, reading);
+    }
+  }
+}
+
+Json SettingsJson(const Vocabulary& names, const StoredModuleRule& rule) {
+  Json out = Json::object();
+  if (rule.dtype != DType::kNone) out[kDType] = Name(rule.dtype);
+  WriteLayer(names, rule.settings, out);
+  return out;
+}
+
+void Write(const Vocabulary& names, const Layer& layer, Json& out) {
+  for (const auto& rule : layer.modules->rules()) {
+    Json patterns;
+    for (const Pattern& pattern : rule->patterns) patterns.push_back(pattern.text());
+    Json written = {{kMatch, patterns.size() == 1 ? patterns[0] : patterns}};
+    written.update(SettingsJson(names, *rule));
+    out.push_back(std::move(written));
+  }
+}
+
+Json DescribeFormat(Schema& schema) {
+  const Json pattern = {{"type", "string"}, {"minLength", 1}};
+  Json keys = {{kMatch, Schema::AnyOf(pattern, Schema::Array(pattern))},
+               {kDType, Schema::OneOf(RegionDTypeNames(DeviceType::kOther))}};
+  for (const Section* section : kSections) {
+    if (section->in_module_rules)
+      keys[section->key] = schema.Define(section->key, section->describe(schema));
+  }
+  return Schema::Described(
+      "Settings for the modules that a pattern matches, and all beneath them. The later rule wins.",
+      Schema::Array(Schema::With(Schema::Object(keys), "required", Json::array({kMatch}))));
+}
+
+void Append(Layer& under, const Layer& over, Layering /*how*/) {
+  if (under.modules->rules().empty()) {
+    under.modules = over.modules;
+    return;
+  }
+  for (const auto& rule : over.modules->rules()) under.modules.Edit().Add(rule);
+}
+
+// A rule stays or goes whole, and its settings have its origin.
+void SiftRules(Layer& layer, Sieve keep) {
+  const Shared<ModuleList> before = std::exchange(layer.modules, {});
+  for (const auto& rule : before->rules()) {
+    auto copy = std::make_shared<StoredModuleRule>(*rule);
+    if (keep(copy->source)) layer.modules.Edit().Add(std::move(copy));
+  }
+}
+
+void AddKeys(const std::string& key, const Json& value, std::vector<std::string>& words) {
+  if (!value.is_object()) {
+    return words.push_back(key + "=" +
+                           (value.is_string() ? value.get<std::string>() : value.dump()));
+  }
+  for (const auto& member : value.items())
+    AddKeys((key.empty() ? "" : key + ".") + member.key(), member.value(), words);
+}
+
+// As in "lm_head mlp.gate: dtype=float32", and the same however the rule was spelt.
+std::string Summary(const Vocabulary& names, const StoredModuleRule& rule) {
+  std::set<std::string_view> patterns;
+  for (const Pattern& pattern : rule.patterns) patterns.insert(pattern.canonical());
+  std::vector<std::string> settings;
+  AddKeys("", SettingsJson(names, rule), settings);
+  std::sort(settings.begin(), settings.end());
+  return fmt::format("{}: {}", fmt::join(patterns, " | "), fmt::join(settings, " "));
+}
+
+void List(const Listing& listing, std::vector<Answer>& answers) {
+  std::size_t index = 0;
+  for (const auto& rule : listing.layer.modules->rules()) {
+    answers.push_back({Answer::Kind::kDetail,
+                       {kModulesSection.key, fmt::to_string(index++)},
+                       Summary(listing.names, *rule),
+                       rule->source});
+  }
+}
+
+std::uint64_t Hash(const Listing& listing) {
+  return listing.layer.modules->hash.Get([&] {
+    std::vector<Answer> answers;
+    List(listing, answers);
+    std::uint64_t hash = 0;
+    for (const Answer& answer : answers) hash += HashLine(answer.Key(), answer.value);
+    return hash;
+  });
+}
+
+// A rule's settings, with those that its dtype stands for.
+Layer Expand(const Vocabulary& names, const StoredModuleRule& rule, const Origin& source) {
+  Layer layer = rule.settings;
+  if (rule.dtype != DType::kNone) {
+    for (const DeviceType device : names.Devices())
+      layer.dtype.try_emplace(device, Setting<DType>{rule.dtype});
+  }
+  if (rule.dtype == DType::kFloat32)
+    layer.fp32.try_emplace(Node{}, Setting<Precision>{Precision::kIeee});
+  Sift(layer, [&](Origin& origin) {
+    origin = source;
+    return true;
+  });
+  return layer;
+}
+
+}  // namespace
+}  // namespace modules_section
+
+const Section kModulesSection = {"modules",
+                                 false,
+                                 modules_section::Read,
+                                 modules_section::Write,
+                                 modules_section::DescribeFormat,
+                                 modules_section::Append,
+                                 modules_section::SiftRules,
+                                 modules_section::List,
+                                 modules_section::Hash};
+
+absl::Status AddModuleRule(const Vocabulary& names, StoredModuleRule rule, Layer& layer) {
+  if (rule.patterns.empty())
+    return Invalid(R"(a rule needs "match", a pattern such as "lm_head" or a list of them)");
+  if (!rule.settings.modules->rules().empty())
+    return Invalid("a module rule cannot have module rules of its own");
+  if (rule.dtype != DType::kNone && !RegionSupports(DeviceType::kOther, rule.dtype)) {
+    return Invalid("a module's dtype cannot be {}; expected one of: {}", Name(rule.dtype),
+                   fmt::join(RegionDTypeNames(DeviceType::kOther), ", "));
+  }
+  // A rule holds plain values, which no longer behave as the legacy flag that wrote them.
+  Sift(rule.settings, [](Origin& origin) {
+    origin.flag.clear();
+    return true;
+  });
+  Layer effect;
+  Cover(effect, modules_section::Expand(names, rule, {}));
+  if (Sift(effect, [](const Origin& /*origin*/) { return true; }) == 0) {
+    return Invalid(R"(this rule sets nothing; add a setting such as "dtype": "float32")");
+  }
+  layer.modules.Edit().Add(std::make_shared<StoredModuleRule>(std::move(rule)));
+  return absl::OkStatus();
+}
+
+Layer ModuleLayer(const Vocabulary& names, const Layer& layer, std::string_view dotted_path) {
+  Layer own;
+  Layer beneath = layer;
+  const auto lay = [&](const Layer& over) {
+    Cover(own, over);
+    Cover(beneath, over);
+  };
+  const StoredModuleRule* previous = nullptr;
+  for (const ModuleMatch match : layer.modules->Match(dotted_path)) {
+    const StoredModuleRule& rule = *layer.modules->rules()[match.rule];
+    if (std::exchange(previous, &rule) == &rule) continue;
+    Origin source = rule.source;
+    source.name +=
+        fmt::format(", module rule {} ({})", match.rule, rule.patterns[match.pattern].text());
+    if (rule.dtype != DType::kNone) lay(EndFixedDTypes(beneath, source));
+    source.module_rule = static_cast<int>(match.rule);
+    lay(modules_section::Expand(names, rule, source));
+  }
+  return own;
+}
+
+Settings ForModule(const Vocabulary& names, const Settings& settings,
+                   std::string_view dotted_path) {
+  Settings result = settings;
+  const auto apply = [&](Layer& layer, std::string_view hardware) {
+    Cover(layer, ModuleLayer(names, LayerFor(settings, hardware), dotted_path));
+    layer.modules = {};
+  };
+  apply(result.base, "");
+  for (auto& [name, section] : result.hardware) apply(section, name);
+  return result;
+}
+
+Settings ForEveryModule(const Vocabulary& names, const Settings& settings, const Origin& source) {
+  const auto as_rule = [&](Layer layer) {
+    layer.modules = {};
+    Layer holder;
+    // This fails, and adds nothing, only where there are no settings.
+    AddModuleRule(names, {{*Pattern::Parse("**")}, DType::kNone, std::move(layer), source}, holder)
+        .IgnoreError();
+    return holder;
+  };
+  Settings rules{as_rule(settings.base)};
+  for (const auto& [name, section] : settings.hardware) rules.hardware[name] = as_rule(section);
+  return rules;
+}
+
+}  // namespace mixprec::detail

@@ -1,0 +1,75 @@
+"""One file that sets a model's numerical precision, layer by layer.
+
+`mixprec.torch` applies a policy to a PyTorch model, and `mixprec.numerics` computes in narrow
+formats. Each imports its dependency only when it is first used.
+"""
+
+import importlib
+from types import ModuleType
+
+from mixprec import _core, translate
+from mixprec._errors import Error, PolicyWarning
+from mixprec._hardware import hardware, hardware_names
+from mixprec._policy import Answer, Decision, Difference, Policy, PolicyLike
+from mixprec._process import (
+    AutocastState,
+    allows,
+    apply_environment,
+    autocast_state,
+    current_policy,
+    decide,
+    explain,
+    fp32_precision,
+    legacy_flag,
+    process_policy,
+    set_process_policy,
+    update_process_policy,
+)
+from mixprec._scopes import (
+    Scope,
+    autocast,
+    module,
+    no_autocast,
+    override,
+    scoped_policy,
+    xla_autocast,
+)
+
+__version__: str = _core.version
+__all__ = [
+    "Answer",
+    "AutocastState",
+    "Decision",
+    "Difference",
+    "Error",
+    "Policy",
+    "PolicyLike",
+    "PolicyWarning",
+    "Scope",
+    "allows",
+    "apply_environment",
+    "autocast",
+    "autocast_state",
+    "current_policy",
+    "decide",
+    "explain",
+    "fp32_precision",
+    "hardware",
+    "hardware_names",
+    "legacy_flag",
+    "module",
+    "no_autocast",
+    "override",
+    "process_policy",
+    "scoped_policy",
+    "set_process_policy",
+    "translate",
+    "update_process_policy",
+    "xla_autocast",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in ("numerics", "torch"):
+        raise AttributeError(f"module 'mixprec' has no attribute {name!r}")
+    return importlib.import_module(f"mixprec.{name}")

@@ -1,0 +1,173 @@
+"""Putting a policy on a model, and taking it off again."""
+
+import functools
+import sys
+from typing import Any
+
+import torch
+from torch import nn
+from torch._functorch import config as functorch_config
+
+from mixprec import _core
+from mixprec._errors import Error, warn, wrong_type
+from mixprec._policy import Policy, PolicyLike
+from mixprec.torch import _flags
+from mixprec.torch._governed import governance, governed_class, release
+from mixprec.torch._plan import ModelPlan, plan_model, torch_dtype
+from mixprec.torch._report import Report, make_report
+
+_FUNCTORCH: Any = functorch_config
+
+
+class _Globals:
+    """The state of PyTorch that a policy sets outside the model."""
+
+    def __init__(
+        self, flags: _flags.Flags, dtypes: dict[str, torch.dtype], backward: object
+    ) -> None:
+        self.flags, self.dtypes, self.backward = flags, dtypes, backward
+
+    @classmethod
+    def now(cls) -> "_Globals":
+        devices = ("cpu", "cuda", "xpu", "mps", "mtia", "maia", "xla")
+        dtypes = {device: torch.get_autocast_dtype(device) for device in devices}
+        return cls(_flags.snapshot(), dtypes, _FUNCTORCH.backward_pass_autocast)
+
+    def write(self) -> None:
+        _flags.write(self.flags)
+        for device, dtype in self.dtypes.items():
+            # An open region owns the dtype, and puts the one before it back when it ends.
+            if not torch.is_autocast_enabled(device):
+                torch.set_autocast_dtype(device, dtype)
+        _FUNCTORCH.backward_pass_autocast = self.backward
+        _forget_derived_state()
+
+
+# The state before the first policy that is still applied, and then each policy's.
+_layers: list[_Globals] = []
+_in_force: list["Applied"] = []
+
+
+class Applied:
+    """A policy in force on a model. As a context manager, it is removed when the block ends."""
+
+    __module__ = "mixprec.torch"
+
+    def __init__(self, model: nn.Module, plan: ModelPlan, wanted: _Globals) -> None:
+        self._model, self._plan, self._wanted = model, plan, wanted
+        self._not_held: list[str] = []
+
+    def remove(self) -> None:
+        """Restores the model's classes and PyTorch's flags. A second call does nothing."""
+        if self not in _in_force:
+            return
+        _in_force.remove(self)
+        for module in self._plan.plans:
+            release(module)
+        _layers.remove(self._wanted)
+        (_layers[-1] if _in_force else _layers.pop()).write()
+
+    def report(self) -> Report:
+        """Which rules each module got, which have never fired, and what PyTorch cannot hold."""
+        return make_report(self._plan, self._not_held)
+
+    def __enter__(self) -> "Applied":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+def apply(model: nn.Module, policy: PolicyLike) -> Applied:
+    """Puts `model` under `policy` at once, and sets PyTorch's precision flags for the process.
+
+    Call it once the model has its final dtype and parts. It warns of a pattern that matches nothing
+    and of a setting that PyTorch cannot hold on the model's device.
+    """
+    model = _unwrapped(model)
+    modules = set(model.modules())
+    if any(map(governance, modules)) or any(modules & {*one._model.modules()} for one in _in_force):
+        raise Error(
+            "this model, or a part of it, already has a policy; "
+            "call remove() on the result of apply(), or mixprec.torch.remove(model), first"
+        )
+    plan = plan_model(model, Policy(policy))
+    before = _Globals.now()
+    dtypes = dict((_layers or [before])[0].dtypes)
+    for device in dtypes:
+        dtype = (
+            torch_dtype(plan.view._native.autocast_settings(device)[1])
+            if device == plan.device
+            else None
+        )
+        if dtype is not None and dtype is not torch.float32:
+            dtypes[device] = dtype
+    # A compiled backward pass would otherwise run float32 modules under the caller's autocast.
+    backward = "off" if plan.plans else before.backward
+    applied = Applied(model, plan, _Globals(_flags.flags_for(plan.view), dtypes, backward))
+
+    _layers.extend([applied._wanted] if _layers else [before, applied._wanted])
+    _in_force.append(applied)
+    try:
+        make_class = functools.cache(governed_class)
+        for module, own in plan.plans.items():
+            module.__class__ = make_class(type(module), own, "forward" in vars(module))
+        applied._wanted.write()
+        matters, rest = _not_held(plan)
+        applied._not_held = matters + rest
+        if any(other._wanted.flags != applied._wanted.flags for other in _in_force):
+            warn("PyTorch has one set of precision flags, so this policy's replace another model's")
+        for line in plan.complaints + [f"PyTorch cannot hold {line}" for line in matters]:
+            warn(line)
+    except BaseException:
+        applied.remove()
+        raise
+    return applied
+
+
+def remove(model: nn.Module) -> None:
+    """Takes any policy off `model`. This also serves a copy or a pickle of a governed model."""
+    modules = set(_unwrapped(model).modules())
+    for applied in [one for one in _in_force if one._model in modules]:
+        applied.remove()
+    for module in modules:
+        release(module)
+    _forget_derived_state()
+
+
+def _unwrapped(model: nn.Module) -> nn.Module:
+    if not isinstance(model, nn.Module):
+        raise wrong_type(model, "a torch.nn.Module as the first argument")
+    while (
+        isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel)
+        or "_orig_mod" in model._modules
+    ):
+        model = next(model.children())
+    return model
+
+
+def _forget_derived_state() -> None:
+    """Casts and compiled code from before a change of policy must not be used after it."""
+    torch.clear_autocast_cache()
+    if "torch._dynamo" in sys.modules:
+        torch.compiler.reset()
+
+
+def _not_held(plan: ModelPlan) -> tuple[list[str], list[str]]:
+    """What PyTorch cannot hold: on the model's device, and elsewhere."""
+    matters, rest = dict.fromkeys(plan.not_held), dict[str, None]()
+    steps = dict.fromkeys(plan.steps.values())
+    views = [(plan.view, _flags.read_flags())] + [
+        (step.policy, Policy._of(_core.from_torch_flags(step.flags.flags)))
+        for step in steps
+        if step.flags is not None
+    ]
+    for view, held in views:
+        for path, value in _core.lost_in_torch_flags(view._native, held._native):
+            if path[0] in ("fp32_precision", "accumulation"):
+                is_own = path[1].split(".")[0] in (plan.device, _flags.BACKENDS.get(plan.device))
+                (matters if is_own else rest)[f"{'.'.join(path)} = {value}"] = None
+    for step in steps:
+        rules = step.ops.rules if step.ops is not None else {}
+        matters.update({f"the op rule {label}": None for label, held in rules.items() if not held})
+    return list(matters), list(rest)

@@ -1,0 +1,167 @@
+"""PyTorch's precision flags, which belong to the whole process."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from mixprec import _core
+from mixprec._policy import Policy
+
+_C: Any = torch._C
+
+# The tree's backend for each device type.
+BACKENDS = {"cpu": "mkldnn", "cuda": "cuda", "xpu": "xpu", "xla": "xla"}
+
+# The value of cuda.conv and cuda.rnn until they are first written. It cannot be written back.
+_NEVER_SET = "never set"
+_CUDNN_NODES = ("cuda.conv", "cuda.rnn")
+
+_HALF = "cuda.matmul.allow_{}_reduced_precision_reduction"
+# Each of PyTorch's accessors, by the end of its name, with the flags that it takes and gives.
+_ACCUMULATION = {
+    "cublas_allow_fp16_reduced_precision_reduction": (
+        _HALF.format("fp16"),
+        _HALF.format("fp16") + "_split_k",
+    ),
+    "cublas_allow_bf16_reduced_precision_reduction": (
+        _HALF.format("bf16"),
+        _HALF.format("bf16") + "_split_k",
+    ),
+    "cublas_allow_fp16_accumulation": ("cuda.matmul.allow_fp16_accumulation",),
+    "cpu_allow_fp16_reduced_precision_reduction": ("cpu.allow_fp16_reduced_precision_reduction",),
+    "math_sdp_allow_fp16_bf16_reduction": ("cuda.allow_fp16_bf16_reduction_math_sdp",),
+}
+
+
+class Flags(NamedTuple):
+    """mixprec::TorchFlags, with parents before their children among the nodes."""
+
+    matmul_precision: str
+    cudnn_allow_tf32: bool
+    onednn_allow_tf32: bool
+    nodes: list[tuple[str, str]]
+    allows: dict[str, bool]
+
+
+def flags_for(policy: Policy) -> Flags:
+    return Flags(*_core.to_torch_flags(policy._native))
+
+
+_NODES = {node: (node + ".all").split(".")[:2] for node, _ in flags_for(Policy()).nodes}
+
+
+def _get(node: str) -> str:
+    value: str = _C._get_fp32_precision_getter(*_NODES[node])
+    return value
+
+
+def _set(node: str, value: str) -> None:
+    # Not through torch.backends, where mkldnn's own setter writes the generic node.
+    _C._set_fp32_precision_setter(*_NODES[node], value)
+
+
+def _accumulation() -> dict[str, bool]:
+    allows: dict[str, bool] = {}
+    for accessor, names in _ACCUMULATION.items():
+        values = getattr(_C, f"_get_{accessor}")()
+        allows.update(zip(names, values if len(names) > 1 else [values], strict=True))
+    return allows
+
+
+def _resolved() -> Flags:
+    nodes = [(node, _get(node)) for node in _NODES]
+    return Flags("highest", True, bool(_C._get_onednn_allow_tf32()), nodes, _accumulation())
+
+
+def read_flags() -> Policy:
+    """A policy with the precisions and accumulation flags that PyTorch has now."""
+    return Policy._of(_core.from_torch_flags(_resolved()))
+
+
+def snapshot() -> Flags:
+    """What the flags store. The getters show only what follows from that, so this probes them."""
+    stored: dict[str, str] = {}
+    try:
+        for node in _NODES:
+            stored[node] = _get(node)
+            if "." not in node:
+                _set(node, "none")
+        _set("cuda", "ieee")
+        for node in _CUDNN_NODES:
+            if stored[node] == "tf32" and _get(node) == "ieee":
+                stored[node] = _NEVER_SET
+        # With these values, each legacy getter shows its own copy of the flag or raises for False.
+        for node in ("cuda", *_CUDNN_NODES):
+            if stored[node] != _NEVER_SET:
+                _set(node, "tf32")
+        for node in ("cuda.matmul", "mkldnn.matmul"):
+            _set(node, "ieee")
+        level, cudnn = torch.get_float32_matmul_precision(), False
+        with contextlib.suppress(RuntimeError):
+            cudnn = _C._get_cudnn_allow_tf32()
+    finally:
+        for node, value in stored.items():
+            if value != _NEVER_SET:
+                _set(node, value)
+    return Flags(
+        level, cudnn, bool(_C._get_onednn_allow_tf32()), [*stored.items()], _accumulation()
+    )
+
+
+def write(flags: Flags) -> None:
+    """Leaves cuda.conv and cuda.rnn unwritten where they already give the right answer."""
+    now = snapshot()
+    torch.set_float32_matmul_precision(flags.matmul_precision)
+    never_set = {node for node, value in now.nodes if value == _NEVER_SET}
+    if flags.cudnn_allow_tf32 != now.cudnn_allow_tf32:
+        _C._set_cudnn_allow_tf32(flags.cudnn_allow_tf32)
+        never_set.clear()
+    if flags.onednn_allow_tf32 != now.onednn_allow_tf32 and torch.xpu._is_compiled():
+        _C._set_onednn_allow_tf32(flags.onednn_allow_tf32)
+    for node, value in flags.nodes:
+        if value == _NEVER_SET:
+            value = "tf32" if _get("cuda") == "none" else "none"
+        if node not in never_set or _get(node) != (_get("cuda") if value == "none" else value):
+            _set(node, value)
+    for accessor, names in _ACCUMULATION.items():
+        # A CPU without float16 arithmetic refuses its flag, which reading back then shows.
+        with contextlib.suppress(RuntimeError):
+            getattr(_C, f"_set_{accessor}")(*(flags.allows[name] for name in names))
+
+
+class DeviceFlags:
+    """The flags that a module needs, and a quick test of those that its device's kernels read."""
+
+    def __init__(self, policy: Policy, device: str) -> None:
+        self.flags = flags_for(policy)
+        leaves = [node for node in _NODES if node.startswith(f"{BACKENDS.get(device)}.")]
+        held = Policy._of(_core.from_torch_flags(self.flags))
+        self._precisions = [(_NODES[node], held.explain(node).value) for node in leaves]
+        self._allows = [
+            (f"_get_{accessor}", tuple(self.flags.allows[name] for name in names))
+            for accessor, names in _ACCUMULATION.items()
+            if names[0].startswith(device)
+        ]
+        self._is_xpu = device == "xpu"
+
+    def in_force(self) -> bool:
+        for node, wanted in self._precisions:
+            value = _C._get_fp32_precision_getter(*node)
+            if value != wanted and (value, wanted) != ("none", "ieee"):
+                return False
+        for getter, allowed in self._allows:
+            values = getattr(_C, getter)()
+            if (values if len(allowed) > 1 else (values,)) != allowed:
+                return False
+        return not self._is_xpu or _C._get_onednn_allow_tf32() == self.flags.onednn_allow_tf32
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        before = snapshot()
+        try:
+            write(self.flags)
+            yield
+        finally:
+            write(before)

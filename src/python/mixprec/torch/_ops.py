@@ -1,0 +1,182 @@
+"""Op rules, for the calls that a module's code makes."""
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from mixprec._policy import Policy
+from mixprec.torch import _region
+from mixprec.torch._tensors import dtype_named, map_tensors, tensors_in
+from mixprec.torch._usage import Tracked, by_token, while_tracing
+
+# The Python functions whose names are not those of their ops.
+_OP_NAMES = {
+    "__matmul__": "matmul",
+    "__rmatmul__": "matmul",
+    "__add__": "add",
+    "__radd__": "add",
+    "__sub__": "sub",
+    "__mul__": "mul",
+    "__rmul__": "mul",
+    "__truediv__": "div",
+    "__pow__": "pow",
+    "cross_entropy": "cross_entropy_loss",
+    "concat": "cat",
+}
+
+
+def _packet(family: str) -> Any:
+    namespace, _, name = family.rpartition("::")
+    return getattr(getattr(torch.ops, namespace or "aten"), name, None)
+
+
+def _overloads(family: str) -> list[str]:
+    """Those that take tensors and change none of them."""
+    packet = _packet(family)
+    if packet is None:
+        return ["default"]
+    schemas = {name: getattr(packet, name)._schema for name in packet.overloads()}
+    return [
+        name
+        for name, schema in schemas.items()
+        if not schema.is_mutable and any("Tensor" in str(one.type) for one in schema.arguments)
+    ]
+
+
+class OpRules(Tracked):
+    """The user's op rules for one device in some modules. `used` has the sources that have fired."""
+
+    def __init__(self, policy: Policy, device: str) -> None:
+        super().__init__()
+        self.policy, self.device = policy, device
+        # For each family: an overload that stands for all, or "" if their rules differ.
+        self.families: dict[str, str] = {}
+        # What each rule is called in a report, and whether PyTorch has its dtype.
+        self.rules: dict[str, bool] = {}
+        for family in {op.partition(".")[0] for op in policy._native.users_ops(device)}:
+            found = {name: self.label(f"{family}.{name}") for name in _overloads(family)}
+            for name, label in found.items():
+                if label is not None:
+                    rule = policy._native.users_rule(device, f"{family}.{name}")
+                    assert rule is not None
+                    is_format = rule[0].startswith(("float", "tf32"))
+                    self.rules[label] = not is_format or dtype_named(rule[0]) is not None
+            if not any(found.values()):
+                self.rules[f"{family}, which has no such overload in PyTorch"] = False
+            elif all(self.rules[label] for label in found.values() if label is not None):
+                self.families[family] = next(iter(found)) if len({*found.values()}) == 1 else ""
+
+    def label(self, op: str) -> str | None:
+        rule = self.policy._native.users_rule(self.device, op)
+        return rule and f"{op.partition('.')[0]} = {rule[0]} on {self.device}, from {rule[1]}"
+
+
+@while_tracing
+def _op_name(function: Any) -> str:
+    """With its overload, if the function is one."""
+    if isinstance(function, torch._ops.OpOverload):
+        return f"{function._schema.name.removeprefix('aten::')}.{function._overloadname}"
+    if isinstance(function, torch._ops.OpOverloadPacket):
+        return str(function._qualified_op_name).removeprefix("aten::")
+    name = getattr(function, "__name__", "")
+    return _OP_NAMES.get(name, name)
+
+
+_Inputs = tuple[tuple[torch.dtype, str], ...]
+_Casts = tuple[tuple[torch.dtype, ...], torch.dtype | None]
+
+
+@functools.lru_cache(maxsize=4096)
+def _decide_once(
+    token: int, op: str, region: torch.dtype, inputs: _Inputs, has_dtype_arg: bool
+) -> _Casts | None:
+    rules: OpRules = by_token(token)
+    label = rules.label(op)
+    if label is None:
+        return None
+    rules.used.add(label)
+    named = [(str(dtype) if dtype.is_floating_point else "", device) for dtype, device in inputs]
+    dtypes, dtype_arg, _, _ = rules.policy._native.decide(
+        rules.device, op, named, has_dtype_arg, str(region), None, "keep"
+    )
+    targets = (dtype_named(new or "") or old for new, (old, _) in zip(dtypes, inputs, strict=True))
+    return tuple(targets), dtype_named(dtype_arg or "")
+
+
+@while_tracing
+def _decide(
+    token: int, op: str, region: torch.dtype, inputs: _Inputs, has_dtype_arg: bool
+) -> _Casts | None:
+    return _decide_once(token, op, region, inputs, has_dtype_arg)
+
+
+class OpRuleMode(TorchFunctionMode):
+    """A thread has at most one. A module swaps its rules in, so an outer module's never show."""
+
+    def __init__(self, rules: OpRules | None) -> None:
+        super().__init__()
+        self.rules = rules
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        classes: Any,
+        args: Any = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        rules = self.rules
+        if rules is None:
+            return func(*args, **kwargs)
+        family, _, overload = _op_name(func).partition(".")
+        if family not in rules.families:
+            if isinstance(func, types.FunctionType) and not torch.compiler.is_compiling():
+                # It is written in Python, so the ops that it calls can have rules too.
+                with self:
+                    return torch.overrides.redispatch_function(func, classes, args, kwargs)
+            return func(*args, **kwargs)
+        region = _region.dtype_if_on(rules.device)
+        if region is None or kwargs.get("out") is not None or kwargs.get("inplace"):
+            return func(*args, **kwargs)
+        overload = overload or rules.families[family] or _resolve(family, args, kwargs)
+        inputs = tuple((tensor.dtype, tensor.device.type) for tensor in tensors_in((args, kwargs)))
+        has_dtype_arg = any(isinstance(one, torch.dtype) for one in (*args, *kwargs.values()))
+        casts = _decide(rules.token, f"{family}.{overload}", region, inputs, has_dtype_arg)
+        if casts is None:
+            return func(*args, **kwargs)
+        targets = list(casts[0])
+        args, kwargs = map_tensors(lambda tensor: tensor.to(targets.pop(0)), (args, kwargs))
+        if casts[1] is not None:
+            kwargs = {**kwargs, "dtype": casts[1]}
+        with torch.autocast(rules.device, enabled=False):
+            return func(*args, **kwargs)
+
+
+def _resolve(family: str, args: Any, kwargs: dict[str, Any]) -> str:
+    """The overload that a call goes to. Python's own extra arguments are left out."""
+    given = {name: value for name, value in kwargs.items() if value is not None and name[0] != "_"}
+    try:
+        return str(torch._C._jit_resolve_packet(_packet(family)._qualified_op_name, *args, **given))
+    except RuntimeError:
+        return "default"
+
+
+def call_under(rules: OpRules | None, call: Callable[[], Any]) -> Any:
+    for mode in torch.overrides._get_current_function_mode_stack():
+        if isinstance(mode, OpRuleMode):
+            outer = mode.rules
+            if outer is rules:
+                return call()
+            try:
+                mode.rules = rules
+                return call()
+            finally:
+                mode.rules = outer
+    if rules is None:
+        return call()
+    with OpRuleMode(rules):
+        return call()

@@ -1,0 +1,212 @@
+"""What a policy comes to for each module of a model. The rules are resolved once, here."""
+
+import collections
+import dataclasses
+from typing import Any
+
+import torch
+from torch import nn
+
+from mixprec import _core
+from mixprec._errors import Error, printable
+from mixprec._policy import Policy
+from mixprec.torch._flags import DeviceFlags
+from mixprec.torch._ops import OpRules
+from mixprec.torch._tensors import NARROW, dtype_named, narrow_storage
+from mixprec.torch._usage import Tracked
+
+# On a CPU these refuse a float32 input if their weights are stored in 16 bits.
+_NORMS = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase)
+
+
+class Step(Tracked):
+    """What the same rules make of some modules on one device. None leaves a thing as it is."""
+
+    def __init__(self, view: Policy, device: str, example: str, has_ops: bool) -> None:
+        super().__init__()
+        self.example = example or "the model"
+        own = Policy._of(view._native.module_settings(example))
+        whole = view.for_module(example)
+        self.enabled, dtype = own._native.autocast_settings(device)
+        self.dtype = torch_dtype(dtype)
+        # For a region that this turns on without a dtype of its own.
+        self.default = torch_dtype(view.explain(f"autocast.{device}.dtype").value)
+        sets_flags = own.to_dict().keys() & {"fp32_precision", "accumulation"}
+        self.flags = DeviceFlags(whole, device) if sets_flags else None
+        self.policy = whole
+        self.ops = OpRules(whole, device) if has_ops and whole._native.users_ops(device) else None
+        # Whether to install `ops` even if it is None, in place of an enclosing module's.
+        self.swaps_ops = has_ops
+        self.opens = False  # Whether autocast goes on, unless the caller has a region.
+
+    def is_idle(self) -> bool:
+        return self.enabled is None and not (self.dtype or self.flags or self.ops or self.opens)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Plan:
+    """All that one module does around its own forward."""
+
+    steps: dict[str, Step]
+    device: str
+    """Where it runs when its arguments do not show that."""
+    shares_weights: bool = False
+    """With a module under other rules, which may have cached them in another dtype."""
+    has_narrow_weights: bool = False
+    narrow_result: torch.dtype | None = None
+    """What a float32 module gives back when no autocast would mend the dtypes after it."""
+    takes_float32: bool = False
+    """A norm that a float32 module's result can reach."""
+
+    def __deepcopy__(self, memo: object) -> "Plan":
+        return self
+
+
+@dataclasses.dataclass
+class ModelPlan:
+    device: str
+    view: Policy
+    """The policy on the chip of that device."""
+    plans: dict[nn.Module, Plan]
+    rules: dict[str, list[int]]
+    """For each name, the rules that decide a setting."""
+    steps: dict[str, Step]
+    """For each name whose module got one, on the model's device."""
+    complaints: list[str]
+    not_held: list[str]
+
+
+def torch_dtype(name: str | None) -> torch.dtype | None:
+    dtype = None if name is None else dtype_named(name)
+    if name is not None and dtype is None:
+        raise Error(f"PyTorch cannot autocast to {name}; use float16, bfloat16 or float32")
+    return dtype
+
+
+def _chip(device: torch.device) -> str | None:
+    """The runtime's name for a device's chip."""
+    if device.type == "cuda" and torch.cuda.is_available():
+        chip: Any = torch.cuda.get_device_properties(device)
+        return (
+            chip.gcnArchName.split(":")[0] if torch.version.hip else f"sm_{chip.major}{chip.minor}"
+        )
+    return {"cpu": "host", "mps": "apple_mps"}.get(device.type)
+
+
+def _devices(model: nn.Module) -> list[torch.device]:
+    """The model's, and then those to which it may be moved."""
+    found = [tensor.device for tensor in (*model.parameters(), *model.buffers())]
+    found += [torch.accelerator.current_accelerator() or torch.device("cpu"), torch.device("cpu")]
+    known = _core.device_types()
+    by_type = {one.type: one for one in reversed(found) if one.type in known}
+    return [by_type[kind] for kind in dict.fromkeys(one.type for one in found) if kind in by_type]
+
+
+def _view(policy: Policy, device: torch.device, not_held: list[str]) -> Policy:
+    if not policy._native.hardware_sections():
+        return policy
+    try:
+        return policy.for_hardware(_chip(device) or "")
+    except Error:
+        not_held.append(f"the hardware sections on {device.type}, whose chip has no profile")
+        return policy
+
+
+def _steps(
+    view: Policy, device: str, names: list[str]
+) -> tuple[list[Step], list[list[int]], list[str]]:
+    """Each name's step and deciding rules, and the complaints about the rules."""
+    group_of, groups, complaints = view._native.report_modules(names)
+    has_ops = any(view._native.for_module(name).users_ops(device) for *_, name in groups)
+    steps = [Step(view, device, name, has_ops) for *_, name in groups]
+    by_name = [steps[group] for group in group_of]
+    if view._native.autocast_settings(device)[0]:
+        by_name[0] = Step(view, device, "", has_ops)
+        by_name[0].opens = True
+    return by_name, [groups[group][1] for group in group_of], complaints
+
+
+def plan_model(model: nn.Module, policy: Policy) -> ModelPlan:
+    # A module that is used in two places has two names.
+    named = [(printable(name), one) for name, one in model.named_modules(remove_duplicate=False)]
+    names = [name for name, _ in named]
+    devices, not_held = _devices(model), list[str]()
+    views = {one.type: _view(policy, one, not_held) for one in devices}
+    found = {kind: _steps(view, kind, names) for kind, view in views.items()}
+    device = devices[0].type
+    own_steps, rules, complaints = found[device]
+
+    chosen: dict[nn.Module, int] = {}
+    for i, (name, module) in enumerate(named):
+        other = chosen.setdefault(module, i)
+        if rules[i] != rules[other]:
+            chosen[module] = max(i, other, key=lambda one: rules[one][::-1])
+            not_held.append(
+                f"different rules for {names[other]} and {name}, which are one module; "
+                f"it has those of {names[chosen[module]]}"
+            )
+
+    owners = collections.defaultdict(set)
+    for module, i in chosen.items():
+        for weight in module.parameters(recurse=False):
+            owners[weight].add(own_steps[i].dtype)
+    is_wide = {
+        name: step.dtype is torch.float32 for name, step in zip(names, own_steps, strict=True)
+    }
+    storage = next((p.dtype for p in model.parameters() if p.dtype in NARROW), None)
+    # The last module with weights gives the model's result, so it need not narrow that.
+    last = ([name for name, one in named if one._parameters] or [""])[-1]
+
+    plans: dict[nn.Module, Plan] = {}
+    made: dict[tuple[object, ...], Plan] = {}
+    for module, i in chosen.items():
+        name, steps = names[i], {kind: found[kind][0][i] for kind in found}
+        guards = storage is not None and any(is_wide.values()) and isinstance(module, _NORMS)
+        # With op rules anywhere, a module without any must still hide its parent's.
+        parent = name.rpartition(".")[0]
+        idle = all(step.is_idle() for step in steps.values()) and not rules[i]
+        if (idle and not guards) or type(module).forward is nn.Module.forward:
+            continue
+        reason = _cannot_govern(module)
+        if reason is not None:
+            not_held += [f"the rules for {name or 'the model'}, {reason}"] * bool(reason)
+            continue
+        is_outermost = is_wide[name] and not (name and _runs_wide(parent, is_wide, model))
+        gives_result = not name or last == name or last.startswith(name + ".")
+        traits = (
+            any(len(owners[weight]) > 1 for weight in module.parameters()),
+            (is_wide[name] or guards) and narrow_storage(module) is not None,
+            storage if is_outermost and not gives_result else None,
+            guards,
+        )
+        key = (*steps.values(), *traits)
+        plans[module] = made.setdefault(key, Plan(steps, device, *traits))
+
+    got = {name: chosen[module] for name, module in named}
+    return ModelPlan(
+        device,
+        views[device],
+        plans,
+        {name: rules[i] for name, i in got.items()},
+        {name: own_steps[got[name]] for name, module in named if module in plans},
+        complaints,
+        not_held,
+    )
+
+
+def _runs_wide(name: str, is_wide: dict[str, bool], model: nn.Module) -> bool:
+    """Whether the nearest module at or above `name` that has a forward is a float32 one."""
+    while name and type(model.get_submodule(name)).forward is nn.Module.forward:
+        name = name.rpartition(".")[0]
+    return is_wide[name]
+
+
+def _cannot_govern(module: nn.Module) -> str | None:
+    """Why not, or "" for a wrapper whose one child is governed in its place."""
+    if "_orig_mod" in module._modules:
+        return ""
+    if isinstance(module, torch.jit.ScriptModule):
+        return "which is TorchScript"
+    if isinstance(module, nn.modules.lazy.LazyModuleMixin):
+        return "which is lazy; run the model once first"
+    return None
