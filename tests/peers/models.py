@@ -98,6 +98,8 @@ def build(name, layers=2, **config):
     }[name]
     torch.manual_seed(1)
     model = kind()(make_config(**{**sizes, **config})).train()
+    if name == "gpt2":
+        model.loss_type = "ForCausalLM"  # Without it, transformers logs, which cannot be compiled.
     return model, batch_for(name)
 
 

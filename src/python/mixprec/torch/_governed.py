@@ -6,6 +6,7 @@ that compiles without graph breaks and leaks nothing after an exception.
 
 import functools
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,9 @@ from mixprec.torch._tensors import NARROW, map_tensors, widen, widened_copy
 from mixprec.torch._usage import note, warn_if_flags_differ
 
 _Method = Callable[..., Any]
+
+# Weak references, by id. A governed class keeps its plan alive.
+_plans: dict[int, Callable[[], Any]] = {}
 
 
 def _device_of(plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
@@ -101,8 +105,12 @@ def _run(plan: Plan, method: _Method, module: nn.Module, args: Any, kwargs: Any)
 
 
 def _under(plan: Plan, method: _Method) -> _Method:
+    # The compiler cannot read objects from the closure of a widened copy's method, only numbers.
+    key = id(plan)
+    _plans[key] = weakref.ref(plan, lambda _: _plans.pop(key, None))
+
     def governed(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        return _run(plan, method, self, args, kwargs)
+        return _run(_plans[key](), method, self, args, kwargs)
 
     return governed
 

@@ -23,7 +23,7 @@ def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> A
         return value
     before = list(value.values()) if isinstance(value, dict) else value
     after = [map_tensors(change, item) for item in before]
-    for old, new in zip(before, after, strict=True):
+    for old, new in zip(tensors_in(before), tensors_in(after), strict=True):
         if old is not new:
             break
     else:
