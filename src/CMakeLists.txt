@@ -2,10 +2,12 @@ mixprec_library(mixprec mixprec
   base/cursor.cc
   base/input.cc
   base/report.cc
+  vocabulary/chip_names.cc
   vocabulary/names.cc
   vocabulary/op_names.cc
   vocabulary/vocabulary.cc
   hardware/built_in.cc
+  hardware/caveats.cc
   hardware/effective.cc
   hardware/host.cc
   hardware/profile.cc
@@ -58,13 +60,21 @@ if(NOT MIXPREC_INITIAL_EXEC_TLS)
 endif()
 
 mixprec_library(mixprec_numerics numerics
+  numerics/accuracy.cc
+  numerics/chain.cc
   numerics/dispatch.cc
   numerics/matmul.cc
-  numerics/recipe.cc
-  numerics/round.cc)
+  numerics/passes.cc
+  numerics/round.cc
+  numerics/scalar_unit.cc
+  numerics/tolerance.cc
+  numerics/unit.cc
+  numerics/vector_unit.cc)
+# It takes as long to compile as all the others.
+set_source_files_properties(numerics/vector_unit.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The loops rely on the vectoriser, and the results on strict arithmetic, whatever a parent sets.
 target_compile_options(mixprec_numerics PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3>
-                       -fopenmp-simd -fno-fast-math -fno-trapping-math -ffp-contract=off
+                       -fopenmp-simd -fno-fast-math -fno-trapping-math -ffp-contract=off -Wno-psabi
                        $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 
 mixprec_library(mixprec_analysis analysis
@@ -88,6 +98,7 @@ if(MIXPREC_BUILD_CLI)
     cli/dtypes.cc
     cli/hardware.cc
     cli/main.cc
+    cli/matrix_file.cc
     cli/merge.cc
     cli/modules.cc
     cli/npy.cc
@@ -95,6 +106,7 @@ if(MIXPREC_BUILD_CLI)
     cli/round.cc
     cli/schema.cc
     cli/show.cc
+    cli/stored_tensor.cc
     cli/terminal.cc)
   set_target_properties(mixprec_cli PROPERTIES OUTPUT_NAME mixprec)
   target_link_libraries(mixprec_cli PRIVATE mixprec_analysis CLI11::CLI11)

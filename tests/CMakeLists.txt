@@ -1,5 +1,5 @@
 find_package(Catch2 CONFIG REQUIRED)
-find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 string(FIND "${CMAKE_CXX_FLAGS}" "-fsanitize" sanitizer_flag)
 if(sanitizer_flag GREATER_EQUAL 0)
@@ -23,12 +23,16 @@ endif()
 target_compile_options(catch_main PRIVATE -O0)
 
 function(mixprec_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;THREADED" "SOURCES;LINK")
   add_executable(${name}_test ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE catch_main ${arg_LINK})
   target_compile_options(${name}_test PRIVATE -O1)
   mixprec_test_target(${name}_test)
-  add_test(NAME ${name} COMMAND ${name}_test --order rand --rng-seed 1)
+  # The thread sanitizer is slow, and learns nothing from files whose tests start no thread.
+  if(arg_THREADED AND CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+    set(only --filenames-as-tags ${arg_THREADED})
+  endif()
+  add_test(NAME ${name} COMMAND ${name}_test --order rand --rng-seed 1 ${only})
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABEL}")
 endfunction()
 
@@ -38,15 +42,22 @@ function(mixprec_python_test name script python label)
     "MIXPREC_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/python:${PROJECT_BINARY_DIR}/python")
 endfunction()
 
-mixprec_test(core LINK mixprec::analysis SOURCES
-  answers_test.cc c_api_test.cc config_test.cc conformance_test.cc environment_test.cc
+mixprec_test(core LINK mixprec::analysis THREADED "~[#property_test]~[#conformance_test]" SOURCES
+  answers_test.cc c_api_test.cc chips_test.cc config_test.cc conformance_test.cc environment_test.cc
   hardware_test.cc headers_test.cc modules_test.cc promises_test.cc
   property_test.cc scenarios_test.cc scope_test.cc threads_test.cc tree_test.cc)
-mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics SOURCES matmul_test.cc round_test.cc)
+mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics THREADED "[#matmul_test]" SOURCES
+  matmul_test.cc round_test.cc tensor_core_test.cc)
 mixprec_test(translate LINK mixprec::mixprec SOURCES translate_test.cc)
 if(CUDAToolkit_FOUND)
   target_include_directories(translate_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
+
+add_executable(recordings recordings.cc)
+target_link_libraries(recordings PRIVATE mixprec::mixprec mixprec::numerics)
+mixprec_test_target(recordings)
+add_test(NAME recordings COMMAND recordings)
+set_tests_properties(recordings PROPERTIES SKIP_RETURN_CODE 77)
 
 add_executable(static_lifetime static_lifetime.cc)
 target_link_libraries(static_lifetime PRIVATE mixprec::mixprec)
@@ -73,7 +84,7 @@ if(MIXPREC_SHARED)
 endif()
 
 if(MIXPREC_BUILD_CLI)
-  foreach(name accuracy cli files modules)
+  foreach(name accuracy chips cli files modules)
     mixprec_python_test(${name} python/${name}_test.py ${Python3_EXECUTABLE} "")
   endforeach()
 endif()
@@ -103,7 +114,8 @@ if("python" IN_LIST MIXPREC_PEERS)
   add_executable(print_translations peers/print_translations.cc)
   target_link_libraries(print_translations PRIVATE mixprec::mixprec)
   mixprec_defaults(print_translations)
-  foreach(name wheel torch_tools torch_apply torch_backend torch_ops ml_dtypes numpy python)
+  foreach(name wheel torch_tools torch_apply torch_backend torch_ops ml_dtypes numpy python
+          tensor_cores)
     mixprec_python_test(${name} peers/${name}_test.py ${MIXPREC_TORCH_PYTHON} peer)
   endforeach()
   mixprec_python_test(python_docs peers/docs_test.py ${MIXPREC_TORCH_PYTHON} peer)

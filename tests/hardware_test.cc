@@ -32,7 +32,8 @@ FRESH_TEST("what runs, for each chip, node and request") {
                           "x86_amx_bf16 mkldnn.matmul bf16 bf16",
                           "x86_amx_bf16 mkldnn.matmul tf32 ieee",
                           "xe_hpc xpu.matmul tf32 tf32",
-                          "xe2 xpu.matmul tf32 ieee",
+                          "xe2 xpu.matmul tf32 tf32",
+                          "xe_hpg xpu.matmul tf32 ieee",
                           "trn1 xla.matmul xla_default ieee",
                           "tpu_v4 cuda.matmul tf32 ieee"}) {
     INFO(row);

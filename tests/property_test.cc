@@ -10,6 +10,12 @@
 namespace mixprec::test {
 namespace {
 
+#ifdef MIXPREC_SANITIZED
+constexpr int kPolicies = 300;  // Sanitizers make each one twenty times slower.
+#else
+constexpr int kPolicies = 3000;
+#endif
+
 const char* const kChips[] = {"sm_80", "gfx942", "tpu_v4"};
 const char* const kProbedOps[] = {"mm",     "mm.other",    "mm.out", "softmax.int", "softmax.other",
                                   "my::op", "my::op.other"};
@@ -223,7 +229,7 @@ FRESH_TEST(
   std::map<std::string, std::uint64_t> by_answers;
   std::map<std::uint64_t, std::pair<std::string, Policy>> by_fingerprint;
   Policy previous;
-  for (int trial = 0; trial < 3000; ++trial) {
+  for (int trial = 0; trial < kPolicies; ++trial) {
     const Policy policy = random.Next(3);
     INFO(ToJson(policy));
     // Sections count as they are written, before any chip's fallbacks.
@@ -243,7 +249,7 @@ FRESH_TEST(
     }
     previous = policy;
   }
-  CHECK(by_answers.size() > 500);
+  CHECK(by_answers.size() > kPolicies / 6);
   CHECK(by_answers.size() < 2000);
 }
 

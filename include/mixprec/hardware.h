@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -17,6 +18,9 @@ namespace mixprec {
 
 // Makes a profile known to the process, on the terms of registry.h.
 MIXPREC_API absl::Status RegisterHardware(const Hardware& hardware);
+// The same with a model of its tensor cores, such as TensorCoreOf the profile that it was copied
+// from.
+MIXPREC_API absl::Status RegisterHardwareWith(const Hardware& hardware, TensorCore tensor_core);
 
 // The fast queries for a known profile. This locks: call it once for each device.
 MIXPREC_API absl::StatusOr<BoundHardware> BindHardware(std::string_view name);
@@ -32,6 +36,10 @@ MIXPREC_API Effective EffectivePrecision(const Policy& policy, const Hardware& h
 
 // Like Policy::Fingerprint, over the effective answers of the backends that `hardware` serves.
 MIXPREC_API std::uint64_t EffectiveFingerprint(const Policy& policy, const Hardware& hardware);
+
+// What can make a stock stack on this chip less accurate than those answers: variables that are set
+// now, and library versions. Each is a sentence that starts with its cause.
+MIXPREC_API std::vector<std::string> Caveats(const Policy& policy, const Hardware& hardware);
 
 // torch_xla's autocast region, whose meaning depends on the chip. On a GPU it sets both the xla
 // and the cuda state. It can warn and disable itself. Otherwise it is like an AutocastRegion.

@@ -21,6 +21,7 @@ MIXPREC_LOCAL inline constexpr std::size_t kMaxBackends = 64;
 MIXPREC_LOCAL inline constexpr std::size_t kMaxOps =
     64;  // Distinct op names of the precision tree.
 MIXPREC_LOCAL inline constexpr std::size_t kMaxDeviceTypes = 32;
+// Built-in chips that version 1.0 lacked do not count.
 MIXPREC_LOCAL inline constexpr std::size_t kMaxHardware = 128;
 MIXPREC_LOCAL inline constexpr std::size_t kMaxOpHandles = 65536;
 

@@ -55,6 +55,11 @@ MIXPREC_LOCAL constexpr const PrecisionInfo& Info(Precision value) {
 }
 MIXPREC_LOCAL constexpr const char* Name(Precision value) { return Info(value).name; }
 
+// PyTorch's spelling, which differs for one value.
+MIXPREC_LOCAL constexpr const char* TorchName(Precision value) {
+  return value == Precision::kBf16x9 ? "bfx9" : Name(value);
+}
+
 // False for `none` and for XLA's levels.
 MIXPREC_LOCAL constexpr bool IsAlgorithm(Precision value) { return Info(value).passes > 0; }
 

@@ -14,6 +14,7 @@
 #include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/precision.h"
+#include "mixprec/tensor_cores.h"
 
 namespace mixprec {
 
@@ -72,7 +73,8 @@ MIXPREC_LOCAL constexpr const char* Name(HardwareKind kind) {
 struct MIXPREC_API Hardware {
   std::string name;
   HardwareKind kind = HardwareKind::kCpu;
-  // Floating-point types that the matrix units take, and those that software stands in for.
+  // Floating-point types that the matrix units take (without those, the arithmetic units), and
+  // those that software stands in for.
   // float32 is native everywhere; `offered` says how it is multiplied.
   DTypeSet native = {DType::kFloat32};
   DTypeSet emulated;
@@ -95,9 +97,13 @@ struct MIXPREC_API Hardware {
   [[nodiscard]] absl::StatusOr<DType> NativeE4m3() const;
 };
 
-// A built-in or registered profile. "host" is this CPU.
+// A built-in or registered profile. "host" is this CPU. The names that runtimes report and those of
+// products work too, such as "gfx942:sramecc+:xnack-" and "NVIDIA H100 80GB HBM3".
 MIXPREC_API absl::StatusOr<Hardware> FindHardware(std::string_view name);
 MIXPREC_API std::vector<Hardware> AllHardware();
+
+// The model of how the known chip of this name adds products, or kNone.
+MIXPREC_API TensorCore TensorCoreOf(const Hardware& hardware);
 
 // The built-in profile that "host" is a copy of.
 MIXPREC_API const char* HostProfileName();

@@ -73,6 +73,20 @@ MIXPREC_LOCAL constexpr Translation<int> ToCudnn(Precision answer) {
   return detail::Pick<int>(answer, {{Precision::kIeee, 3}, {Precision::kTf32, 0}});
 }
 
+// cuDNN's graph API has no math type. Drop each engine that has one of these numerical notes, where
+// bit N stands for cudnnBackendNumericalNote_t N: TENSOR_CORE is 0, and DOWN_CONVERT_INPUTS is 1.
+MIXPREC_LOCAL constexpr Translation<unsigned> ToCudnnGraph(Precision answer) {
+  return detail::Pick<unsigned>(answer, {{Precision::kIeee, 0b11}, {Precision::kTf32, 0b10}});
+}
+
+// A miopenMathType_t, for MIOPEN_CONVOLUTION_ATTRIB_MATH_TYPE. Its default type allows tf32, which
+// runs as bf16x3 where it is emulated.
+MIXPREC_LOCAL constexpr Translation<int> ToMiopen(Precision answer, bool tf32_is_emulated = false) {
+  return detail::Pick<int>(
+      answer,
+      {{Precision::kIeee, 1}, {Precision::kTf32, 0}, {Precision::kBf16x3, 0, tf32_is_emulated}});
+}
+
 // A hipblasComputeType_t. Where tf32 is emulated, as on gfx950, asking for it runs bf16x3.
 // HIPBLAS_COMPUTE_32F_FAST_16BF is never used: AMD documents it for 16-bit matrices only.
 MIXPREC_LOCAL constexpr Translation<int> ToHipblasLt(Precision answer,

@@ -6,6 +6,7 @@
 #include "base/lookup.h"
 #include "mixprec/hardware.h"
 #include "mixprec/names.h"
+#include "mixprec/numerics/matmul.h"
 
 namespace mixprec {
 namespace {
@@ -58,6 +59,7 @@ std::string ReportJson(const Policy& policy, const Hardware* hardware) {
   out.emplace("autocast", Json::object());  // Present even if nothing there is set.
   out["hardware_sections"] = policy.HardwareSections();
   out["nvidia_tf32_vetoed"] = policy.NvidiaTf32Vetoed();
+  if (hardware != nullptr) out["caveats"] = Caveats(policy, *hardware);
   out["fingerprint"] = FingerprintText(policy, hardware);
   return detail::Dump(out);
 }
@@ -71,6 +73,13 @@ std::string HardwareJson(const Hardware& hardware) {
   if (hardware.name == "host") out["detected"] = HostProfileName();
   for (const DTypeInfo& row : kDTypes) {
     if (IsFloat(row.id)) out["dtypes"][row.name] = Name(hardware.SupportFor(row.id));
+  }
+  const TensorCore core = TensorCoreOf(hardware);
+  out["tensor_core"] = Name(core);
+  out["sums"] = Json::object();
+  for (const DTypeInfo& row : kDTypes) {
+    if (!IsNarrow(row.id) || !row.HasSign() || !hardware.native.Contains(row.id)) continue;
+    out["sums"][row.name] = DescribeSummation({core}, row.id);
   }
   PrecisionSet anywhere;
   for (const Node node : AllNodes()) {

@@ -35,11 +35,11 @@ class ProgressLine {
 };
 
 absl::StatusOr<std::vector<Accuracy>> Measure(const std::array<Operand, 2>& operands,
-                                              MatmulOptions how) {
+                                              const Summation& summation, MatmulOptions how) {
   ProgressLine line;
   how.threads = 0;
   how.progress = [&](double done) { line.Update(done); };
-  return MeasureAccuracy(operands[0].View(), operands[1].View(), how);
+  return MeasureAccuracyOn(summation, operands[0].View(), operands[1].View(), how);
 }
 
 // What in the data keeps it from being measured.
@@ -103,18 +103,36 @@ Row ResultRow(const Accuracy& result, const Target& target, bool recommended) {
   return row;
 }
 
+// Each backend's own cheapest algorithm. A backend that has none is left out.
+Json ByBackend(const Recommendation& best) {
+  Json out = Json::object();
+  for (const Node node : AllNodes()) {
+    if (const auto own = best.policy.Stored(node)) out[Name(Node{node.backend})] = Name(*own);
+  }
+  return out;
+}
+
+void PrintSums(const Summation& summation) {
+  PrintLine();
+  for (const DType operands : {DType::kBFloat16, DType::kTf32}) {
+    PrintLine(fmt::format("{} sums: {}.", Name(operands), DescribeSummation(summation, operands)));
+  }
+}
+
 }  // namespace
 
 Result RunAccuracy(const Options& options) {
   MIXPREC_ASSIGN_OR_RETURN(split, detail::ParseSplit(options.split));
-  MIXPREC_ASSIGN_OR_RETURN(rounding, detail::ParseRounding(options.rounding));
+  MIXPREC_ASSIGN_OR_RETURN(rounding, detail::ParseRounding(options.rounding.value_or("even")));
   if (options.min_bits && !std::isfinite(*options.min_bits)) {
     return UsageError("--min-bits takes a finite number");
   }
   MIXPREC_ASSIGN_OR_RETURN(target, LoadTarget(options));
   const std::optional<Hardware>& hardware = target.loaded.hardware;
   MIXPREC_ASSIGN_OR_RETURN(operands, LoadOperands(options));
-  MIXPREC_ASSIGN_OR_RETURN(results, Measure(operands, {split, {rounding}}));
+  Summation summation{hardware ? TensorCoreOf(*hardware) : TensorCore::kNone};
+  if (options.rounding) summation.tf32_rounding = rounding;
+  MIXPREC_ASSIGN_OR_RETURN(results, Measure(operands, summation, {split}));
 
   const Recommendation best = options.min_bits ? Recommend(target.loaded.policy, *hardware, results,
                                                            *options.min_bits, target.only)
@@ -130,24 +148,32 @@ Result RunAccuracy(const Options& options) {
     out["algorithms"][Name(result.algorithm)] = {{"rms_bits", result.rms_bits},
                                                  {"worst_bits", result.worst_bits},
                                                  {"outcome", Outcome(result)}};
+    if (hardware)
+      out["algorithms"][Name(result.algorithm)]["sums"] =
+          DescribeSummation(summation, Info(result.algorithm).operand);
     rows.push_back(ResultRow(result, target, best.algorithm == result.algorithm));
   }
   const std::string policy = found ? ToJson(best.policy) : "null";
   out["recommended"] = found ? Json(Name(best.algorithm)) : Json();
+  out["recommended_for"] = ByBackend(best);
   out["policy"] = Json::parse(policy);
 
   if (options.json) {
     PrintJson(out);
   } else {
-    PrintHeading(
-        fmt::format("{0} x {1} by {1} x {2}{3}, against float64", shape[0], shape[1], shape[2],
-                    options.lhs ? "" : fmt::format(", normal with seed {}", options.seed)));
+    PrintHeading(fmt::format(
+        "{0} x {1} by {1} x {2}{3}, against float64", shape[0], shape[1], shape[2],
+        options.operands[0].path ? "" : fmt::format(", normal with seed {}", options.seed)));
     PrintTable(rows);
+    if (hardware) PrintSums(summation);
     if (found) {
-      PrintLine(fmt::format(
-          "\nRecommended: {}, the cheapest on {} with {} bits{}. Its policy file:\n\n{}",
-          Name(best.algorithm), hardware->name, *options.min_bits,
-          hardware->Cost(best.algorithm) ? "" : " (its cost is a guess)", detail::Trim(policy)));
+      PrintLine(fmt::format("\nRecommended: {}, the cheapest on {} with {} bits{}.",
+                            Name(best.algorithm), hardware->name, *options.min_bits,
+                            hardware->Cost(best.algorithm) ? "" : " (its cost is a guess)"));
+      for (const auto& entry : out["recommended_for"].items()) {
+        PrintLine(fmt::format("  for {}: {}", entry.key(), entry.value().get<std::string>()));
+      }
+      PrintLine(fmt::format("Its policy file:\n\n{}", detail::Trim(policy)));
     }
   }
   for (const auto& kind : out["non_finite_inputs"].items()) {

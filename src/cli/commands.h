@@ -18,6 +18,15 @@ namespace mixprec::cli {
 
 enum class Exit : std::uint8_t { kOk = 0, kNo = 1, kUsage = 2 };
 
+// Where one of the matrices of `accuracy` comes from.
+struct OperandFile {
+  std::optional<std::string> path;
+  std::optional<std::string> tensor;
+  std::optional<std::string> dtype;
+  bool transposed = false;
+};
+inline constexpr const char* kOperandOptions[] = {"--lhs", "--rhs"};
+
 // An option that was not given is nullopt, so an empty value is an error and not a default.
 struct Options {
   std::vector<std::string> arguments;  // Policy files, for most commands.
@@ -37,11 +46,10 @@ struct Options {
   bool without_cuda = false;
   bool fallback = false;
 
-  std::string rounding = "even";
+  std::optional<std::string> rounding;
   bool saturate = false;
 
-  std::optional<std::string> lhs;
-  std::optional<std::string> rhs;
+  OperandFile operands[2];
   std::size_t size = 256;
   std::uint64_t seed = 1;
   std::string split = "xla";

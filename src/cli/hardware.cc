@@ -37,7 +37,11 @@ void PrintProfile(const Hardware& hardware) {
     costs.push_back(
         {entry.key(), cost.is_null() ? "unknown" : fmt::format("{:.3g}", cost.get<double>())});
   }
-  for (const std::vector<Row>& table : {dtypes, nodes, costs}) {
+  std::vector<Row> sums = {Header({"operands", "simulated by"})};
+  for (const auto& entry : profile["sums"].items()) {
+    sums.push_back({entry.key(), entry.value().get<std::string>()});
+  }
+  for (const std::vector<Row>& table : {dtypes, nodes, costs, sums}) {
     if (table.size() == 1) continue;
     PrintLine();
     PrintTable(table);

@@ -64,8 +64,18 @@ void AddRoundOptions(CLI::App& app, Options& options) {
 
 void AddAccuracyOptions(CLI::App& app, Options& options) {
   AddPolicyOptions(app, options);
-  CLI::Option* lhs = app.add_option("--lhs", options.lhs, "The left matrix")->type_name("A.npy");
-  CLI::Option* rhs = app.add_option("--rhs", options.rhs, "The right matrix")->type_name("B.npy");
+  const auto add_operand = [&](std::size_t side, const char* summary) {
+    const std::string name = kOperandOptions[side];
+    OperandFile& file = options.operands[side];
+    CLI::Option* path = app.add_option(name, file.path, summary)->type_name("FILE");
+    app.add_option(name + "-tensor", file.tensor, "Its name in a .safetensors file")->needs(path);
+    app.add_option(name + "-dtype", file.dtype, "The format of a .npy file's raw codes")
+        ->needs(path);
+    app.add_flag("--transpose" + name.substr(1), file.transposed, "Transpose it")->needs(path);
+    return path;
+  };
+  CLI::Option* lhs = add_operand(0, "The left matrix, in a .npy or .safetensors file");
+  CLI::Option* rhs = add_operand(1, "The right matrix");
   lhs->needs(rhs);
   rhs->needs(lhs);
   app.add_option("--size", options.size, "The side of the seeded matrices; 256 by default")
@@ -76,7 +86,8 @@ void AddAccuracyOptions(CLI::App& app, Options& options) {
                  "Recommend the cheapest algorithm with this rms_bits, on --hardware or the host");
   app.add_option("--backend", options.backend, "Consider this backend alone")->needs("--hardware");
   app.add_option("--split", options.split, "xla (the default) or triton");
-  app.add_option("--rounding", options.rounding, "For tf32: even (the default), away or zero");
+  app.add_option("--rounding", options.rounding,
+                 "For tf32: even, away or zero; by default the chip's way");
 }
 
 struct Command {

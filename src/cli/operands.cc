@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <random>
 
 #include "base/file.h"
+#include "cli/npy.h"
+#include "cli/stored_tensor.h"
 
 namespace mixprec::cli {
 namespace {
@@ -20,11 +23,32 @@ Operand Seeded(std::size_t size, std::mt19937_64& random) {
   return operand;
 }
 
-absl::Status CheckShapes(const NpyHeader& lhs, const NpyHeader& rhs) {
+absl::StatusOr<StoredMatrix> ReadHeader(std::FILE* file, const OperandFile& given,
+                                        const std::string& option) {
+  if (given.tensor || std::filesystem::path(*given.path).extension() == ".safetensors") {
+    if (given.dtype)
+      return detail::Invalid("the file names its own dtypes, so leave out {}-dtype", option);
+    return FindTensor(file, given.tensor, option + "-tensor");
+  }
+  MIXPREC_ASSIGN_OR_RETURN(codes, given.dtype ? ParseDType(*given.dtype) : DType::kNone);
+  return ReadNpyHeader(file, codes, option + "-dtype");
+}
+
+StoredMatrix Transposed(StoredMatrix matrix) {
+  std::swap(matrix.rows, matrix.columns);
+  matrix.column_major = !matrix.column_major;
+  return matrix;
+}
+
+absl::Status CheckShapes(const StoredMatrix& lhs, const StoredMatrix& rhs) {
   const std::string product =
       fmt::format("{} x {} by {} x {}", lhs.rows, lhs.columns, rhs.rows, rhs.columns);
   if (lhs.columns != rhs.rows) {
-    return detail::Invalid("cannot multiply {}: the inner dimensions do not match", product);
+    return detail::Invalid("cannot multiply {}: the inner dimensions do not match{}", product,
+                           lhs.columns == rhs.columns
+                               ? "; for a weight stored as (out, in), pass --transpose-rhs"
+                           : lhs.rows == rhs.rows ? "; --transpose-lhs would make them match"
+                                                  : "");
   }
   // A short inner dimension still costs as much as this one for each element of the result.
   constexpr std::size_t kLeastDepth = 256;
@@ -41,12 +65,13 @@ absl::Status CheckShapes(const NpyHeader& lhs, const NpyHeader& rhs) {
 
 absl::StatusOr<std::array<Operand, 2>> LoadOperands(const Options& options) {
   std::array<Operand, 2> operands;
-  if (!options.lhs.has_value()) {
+  if (!options.operands[0].path.has_value()) {
     std::mt19937_64 random(options.seed);
     for (Operand& operand : operands) operand = Seeded(options.size, random);
     return operands;
   }
-  const std::string paths[] = {*options.lhs, *options.rhs};
+  const std::string paths[] = {*options.operands[0].path, *options.operands[1].path};
+  StoredMatrix stored[2];
   detail::File files[2];
   const auto for_both = [&](auto step) {
     absl::Status status = detail::Prefixed(detail::Escape(paths[0]), step(0U));
@@ -55,13 +80,15 @@ absl::StatusOr<std::array<Operand, 2>> LoadOperands(const Options& options) {
   MIXPREC_RETURN_IF_ERROR(for_both([&](std::size_t i) {
     MIXPREC_ASSIGN_OR_RETURN(file, detail::OpenFile(paths[i]));
     files[i] = std::move(file);
-    MIXPREC_ASSIGN_OR_RETURN(header, ReadNpyHeader(files[i].get()));
-    operands[i].shape = header;
+    MIXPREC_ASSIGN_OR_RETURN(header,
+                             ReadHeader(files[i].get(), options.operands[i], kOperandOptions[i]));
+    stored[i] = header;
+    operands[i].shape = options.operands[i].transposed ? Transposed(header) : header;
     return absl::OkStatus();
   }));
   MIXPREC_RETURN_IF_ERROR(CheckShapes(operands[0].shape, operands[1].shape));
   MIXPREC_RETURN_IF_ERROR(for_both([&](std::size_t i) {
-    MIXPREC_ASSIGN_OR_RETURN(values, ReadNpyData(files[i].get(), operands[i].shape));
+    MIXPREC_ASSIGN_OR_RETURN(values, ReadValues(files[i].get(), stored[i]));
     operands[i].values = std::move(values);
     return absl::OkStatus();
   }));

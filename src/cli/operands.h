@@ -1,4 +1,4 @@
-// The two matrices that `accuracy` multiplies: from .npy files, or seeded.
+// The two matrices that `accuracy` multiplies: from files, or seeded.
 #ifndef MIXPREC_SRC_CLI_OPERANDS_H_
 #define MIXPREC_SRC_CLI_OPERANDS_H_
 
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "cli/npy.h"
+#include "cli/matrix_file.h"
 #include "mixprec/numerics/matmul.h"
 
 namespace mixprec::cli {
@@ -16,7 +16,7 @@ struct Operand {
     return {values, shape.rows, shape.columns, shape.column_major};
   }
 
-  NpyHeader shape;
+  StoredMatrix shape;
   std::vector<double> values;
 };
 

@@ -53,7 +53,7 @@ std::string Fields(std::uint32_t code, const DTypeInfo& format) {
 
 Result RunRound(const Options& options) {
   MIXPREC_ASSIGN_OR_RETURN(dtype, ParseDType(*options.dtype));
-  MIXPREC_ASSIGN_OR_RETURN(rounding, detail::ParseRounding(options.rounding));
+  MIXPREC_ASSIGN_OR_RETURN(rounding, detail::ParseRounding(options.rounding.value_or("even")));
   if (!IsNarrow(dtype) && dtype != DType::kFloat32) {
     return detail::Invalid(
         "cannot round to {}; expected float32 or a narrower floating-point dtype", Name(dtype));

@@ -63,6 +63,13 @@ Result RunShow(const Options& options) {
   if (loaded.policy.NvidiaTf32Vetoed()) {
     PrintLine("NVIDIA_TF32_OVERRIDE=0 forbids tf32 on NVIDIA hardware.\n");
   }
+  if (const auto caveats =
+          loaded.hardware ? Caveats(loaded.policy, *loaded.hardware) : std::vector<std::string>();
+      !caveats.empty()) {
+    PrintHeading("caveats");
+    for (const std::string& caveat : caveats) PrintLine("  " + Paint(Style::kYellow, caveat));
+    PrintLine();
+  }
   if (const auto sections = loaded.policy.HardwareSections();
       !sections.empty() && !loaded.hardware) {
     PrintLine(fmt::format("There are sections for {}; apply one with --hardware.\n",

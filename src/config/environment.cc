@@ -56,7 +56,7 @@ void ReadJax(Tree& tree, Report& report) {
     report.Check(name, Unknown("level", value, valid));
     return;
   }
-  LegacyWrite write = *WriteFlag(tree, LegacyFlag::kXlaMatMulPrecision, value, SourceOf(name));
+  LegacyWrite write = *WriteJaxPrecision(value, SourceOf(name));
   if (!write.warning.empty()) report.Add(Diagnostic::Kind::kWarning, name, write.warning);
   tree.merge(write.nodes);
 }

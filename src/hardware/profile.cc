@@ -9,7 +9,8 @@ namespace mixprec {
 namespace detail {
 namespace {
 
-absl::Status CheckProfile(const Vocabulary& vocabulary, const Hardware& profile) {
+absl::Status CheckProfile(const Vocabulary& vocabulary, const Chip& profile) {
+  if (Index(profile.tensor_core) >= std::size(kTensorCores)) return Invalid("unknown tensor core");
   if (Index(profile.kind) >= std::size(kHardwareKinds)) return Invalid("unknown kind of hardware");
   if (!profile.native.Contains(DType::kFloat32)) return Invalid("float32 must be native");
   if ((profile.native | profile.emulated | kFloats) != kFloats) {
@@ -36,7 +37,7 @@ absl::Status CheckProfile(const Vocabulary& vocabulary, const Hardware& profile)
 
 }  // namespace
 
-absl::Status AddProfile(Vocabulary& names, const Hardware& profile) {
+absl::Status AddProfile(Vocabulary& names, const Chip& profile) {
   MIXPREC_RETURN_IF_ERROR(Prefixed(Escape(profile.name), CheckProfile(names, profile)));
   return names.AddHardware(profile);
 }

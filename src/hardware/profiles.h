@@ -11,7 +11,7 @@ namespace mixprec::detail {
 const Vocabulary& BuiltInNames();
 
 // Checks a profile's facts, and adds it.
-absl::Status AddProfile(Vocabulary& names, const Hardware& profile);
+absl::Status AddProfile(Vocabulary& names, const Chip& profile);
 
 }  // namespace mixprec::detail
 

@@ -46,10 +46,6 @@ std::vector<std::string> Policy::HardwareSections() const {
   return names;
 }
 
-Policy Policy::ForHardware(std::string_view hardware) const {
-  return PolicyAccess::Make(detail::OnChip(*settings_, detail::Fold(hardware)));
-}
-
 bool Policy::NvidiaTf32Vetoed() const { return settings_->tf32_veto.holds; }
 
 std::string Describe(const Source& source) {

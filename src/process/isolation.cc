@@ -16,7 +16,7 @@ Policy IsolatedPolicy(const Policy& other) {
 
 absl::StatusOr<Hardware> FindHardwareFor(const Policy& policy, std::string_view name) {
   MIXPREC_ASSIGN_OR_RETURN(index, NamesFor(policy).FindHardware(name));
-  return *NamesFor(policy).hardware[index];
+  return static_cast<const Hardware&>(*NamesFor(policy).hardware[index]);
 }
 
 absl::Status CheckNotIsolated(const Policy& policy) {

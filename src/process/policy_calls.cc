@@ -92,6 +92,13 @@ absl::Status Policy::SetHardwareSection(std::string_view hardware, const Policy&
   return absl::OkStatus();
 }
 
+Policy Policy::ForHardware(std::string_view hardware) const {
+  const detail::Vocabulary& names = NamesFor(*this);
+  const absl::StatusOr<std::size_t> index = names.FindHardware(hardware);
+  return PolicyAccess::Make(
+      detail::OnChip(*settings_, index.ok() ? names.hardware[*index]->name : ""));
+}
+
 std::uint64_t Policy::Fingerprint() const {
   return settings_->fingerprint.Get(
       [&] { return detail::Fingerprint(NamesFor(*this), *settings_); });
@@ -112,8 +119,8 @@ absl::Status CastStatus(const Casts& casts, std::string_view op) {
 }
 
 Effective EffectivePrecision(const Policy& policy, const Hardware& hardware, Node node) {
-  return detail::Explain(NamesFor(policy), hardware, node,
-                         policy.ForHardware(hardware.name).Resolve(node),
+  const Policy view = PolicyAccess::Make(detail::OnChip(PolicyAccess::Of(policy), hardware.name));
+  return detail::Explain(NamesFor(policy), hardware, node, view.Resolve(node),
                          policy.NvidiaTf32Vetoed());
 }
 

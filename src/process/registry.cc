@@ -63,7 +63,19 @@ absl::StatusOr<DeviceType> RegisterDeviceType(std::string_view name, DType defau
 }
 
 absl::Status RegisterHardware(const Hardware& hardware) {
-  return detail::UpdateNames([&](Vocabulary& v) { return AddProfile(v, hardware); });
+  return RegisterHardwareWith(hardware, TensorCoreOf(hardware));
+}
+
+absl::Status RegisterHardwareWith(const Hardware& hardware, TensorCore tensor_core) {
+  return detail::UpdateNames([&](Vocabulary& v) {
+    return AddProfile(v, detail::Chip{hardware, tensor_core});
+  });
+}
+
+TensorCore TensorCoreOf(const Hardware& hardware) {
+  const Vocabulary& names = detail::RegisteredNames();
+  const std::optional<std::size_t> index = names.HardwareNamed(hardware.name);
+  return index.has_value() ? names.hardware[*index]->tensor_core : TensorCore::kNone;
 }
 
 absl::StatusOr<Node> ParseNode(std::string_view text) {
@@ -71,7 +83,11 @@ absl::StatusOr<Node> ParseNode(std::string_view text) {
 }
 
 absl::StatusOr<DeviceType> ParseDeviceType(std::string_view text) {
-  return detail::RegisteredNames().ParseDevice(text);
+  // A device such as "cuda:0" stands for its type.
+  const auto [type, index] = detail::Cut(detail::Trim(text), ':');
+  const bool is_device =
+      !index.empty() && index.find_first_not_of("0123456789") == std::string::npos;
+  return detail::RegisteredNames().ParseDevice(is_device ? type : text);
 }
 
 std::string Name(Node node) { return detail::RegisteredNames().Name(node); }
@@ -83,13 +99,9 @@ std::vector<DeviceType> AllDeviceTypes() { return detail::RegisteredNames().Devi
 absl::StatusOr<Hardware> FindHardware(std::string_view name) {
   const detail::Vocabulary& vocabulary = detail::RegisteredNames();
   MIXPREC_ASSIGN_OR_RETURN(index, vocabulary.FindHardware(name));
-  return *vocabulary.hardware[index];
+  return static_cast<const Hardware&>(*vocabulary.hardware[index]);
 }
 
-std::vector<Hardware> AllHardware() {
-  std::vector<Hardware> all;
-  for (const auto& profile : detail::RegisteredNames().hardware) all.push_back(*profile);
-  return all;
-}
+std::vector<Hardware> AllHardware() { return detail::RegisteredNames().Profiles(); }
 
 }  // namespace mixprec

@@ -28,7 +28,7 @@ using NamedFlags =
 NamedFlags Named(const TorchFlags& flags) {
   NamedFlags named{flags.matmul_precision, flags.cudnn_allow_tf32, flags.onednn_allow_tf32, {}, {}};
   for (const auto& [node, value] : flags.nodes)
-    std::get<3>(named).emplace_back(Name(node), Name(value));
+    std::get<3>(named).emplace_back(Name(node), TorchName(value));
   for (const auto& [flag, allowed] : flags.allows) std::get<4>(named)[Name(flag)] = allowed;
   return named;
 }
@@ -45,6 +45,8 @@ TorchFlags Unnamed(const NamedFlags& named) {
 
 void BindVendors(nb::module_& m) {
   m.def("hardware_json", [](Text name) { return HardwareJson(Get(FindHardware(name))); });
+  m.def("caveats",
+        [](const Policy& policy, Text name) { return Caveats(policy, Get(FindHardware(name))); });
   m.def("hardware_names", [] { return detail::NamesOf(AllHardware()); });
   m.def("device_types", [] {
     std::vector<std::string> names;
@@ -59,6 +61,9 @@ void BindVendors(nb::module_& m) {
           return nb::make_tuple(nb::make_tuple(setting.compute_type, setting.math_mode), exact);
         });
   m.def("to_cudnn", [](Text answer) { return Pair(ToCudnn(Parsed(answer))); });
+  m.def("to_cudnn_graph", [](Text answer) { return Pair(ToCudnnGraph(Parsed(answer))); });
+  m.def("to_miopen",
+        [](Text answer, bool emulated) { return Pair(ToMiopen(Parsed(answer), emulated)); });
   m.def("to_hipblaslt",
         [](Text answer, bool emulated) { return Pair(ToHipblasLt(Parsed(answer), emulated)); });
   m.def("to_onednn", [](Text answer, int major, int minor) {
@@ -78,7 +83,9 @@ void BindVendors(nb::module_& m) {
                          has_bf16_passes));
   });
 
-  m.def("to_torch_flags", [](const Policy& policy) { return Named(ToTorchFlags(policy)); });
+  m.def("to_torch_flags", [](const Policy& policy, bool has_bf16x9) {
+    return Named(ToTorchFlags(policy, has_bf16x9));
+  });
   m.def("from_torch_flags", [](const NamedFlags& flags) {
     return FromTorchFlags(Unnamed(flags), {"torch.backends", 0});
   });

@@ -42,6 +42,7 @@ DType LookUpDType(std::string_view text) {
 }  // namespace
 
 absl::StatusOr<Precision> ParsePrecision(std::string_view text) {
+  if (detail::Fold(text) == TorchName(Precision::kBf16x9)) return Precision::kBf16x9;
   return detail::ParseEnum<Precision>("precision", text, kPrecisions);
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/lookup.h"
+#include "vocabulary/chip_names.h"
 
 namespace mixprec::detail {
 namespace {
@@ -134,18 +135,19 @@ absl::StatusOr<DeviceType> Vocabulary::AddDevice(std::string_view name, DType dt
   return static_cast<DeviceType>(devices.size() - 1);
 }
 
-absl::Status Vocabulary::AddHardware(const Hardware& profile) {
+absl::Status Vocabulary::AddHardware(const Chip& profile) {
   MIXPREC_RETURN_IF_ERROR(CheckIdentifier("hardware", profile.name));
-  if (const absl::StatusOr<std::size_t> known = FindHardware(profile.name); known.ok()) {
-    if (FactsOf(*hardware[*known]) == FactsOf(profile)) return absl::OkStatus();
-    if (!redeclares || *known < built_in_hardware) {
-      return Conflict("hardware", profile.name, "other facts");
+  if (const auto known = HardwareNamed(profile.name); known && !hardware[*known]->yields) {
+    if (redeclares && *known >= built_in_hardware) {
+      hardware[*known] = std::make_shared<const Chip>(profile);
     }
-    hardware[*known] = std::make_shared<const Hardware>(profile);
-    return absl::OkStatus();
+    // Older declarations name no tensor core, so the first one stands.
+    if (FactsOf(*hardware[*known]) == FactsOf(profile)) return absl::OkStatus();
+    return Conflict("hardware", profile.name, "other facts");
   }
-  MIXPREC_RETURN_IF_ERROR(CheckRoom("hardware", profile.name, hardware.size(), kMaxHardware));
-  hardware.push_back(std::make_shared<const Hardware>(profile));
+  MIXPREC_RETURN_IF_ERROR(
+      CheckRoom("hardware", profile.name, hardware.size() - kLaterChips, kMaxHardware));
+  hardware.push_back(std::make_shared<const Chip>(profile));
   ++additions;
   return absl::OkStatus();
 }
@@ -172,14 +174,35 @@ absl::StatusOr<Node> Vocabulary::ParseNode(std::string_view text) const {
 }
 
 absl::StatusOr<DeviceType> Vocabulary::ParseDevice(std::string_view text) const {
+  if (const auto [type, index] = Cut(text, ':'); !index.empty() && Find("", type, devices).ok()) {
+    return Invalid("found {}; settings are for a whole device type, so write {}", Quote(text),
+                   Quote(type));
+  }
   return ParseEnum<DeviceType>("device type", text, devices);
 }
 
 absl::StatusOr<std::size_t> Vocabulary::FindHardware(std::string_view text) const {
-  std::vector<const char*> names;
-  names.reserve(hardware.size());
-  for (const auto& profile : hardware) names.push_back(profile->name.c_str());
-  return Find("hardware", text, names);
+  if (const auto known = HardwareNamed(Fold(text))) return *known;
+  std::vector<std::string> built_in;
+  for (std::size_t i = 0; i < built_in_hardware; ++i) built_in.push_back(hardware[i]->name);
+  if (const auto meant = HardwareNamed(ProfileMeantBy(text, built_in))) return *meant;
+  return Unknown("hardware", text, NamesOf(Profiles()));
+}
+
+std::optional<std::size_t> Vocabulary::HardwareNamed(std::string_view name) const {
+  for (std::size_t i = hardware.size(); i-- > 0;) {
+    if (hardware[i]->name == name) return i;
+  }
+  return std::nullopt;
+}
+
+std::vector<Hardware> Vocabulary::Profiles() const {
+  std::vector<Hardware> profiles;
+  for (std::size_t i = 0; i < hardware.size(); ++i) {
+    const Hardware& profile = *hardware[i];
+    if (HardwareNamed(profile.name) == i) profiles.push_back(profile);
+  }
+  return profiles;
 }
 
 absl::Status Vocabulary::Check(Node node) const {

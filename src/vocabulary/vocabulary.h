@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,15 @@ struct DeviceRow {
   DeviceType table;  // The built-in device whose op table it has, or kOther.
 };
 
+struct Chip : Hardware {
+  TensorCore tensor_core = TensorCore::kNone;
+  // True if version 1.0 lacked this built-in chip or these facts. A user's own facts then hide it.
+  bool yields = false;
+};
+
+// The built-in chips that version 1.0 lacked do not count toward kMaxHardware.
+inline constexpr std::size_t kLaterChips = 25;
+
 // A value that only grows. Row N of each list describes id N.
 class Vocabulary {
  public:
@@ -41,12 +51,17 @@ class Vocabulary {
   absl::StatusOr<Op> AddOp(Backend backend, std::string_view name);
   absl::StatusOr<DeviceType> AddDevice(std::string_view name, DType dtype, DeviceType ops_like);
   // For AddProfile, which checks the facts first.
-  absl::Status AddHardware(const Hardware& profile);
+  absl::Status AddHardware(const Chip& profile);
 
   [[nodiscard]] absl::StatusOr<Backend> ParseBackend(std::string_view text) const;
   [[nodiscard]] absl::StatusOr<Node> ParseNode(std::string_view text) const;
   [[nodiscard]] absl::StatusOr<DeviceType> ParseDevice(std::string_view text) const;
+  // By its own name, or else by one that a runtime or a person gives it.
   [[nodiscard]] absl::StatusOr<std::size_t> FindHardware(std::string_view text) const;
+  // The chip with exactly this name, if any.
+  [[nodiscard]] std::optional<std::size_t> HardwareNamed(std::string_view name) const;
+  // Without those that are hidden.
+  [[nodiscard]] std::vector<Hardware> Profiles() const;
 
   [[nodiscard]] absl::Status Check(Node node) const;
   [[nodiscard]] absl::Status Check(DeviceType device) const;
@@ -68,7 +83,7 @@ class Vocabulary {
   std::vector<BackendRow> backends;
   std::vector<std::string> ops;
   std::vector<DeviceRow> devices;
-  std::vector<std::shared_ptr<const Hardware>> hardware;
+  std::vector<std::shared_ptr<const Chip>> hardware;
   std::size_t built_in_hardware = 0;
   std::size_t additions = 0;
   // Adding a name again replaces its facts, unless it is built in. Never true of the registry.

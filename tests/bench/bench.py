@@ -3,6 +3,7 @@
 import array
 import contextlib
 import ctypes
+import functools
 import importlib.util
 import itertools
 import json
@@ -216,6 +217,39 @@ def fp8():
     report("  with AVX2 at most, beside PyTorch", times["avx2"], times.get("torch"))
 
 
+def tensor_cores():
+    if not HAS_PEERS:
+        return
+    sys.path.append(str(BUILD / "python"))
+    import numpy as np
+    import threadpoolctl
+    from mixprec import numerics
+
+    a, b = np.random.default_rng(1).standard_normal((2, 768, 768), np.float32)
+    chips = {
+        "sm_70": "f16",
+        "sm_80": "bf16 tf32",
+        "sm_89": "f8e4m3fn",
+        "sm_90": "bf16 tf32 f8e4m3fn",
+    }
+    chips |= {"sm_100": "f8e4m3fn", "gfx942": "bf16 tf32 f8e4m3fnuz"}
+    runs = {"numpy": lambda: a @ b}
+    for chip, dtypes in chips.items():
+        for dtype in dtypes.split():
+            runs[f"{dtype} on {chip}"] = functools.partial(
+                numerics.matmul, a, b, dtype, hardware=chip, threads=1
+            )
+    with threadpoolctl.threadpool_limits(1):
+        times = medians({name: functools.partial(seconds, run) for name, run in runs.items()}, 9)
+    for name, time_taken in times.items():
+        ratio = time_taken / times["numpy"]
+        print(f"768 x 768, {name:24}{time_taken * 1e3:7.1f} ms{ratio:6.1f}x NumPy (target 6x)")
+    row = np.random.default_rng(1).standard_normal((1, 5_000_000))
+    for threads in [1, 0]:
+        run = functools.partial(numerics.accuracy, row, row.T, hardware="sm_90", threads=threads)
+        print(f"accuracy of 1 x 5M by 5M x 1 on sm_90, threads={threads}: {seconds(run):.2f} s")
+
+
 def includes():
     def cpu_seconds(header, folder):
         def used():
@@ -292,7 +326,7 @@ if __name__ == "__main__":
         if HAS_PEERS
         else "No peers; ./dev peers installs them."
     )
-    for section in [calls, scopes, python, patterns, fp8, includes, memory, commands]:
+    for section in [calls, scopes, python, patterns, fp8, tensor_cores, includes, memory, commands]:
         if section.__name__ in (sys.argv[2:] or [section.__name__]):
             section()
             print()

@@ -21,9 +21,13 @@ CORRECTED = {
     "recorded regions": "a refused dtype is not kept",
     "recorded XLA regions": "a refused dtype is not kept",
     "fingerprints keep their values": "they changed with revision 2 of the tables",
+    "what runs*": "Xe2 has tf32",
     "errors say where*": "a code fence is reported at its first line",
     "one run reports slips*": "reading stops at a syntax error",
 }
+
+# Facts that the release left out: XLA's names for fp6.
+FILLED_IN = [(None, "f6e2m3fn"), (None, "f6e3m2fn")]
 
 COMMANDS = [
     "show",
@@ -42,7 +46,7 @@ class CompatTest(Case):
         if isinstance(old, dict) and isinstance(new, dict):
             for key in old.keys() - {"fingerprint"}:
                 self.assert_only_gains_keys(old[key], new.get(key, "missing"), f"{where}: {key}")
-        else:
+        elif (old, new) not in FILLED_IN:
             self.assertEqual(old, new, where)
 
     def test_its_files_give_the_same_answers(self):

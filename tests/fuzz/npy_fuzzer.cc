@@ -10,9 +10,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const auto header = mixprec::cli::ReadNpyHeader(file.get());
   mixprec::fuzz::RequirePrintable(mixprec::detail::MessageOf(header.status()));
   if (!header.ok()) return 0;
-  const auto values = mixprec::cli::ReadNpyData(file.get(), *header);
+  const auto values = mixprec::cli::ReadValues(file.get(), *header);
   mixprec::fuzz::Require(values.ok() && values->size() == header->rows * header->columns &&
-                             values->size() * header->item_bytes < size,
+                             values->size() * header->ItemBytes() < size,
                          "an accepted header has all of its data");
   return 0;
 }

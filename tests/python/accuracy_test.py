@@ -1,5 +1,6 @@
 """`mixprec accuracy`: its figures, its recommendation and its .npy reader."""
 
+import json
 import math
 import struct
 import unittest
@@ -13,7 +14,7 @@ COLUMN = [[0.7998046875], [1.2001953125], [-0.0999755859375]]
 def npy(rows, descr="<f4", fortran=False, shape=None, version=1):
     shape = (len(rows), len(rows[0])) if shape is None else shape
     header = f"{{'descr': {descr!r}, 'fortran_order': {fortran}, 'shape': {shape}, }}\n".encode()
-    values = [x for line in (zip(*rows) if fortran else rows) for x in line]
+    values = [x for line in (zip(*rows, strict=True) if fortran else rows) for x in line]
     data = b""
     if values:
         data = struct.pack(
@@ -125,6 +126,42 @@ class AccuracyTest(Case):
             "accuracy --lhs - --rhs b.npy", input=npy([], shape=(2 * 10**7, 3)), code=1
         )
         self.assertIn("truncated", piped.stderr)
+
+    def test_arrays_and_weights_as_people_store_them(self):
+        rows, weight = [[1.5, -2.0], [0.25, 3.0], [1.0, 7.0], [0.5, 0.5]], [[1.1, 2.3], [0.7, 1.9]]
+        expected = self.measure(npy(rows), npy(weight))
+        self.assertEqual(self.measure(npy(rows, shape=(2, 2, 2)), npy(weight)), expected)
+        wide = npy([[0.1, 0.2, 0.3, 0.4]])
+        shuffled = npy([rows[i] for i in (0, 2, 1, 3)], fortran=True, shape=(2, 2, 2))
+        self.assertEqual(self.measure(wide, shuffled), self.measure(wide, npy(rows)))
+        transposed = npy([*zip(*weight, strict=True)])
+        self.assertEqual(self.measure(npy(rows), transposed, "--transpose-rhs"), expected)
+        self.assertIn("--transpose-rhs", self.measure(npy(rows), npy(rows), code=1)["error"])
+
+        bfloat16 = b"".join(struct.pack("<f", x)[2:] for row in rows for x in row)
+        saved = npy([], "<V2", shape=(4, 2)) + bfloat16
+        self.assertEqual(self.measure(saved, npy(weight)), expected)
+        e4m3 = npy([], "<V1", shape=(4, 2)) + bytes.fromhex("3cc02844384e3030")
+        self.assertIn("--lhs-dtype", self.measure(e4m3, npy(weight), code=1)["error"])
+        self.assertEqual(self.measure(e4m3, npy(weight), "--lhs-dtype float8_e4m3fn"), expected)
+
+        header = {
+            "bias": {"dtype": "I8", "shape": [3], "data_offsets": [0, 3]},
+            "fc.weight": {"dtype": "BF16", "shape": [4, 2], "data_offsets": [3, 19]},
+        }
+        text = json.dumps(header).encode()
+        whole = struct.pack("<Q", len(text)) + text + b"abc" + bfloat16
+        command = "accuracy --lhs m.safetensors --rhs b.npy"
+        self.write("m.safetensors", whole)
+        self.assertEqual(self.json(command + " --lhs-tensor fc.weight"), expected)
+        self.write("m.safetensors", whole[:-1])
+        for words, message in [
+            ("", "name a tensor with --lhs-tensor"),
+            (" --lhs-tensor fc.weigth", 'did you mean "fc.weight"'),
+            (" --lhs-tensor bias", 'dtype is "I8"'),
+            (" --lhs-tensor fc.weight", "truncated"),
+        ]:
+            self.assertIn(message, self.json(command + words, code=1)["error"])
 
 
 if __name__ == "__main__":

@@ -39,9 +39,9 @@ class UsageTest(Case):
     def test_a_refusal_exits_1_and_is_json_too(self):
         for words, message in [
             ("show --set cuda.fp32_precision=bf16", "does not accept"),
-            ("show --hardware sm80", 'did you mean "sm_80"'),
+            ("show --hardware sn_80", 'did you mean "sm_80"'),
             ("show missing.json", "missing.json: cannot open"),
-            ("hardware h100", "expected one of: sm_70"),
+            ("hardware z100", "expected one of: sm_70"),
             ("autocast --device meta", "unknown device type"),
             ("autocast --device cpu --op mm --inputs flaot32", '"float32"'),
             ("autocast --device cuda --op binary_cross_entropy --inputs half", "with_logits"),

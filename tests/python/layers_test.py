@@ -10,8 +10,8 @@ INCLUDE = ROOT / "include" / "mixprec"
 # Each group of public headers, with the groups that it may include besides itself.
 HEADERS = {
     "unlinked": (
-        "accumulation cast dtype enum_set legacy_flags limits op_tables precision translate tree "
-        "version detail/aten_rows detail/codec detail/macros detail/table",
+        "accumulation cast dtype enum_set legacy_flags limits op_tables precision tensor_cores "
+        "translate tree version detail/aten_rows detail/codec detail/macros detail/table",
         [],
     ),
     "kernel": ("autocast bound_hardware query detail/state", ["unlinked"]),

@@ -55,13 +55,21 @@ MIXPREC_LOCAL inline std::pair<at::Float32Backend, at::Float32Op> TorchNode(Node
           at::str2op(node.op == Op::kAll ? "all" : Name(node).substr(backend.size() + 1))};
 }
 
+MIXPREC_LOCAL inline bool TorchHasBf16x9() {
+  try {
+    return at::str2precision(TorchName(Precision::kBf16x9)) != at::Float32Precision::NONE;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 MIXPREC_LOCAL inline void WriteTorchFlags(const TorchFlags& flags, at::Context& context) {
   context.setFloat32MatmulPrecision(flags.matmul_precision);
   context.setAllowTF32CuDNN(flags.cudnn_allow_tf32);
   if (at::hasXPU()) context.setAllowTF32OneDNN(flags.onednn_allow_tf32);
   for (const auto& [node, value] : flags.nodes) {
     const auto [backend, op] = TorchNode(node);
-    context.setFloat32Precision(backend, op, at::str2precision(Name(value)));
+    context.setFloat32Precision(backend, op, at::str2precision(TorchName(value)));
   }
   const auto allows = [&](Accumulation flag) { return flags.allows.at(flag); };
   context.setAllowFP16ReductionCuBLAS(allows(Accumulation::kFp16Reduction),
@@ -130,7 +138,7 @@ MIXPREC_LOCAL inline Policy ReadFromTorch(const at::Context& context = at::globa
 // such setting. Pass Policy::ForHardware's result to have a hardware section apply.
 MIXPREC_LOCAL inline std::vector<std::string> ApplyToTorch(
     const Policy& policy, at::Context& context = at::globalContext()) {
-  detail::WriteTorchFlags(ToTorchFlags(policy), context);
+  detail::WriteTorchFlags(ToTorchFlags(policy, detail::TorchHasBf16x9()), context);
   std::vector<std::string> lost;
   for (const Answer& answer : LostInTorchFlags(policy, ReadFromTorch(context))) {
     // Nodes and flags go by their own names.

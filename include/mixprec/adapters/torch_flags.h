@@ -25,8 +25,8 @@ struct TorchFlags {
   std::map<Accumulation, bool> allows;
 };
 
-// A multi-pass algorithm, which PyTorch lacks, becomes `ieee`.
-MIXPREC_LOCAL inline TorchFlags ToTorchFlags(const Policy& policy) {
+// A multi-pass algorithm becomes `ieee`. From 2.15, PyTorch can have bf16x9 for cuda.matmul alone.
+MIXPREC_LOCAL inline TorchFlags ToTorchFlags(const Policy& policy, bool has_bf16x9 = false) {
   const auto values_of = [&](LegacyFlag flag) {
     return detail::FlagValues{policy.Resolve(Info(flag).first).value,
                               policy.Resolve(Info(flag).second).value};
@@ -43,6 +43,9 @@ MIXPREC_LOCAL inline TorchFlags ToTorchFlags(const Policy& policy) {
     const Resolution answer = policy.Resolve(node);
     const Precision own = answer.from == node ? answer.value : Precision::kNone;
     flags.nodes[node] = Info(own).passes > 1 ? Precision::kIeee : own;
+    if (has_bf16x9 && node == detail::kCudaMatmul && answer.value == Precision::kBf16x9) {
+      flags.nodes[node] = answer.value;
+    }
   }
   for (const AccumulationInfo& flag : kAccumulations) {
     flags.allows[flag.id] = policy.Allows(flag.id).value;

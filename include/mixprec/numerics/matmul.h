@@ -1,12 +1,14 @@
-// float32 matmul under each algorithm, emulated on any CPU with the same bits everywhere. This
-// models the algorithm, not one chip's order of summation: each partial product is a chain of
-// float32 fused multiply-adds in index order.
+// float32 matmul under each algorithm, emulated on any CPU with the same bits everywhere. Products
+// are added in index order: as a chip's tensor cores add them if a Summation names some, and
+// otherwise by a chain of float32 fused multiply-adds.
 #ifndef MIXPREC_NUMERICS_MATMUL_H_
 #define MIXPREC_NUMERICS_MATMUL_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -15,6 +17,7 @@
 #include "mixprec/detail/macros.h"
 #include "mixprec/numerics/round.h"
 #include "mixprec/precision.h"
+#include "mixprec/tensor_cores.h"
 
 namespace mixprec {
 
@@ -41,6 +44,25 @@ struct MatmulOptions {
   std::function<void(double)> progress{};
 };
 
+// How a chip adds products. TensorCoreOf in profile.h gives a chip's `core`.
+struct Summation {
+  TensorCore core = TensorCore::kNone;
+  DType accumulator = DType::kFloat32;  // NVIDIA also has float16, for float16 and fp8 operands.
+  // A matmul moves sums of fp8 products to float32 after every 128, unless this is set.
+  bool fast_accumulation = false;
+  std::string instruction{};  // Such as "mma.sync". Empty for the chip's main one.
+  // Replaces the way in which the vendor's library narrows the operands of `tf32`.
+  std::optional<Rounding> tf32_rounding{};
+};
+
+// A phrase that names the model for these operands, and says whether recordings confirm it.
+MIXPREC_API std::string DescribeSummation(const Summation& summation, DType operands);
+
+// One instruction, or a chain of them, for each row i: d[i] = c[i] + a[i] . b[i]. The chip cuts
+// tf32 operands toward zero. Other operands, and c, are first rounded to their dtypes.
+MIXPREC_API absl::Status Mma(MatrixView<float> a, MatrixView<float> b, absl::Span<const float> c,
+                             DType operands, const Summation& summation, absl::Span<float> d);
+
 // Writes lhs x rhs to `product`, row by row. `product` must not overlap an operand.
 MIXPREC_API absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, Precision algorithm,
                                 absl::Span<float> product, const MatmulOptions& options = {});
@@ -49,9 +71,18 @@ MIXPREC_API absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, Pr
 MIXPREC_API absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, DType operands,
                                 absl::Span<float> product, const MatmulOptions& options = {});
 
+// Both of those as a chip adds. Operands that its tensor cores lack are refused. `ieee` uses none.
+MIXPREC_API absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, Precision algorithm,
+                                const Summation& summation, absl::Span<float> product,
+                                const MatmulOptions& options = {});
+MIXPREC_API absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, DType operands,
+                                const Summation& summation, absl::Span<float> product,
+                                const MatmulOptions& options = {});
+
 // A number t with |C - R| <= t * (|lhs| x |rhs|) in every element, where R is the exact product.
-// It holds for either split, any rounding to tf32, any order within a dot and accumulators that
-// truncate, provided that nothing overflows or underflows. It is the rtol for data of one sign.
+// It assumes that each addition keeps float32's 24 bits, rounded or truncated, that the result
+// stays in float32, and that nothing overflows or underflows. Tensor cores that add fp8 keep fewer
+// bits, so use tolerance.h for a chip. It holds for either split and any rounding to tf32.
 MIXPREC_API absl::StatusOr<double> ErrorBound(Precision algorithm, std::size_t inner_dimension);
 // For operands rounded to nearest, within the dtype's normal range.
 MIXPREC_API absl::StatusOr<double> ErrorBound(DType operands, std::size_t inner_dimension);
@@ -68,6 +99,11 @@ struct Accuracy {
 // and C from the operands rounded to float32. Needs a few MiB for each thread, whatever the shapes.
 MIXPREC_API absl::StatusOr<std::vector<Accuracy>> MeasureAccuracy(
     MatrixView<double> lhs, MatrixView<double> rhs, const MatmulOptions& options = {});
+
+// The same on a chip. An algorithm whose operands its tensor cores lack keeps the float32 chain.
+MIXPREC_API absl::StatusOr<std::vector<Accuracy>> MeasureAccuracyOn(
+    const Summation& summation, MatrixView<double> lhs, MatrixView<double> rhs,
+    const MatmulOptions& options = {});
 
 }  // namespace mixprec
 

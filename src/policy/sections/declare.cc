@@ -31,9 +31,10 @@ enum class ProfileKey : std::uint8_t {
   kOffered,
   kTf32Speedup,
   kBf16Speedup,
+  kTensorCore,
 };
-constexpr const char* kProfileKeys[] = {"base",       "kind",         "dtypes",
-                                        "algorithms", "tf32_speedup", "bf16_speedup"};
+constexpr const char* kProfileKeys[] = {"base",         "kind",         "dtypes",     "algorithms",
+                                        "tf32_speedup", "bf16_speedup", "tensor_core"};
 
 const char* Key(DeclareKey key) { return kDeclareKeys[Index(key)]; }
 const char* Key(BackendKey key) { return kBackendKeys[Index(key)]; }
@@ -130,7 +131,12 @@ void DeclareProfile(const Cursor& at, const ProfileFields& fields, Vocabulary& n
   if (!fields[ProfileKey::kBase].has_value() && !fields[ProfileKey::kKind].has_value()) {
     at.Fail(Invalid(R"(a profile needs "base", a known hardware to start from, or else "kind")"));
   }
-  Hardware profile = base.has_value() ? *names.hardware[*base] : Hardware();
+  const auto core = fields.Parse(ProfileKey::kTensorCore, [](std::string_view text) {
+    return ParseEnum<TensorCore>("tensor core", text, kTensorCores);
+  });
+  Chip profile = base.has_value() ? *names.hardware[*base] : Chip();
+  profile.yields = false;
+  profile.tensor_core = core.value_or(profile.tensor_core);
   profile.name = Fold(at.key());
   profile.kind = kind.value_or(profile.kind);
   if (const auto& dtypes = fields[ProfileKey::kDTypes]) ReadDTypes(*dtypes, profile);
@@ -139,7 +145,9 @@ void DeclareProfile(const Cursor& at, const ProfileFields& fields, Vocabulary& n
       fields.Parse(ProfileKey::kTf32Speedup, ParseSpeedup).value_or(profile.tf32_speedup);
   profile.bf16_speedup =
       fields.Parse(ProfileKey::kBf16Speedup, ParseSpeedup).value_or(profile.bf16_speedup);
-  at.Fail(AddProfile(names, profile));
+  if (!at.Check(AddProfile(names, profile)) || !core.has_value()) return;
+  const TensorCore kept = names.hardware[*names.FindHardware(profile.name)]->tensor_core;
+  if (kept != *core) at.Fail(Invalid("it is already defined, with the tensor core {}", Name(kept)));
 }
 
 // Declares the profile `name` after its base, since key order never matters.
@@ -154,7 +162,7 @@ void DeclareInOrder(const std::string& name, std::map<std::string, Cursor>& pend
   DeclareProfile(entry.mapped(), fields, names);
 }
 
-Json ProfileJson(const Vocabulary& names, const Hardware& profile) {
+Json ProfileJson(const Vocabulary& names, const Chip& profile) {
   Json out = {{Key(ProfileKey::kKind), Name(profile.kind)}};
   for (const DTypeInfo& row : kDTypes) {
     const Support support = profile.SupportFor(row.id);
@@ -165,6 +173,7 @@ Json ProfileJson(const Vocabulary& names, const Hardware& profile) {
   }
   out[Key(ProfileKey::kTf32Speedup)] = profile.tf32_speedup;
   out[Key(ProfileKey::kBf16Speedup)] = profile.bf16_speedup;
+  out[Key(ProfileKey::kTensorCore)] = Name(profile.tensor_core);
   return out;
 }
 
@@ -184,7 +193,7 @@ Json AddedFacts(const Vocabulary& names) {
     }
   }
   for (std::size_t i = names.built_in_hardware; i < names.hardware.size(); ++i) {
-    const Hardware& profile = *names.hardware[i];
+    const Chip& profile = *names.hardware[i];
     out[Key(DeclareKey::kHardware)][profile.name] = ProfileJson(names, profile);
   }
   return out;
@@ -300,7 +309,8 @@ Json DescribeDeclarations(Schema& schema) {
                 {Key(ProfileKey::kDTypes), Schema::Object({}, Schema::OneOf(NamesOf(kSupports)))},
                 {Key(ProfileKey::kOffered), Schema::Object({}, algorithms)},
                 {Key(ProfileKey::kTf32Speedup), speedup},
-                {Key(ProfileKey::kBf16Speedup), speedup}})},
+                {Key(ProfileKey::kBf16Speedup), speedup},
+                {Key(ProfileKey::kTensorCore), Schema::OneOf(NamesOf(kTensorCores))}})},
       {Key(DeclareKey::kIncidental), words}};
   return Schema::Described("Names that this file brings along.", Schema::Object(lists));
 }

@@ -13,7 +13,11 @@ namespace {
 
 static_assert(std::size(kLegacyFlags) <= 8 && std::size(kPrecisions) <= 16, "see PackFlagValues");
 
+// Two more keys, with the exact meanings of oneDNN's and JAX's variables.
 constexpr const char* kFpmathModeFlag = "onednn.default_fpmath_mode";
+constexpr const char* kJaxFlag = "jax.default_matmul_precision";
+constexpr Node kOneDnnBackends[] = {{Backend::kMkldnn}, {Backend::kXpu}};
+constexpr Node kXlaMatmul{Backend::kXla, Op::kMatmul};
 
 constexpr std::string_view kPresetsWithoutValue =
     "ANY_F8_ANY_F8_F32 ANY_F8_ANY_F8_F32_FAST_ACCUM ANY_F8_ANY_F8_ANY ANY_F8_ANY_F8_ANY_FAST_ACCUM "
@@ -37,9 +41,14 @@ bool MkldnnFollows(const Tree& tree) {
   return mkldnn != nullptr && FollowsCublasFlag(mkldnn->value, !mkldnn->source.flag.empty());
 }
 
+bool HasJaxPreset(const Tree& tree) {
+  return ValueOr(tree, kXlaMatmul, Precision::kNone).source.flag == kJaxFlag;
+}
+
 // The tree as the flags see it.
 Tree Visible(Tree tree) {
   Sift(tree, [](const Origin& source) { return source.flag != kFpmathModeFlag; });
+  if (HasJaxPreset(tree)) tree.try_emplace({Backend::kXla, Op::kConv}, tree.at(kXlaMatmul));
   return tree;
 }
 
@@ -49,6 +58,7 @@ void Read(const std::vector<Cursor>& parts, Reading& reading) {
     const bool own = reading.beneath == nullptr || tree.count(kMkldnnMatmul) != 0;
     const auto write = at.Parse([&, index = found](std::string_view value) {
       if (index == std::size(kLegacyFlags)) return WriteFpmathMode(value, reading.source);
+      if (index > std::size(kLegacyFlags)) return WriteJaxPrecision(value, reading.source);
       return WriteFlag(own ? tree : reading.beneath->fp32, kLegacyFlags[index].id, value,
                        reading.source);
     });
@@ -68,6 +78,7 @@ Json DescribeFormat(Schema& schema) {
     flags[flag.name] = flag.is_boolean ? schema.Boolean() : Schema::OneOf(LevelsOf(flag.id));
   }
   flags[kFpmathModeFlag] = Schema::OneOf(NamesOf(kFpmathModes));
+  flags[kJaxFlag] = Schema::OneOf(JaxConfigValues());
   return Schema::Described("Older flags. They apply before fp32_precision.", Schema::Object(flags));
 }
 
@@ -108,7 +119,7 @@ const Section kLegacySection = {"legacy",
 
 std::vector<std::string> LegacyKeys() {
   std::vector<std::string> keys = NamesOf(kLegacyFlags);
-  keys.emplace_back(legacy_section::kFpmathModeFlag);
+  keys.insert(keys.end(), {legacy_section::kFpmathModeFlag, legacy_section::kJaxFlag});
   return keys;
 }
 
@@ -163,7 +174,21 @@ absl::StatusOr<LegacyWrite> WriteFpmathMode(std::string_view mode, Origin source
   using legacy_section::kFpmathModes;
   MIXPREC_ASSIGN_OR_RETURN(index, Find("math mode", mode, kFpmathModes));
   source.flag = legacy_section::kFpmathModeFlag;
-  return LegacyWrite{{{Node{Backend::kMkldnn}, {kFpmathModes[index].value, source}}}, ""};
+  LegacyWrite write;
+  for (const Node node : legacy_section::kOneDnnBackends) {
+    write.nodes[node] = {kFpmathModes[index].value, source};
+  }
+  return write;
+}
+
+absl::StatusOr<LegacyWrite> WriteJaxPrecision(std::string_view value, Origin source) {
+  MIXPREC_ASSIGN_OR_RETURN(write, WriteFlag({}, LegacyFlag::kXlaMatMulPrecision, value, source));
+  for (const PrecisionInfo& row : kPrecisions) {
+    if (!IsAlgorithm(row.id) || !SameWord(Trim(value), row.jax_preset)) continue;
+    source.flag = legacy_section::kJaxFlag;
+    write.nodes = {{legacy_section::kXlaMatmul, {row.id, source}}};
+  }
+  return write;
 }
 
 void CoupleMatmulFlags(const Tree& under, Tree& over) {
@@ -184,11 +209,20 @@ FlagsAndRest SplitOffFlags(const Tree& tree) {
     // The level also sets cuda.matmul to tf32. Any other value, or `none`, must then undo that.
     if (split.rest[kCudaMatmul].value == Precision::kTf32) split.rest.erase(kCudaMatmul);
   }
-  const Sourced<Precision> mkldnn = ValueOr(tree, Node{Backend::kMkldnn}, Precision::kNone);
-  if (mkldnn.source.flag == legacy_section::kFpmathModeFlag) {
-    split.flags[mkldnn.source.flag] =
-        mkldnn.value == Precision::kIeee ? "strict" : Name(mkldnn.value);
-    split.rest.erase(Node{Backend::kMkldnn});
+  for (const Node node : legacy_section::kOneDnnBackends) {
+    const Sourced<Precision> own = ValueOr(tree, node, Precision::kNone);
+    if (own.source.flag != legacy_section::kFpmathModeFlag) continue;
+    split.flags[own.source.flag] = own.value == Precision::kIeee ? "strict" : Name(own.value);
+    split.rest.erase(node);
+    // The mode sets both backends, so one that has no value must undo that.
+    for (const Node other : legacy_section::kOneDnnBackends) {
+      if (tree.count(other) == 0) split.rest.try_emplace(other);
+    }
+  }
+  if (legacy_section::HasJaxPreset(tree)) {
+    split.flags[legacy_section::kJaxFlag] =
+        Info(tree.at(legacy_section::kXlaMatmul).value).jax_preset;
+    split.rest.erase(legacy_section::kXlaMatmul);
   }
   return split;
 }

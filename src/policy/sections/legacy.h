@@ -42,6 +42,8 @@ absl::StatusOr<LegacyWrite> WriteFlag(const Tree& tree, LegacyFlag flag, std::st
                                       Origin source);
 // The write of oneDNN's own default, which legacy reads ignore.
 absl::StatusOr<LegacyWrite> WriteFpmathMode(std::string_view mode, Origin source);
+// As JAX has it: a level reaches dots and convolutions, but a preset reaches only dots.
+absl::StatusOr<LegacyWrite> WriteJaxPrecision(std::string_view value, Origin source);
 
 // Carries a write of the cuBLAS flag in `over` to mkldnn.matmul, if that follows it in `under`.
 void CoupleMatmulFlags(const Tree& under, Tree& over);

@@ -146,6 +146,10 @@ class Policy:
         ]
         raise Error(f"no answer is called {key!r}{''.join(hints)}; answers() lists them")
 
+    def caveats(self, hardware: str) -> list[str]:
+        """The variables and library versions that can make a stock stack less accurate there."""
+        return _core.caveats(self._native, text(hardware, "sm_90"))
+
     def decide(
         self,
         device: str,

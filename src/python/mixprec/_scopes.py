@@ -18,8 +18,8 @@ class Scope:
     """Changes what this thread sees, inside a `with` block or a decorated function.
 
     One object can be entered many times and on many threads, and scopes can end in any order. While
-    a task or a generator is suspended inside a `with` block, other code on the thread sees the scope
-    too. A decorated coroutine or generator has it only while it runs.
+    a task or a generator is suspended inside a `with` block, other code on the thread sees the
+    scope too. A decorated coroutine or generator has it only while it runs.
     """
 
     __module__ = "mixprec"

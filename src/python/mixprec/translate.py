@@ -32,6 +32,18 @@ def to_cudnn(answer: str) -> Translation:
     return Translation(*_core.to_cudnn(text(answer, "tf32")))
 
 
+def to_cudnn_graph(answer: str) -> Translation:
+    """The numerical notes that rule an engine out. Bit N stands for the note with the number N."""
+    return Translation(*_core.to_cudnn_graph(text(answer, "tf32")))
+
+
+def to_miopen(answer: str, *, tf32_is_emulated: bool = False) -> Translation:
+    """The number of a miopenMathType_t."""
+    return Translation(
+        *_core.to_miopen(text(answer, "tf32"), boolean(tf32_is_emulated, "tf32_is_emulated"))
+    )
+
+
 def to_hipblaslt(answer: str, *, tf32_is_emulated: bool = False) -> Translation:
     """The number of a hipblasComputeType_t."""
     return Translation(

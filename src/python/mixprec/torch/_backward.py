@@ -1,4 +1,4 @@
-"""Keeps a module's precision in its backward pass, which runs long after its forward has returned."""
+"""Keeps a module's precision in its backward pass, which runs long after its forward."""
 
 from typing import Any
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import torch
 
 from mixprec import _core
+from mixprec._errors import Error
+from mixprec._hardware import hardware
 from mixprec._policy import Policy
 
 _C: Any = torch._C
@@ -46,7 +48,22 @@ class Flags(NamedTuple):
 
 
 def flags_for(policy: Policy) -> Flags:
-    return Flags(*_core.to_torch_flags(policy._native))
+    asks_for_x9 = policy.explain("cuda.matmul").value == "bf16x9"
+    return Flags(*_core.to_torch_flags(policy._native, asks_for_x9 and _has_bf16x9()))
+
+
+def _has_bf16x9() -> bool:
+    """Whether PyTorch has the setting, and every GPU can run it."""
+    if torch.__version__ < "2.15" or not torch.version.cuda:
+        return False
+    try:
+        chips = [
+            hardware("sm_{}{}".format(*torch.cuda.get_device_capability(index)))
+            for index in range(torch.cuda.device_count())
+        ]
+    except Error:
+        return False
+    return bool(chips) and all("bf16x9" in chip["algorithms"]["cuda.matmul"] for chip in chips)
 
 
 _NODES = {node: (node + ".all").split(".")[:2] for node, _ in flags_for(Policy()).nodes}
@@ -138,7 +155,10 @@ class DeviceFlags:
         self.flags = flags_for(policy)
         leaves = [node for node in _NODES if node.startswith(f"{BACKENDS.get(device)}.")]
         held = Policy._of(_core.from_torch_flags(self.flags))
-        self._precisions = [(_NODES[node], held.explain(node).value) for node in leaves]
+        own = {node: value for node, value in self.flags.nodes if value != "none"}
+        self._precisions = [
+            (_NODES[node], own.get(node) or held.explain(node).value) for node in leaves
+        ]
         self._allows = [
             (f"_get_{accessor}", tuple(self.flags.allows[name] for name in names))
             for accessor, names in _ACCUMULATION.items()

@@ -48,7 +48,7 @@ def _overloads(family: str) -> list[str]:
 
 
 class OpRules(Tracked):
-    """The user's op rules for one device in some modules. `used` has the sources that have fired."""
+    """The user's op rules for one device in some modules. `used` has those that have fired."""
 
     def __init__(self, policy: Policy, device: str) -> None:
         super().__init__()

@@ -87,9 +87,7 @@ def _chip(device: torch.device) -> str | None:
     """The runtime's name for a device's chip."""
     if device.type == "cuda" and torch.cuda.is_available():
         chip: Any = torch.cuda.get_device_properties(device)
-        return (
-            chip.gcnArchName.split(":")[0] if torch.version.hip else f"sm_{chip.major}{chip.minor}"
-        )
+        return chip.gcnArchName if torch.version.hip else f"sm_{chip.major}{chip.minor}"
     return {"cpu": "host", "mps": "apple_mps"}.get(device.type)
 
 

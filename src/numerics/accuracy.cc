@@ -1,0 +1,120 @@
+// Each algorithm's error against a float64 product.
+#include <algorithm>
+#include <limits>
+#include <mutex>
+
+#include "mixprec/numerics/matmul.h"
+#include "numerics/tiles.h"
+
+namespace mixprec {
+namespace detail {
+namespace {
+
+// The size of a matrix in both norms. The squares of doubles need a wider range.
+struct Norms {
+  void Add(const Norms& other) {
+    squares += other.squares;
+    largest = std::max(largest, other.largest);
+  }
+
+  template <typename Element>
+  static Norms Of(const Tile& tile, Element element) {
+    Norms norms;
+    for (std::size_t i = 0; i < tile.rows; ++i) {
+      for (std::size_t j = 0; j < tile.columns; ++j) {
+        const long double x = std::abs(element(i, j));
+        norms.Add({x * x, x});
+      }
+    }
+    return norms;
+  }
+
+  long double squares = 0;
+  long double largest = 0;
+};
+
+Accuracy AccuracyOf(Precision algorithm, const Norms& error, const Norms& reference) {
+  using Limits = std::numeric_limits<double>;
+  if (!std::isfinite(error.squares)) return {algorithm, Limits::quiet_NaN(), Limits::quiet_NaN()};
+  if (error.largest == 0) return {algorithm, Limits::infinity(), Limits::infinity()};
+  return {algorithm, static_cast<double>(std::log2(reference.squares / error.squares) / 2),
+          static_cast<double>(std::log2(reference.largest / error.largest))};
+}
+
+struct Trial {
+  Precision algorithm;
+  Passes passes;
+  Norms error;
+};
+
+// Least accurate first.
+std::vector<Trial> TrialsOn(const Summation& summation, const MatmulOptions& options) {
+  Summation chain;
+  chain.tf32_rounding = summation.tf32_rounding;
+  std::vector<Trial> trials;
+  for (const PrecisionInfo& row : kPrecisions) {
+    absl::StatusOr<Passes> passes = PassesFor(row.id, summation, options);
+    if (!passes.ok()) passes = PassesFor(row.id, chain, options);
+    if (passes.ok()) trials.push_back({row.id, *passes, {}});
+  }
+  std::sort(trials.begin(), trials.end(),
+            [](const Trial& a, const Trial& b) { return !Satisfies(a.algorithm, b.algorithm); });
+  return trials;
+}
+
+}  // namespace
+}  // namespace detail
+
+absl::StatusOr<std::vector<Accuracy>> MeasureAccuracy(MatrixView<double> lhs,
+                                                      MatrixView<double> rhs,
+                                                      const MatmulOptions& options) {
+  return MeasureAccuracyOn({}, lhs, rhs, options);
+}
+
+absl::StatusOr<std::vector<Accuracy>> MeasureAccuracyOn(const Summation& summation,
+                                                        MatrixView<double> lhs,
+                                                        MatrixView<double> rhs,
+                                                        const MatmulOptions& options) {
+  using detail::Norms;
+  MIXPREC_RETURN_IF_ERROR(detail::CheckOperands(lhs, rhs));
+  if (summation.accumulator != DType::kFloat32) {
+    return detail::Invalid("the float32 algorithms add in float32, not in {}",
+                           Name(summation.accumulator));
+  }
+  std::vector<detail::Trial> trials = detail::TrialsOn(summation, options);
+  const detail::Passes plain = *detail::PassesFor(Precision::kIeee, {}, options);
+  const detail::Tiling tiling(lhs.rows, rhs.columns, lhs.columns, options);
+  // Where there are too few tiles for the threads, the algorithms are shared out as well.
+  const std::size_t shares = std::min(
+      trials.size(), detail::DivideUp(tiling.threads(), std::max<std::size_t>(tiling.count(), 1)));
+  Norms reference;
+  std::mutex totals;
+  const auto add = [&](Norms& total, const Norms& part) {
+    const std::lock_guard lock(totals);
+    total.Add(part);
+  };
+  const auto measure = [&, r = detail::TileMultiplier<double>(),
+                        c = detail::TileMultiplier<float>()](std::size_t job) mutable {
+    const detail::Tile tile = tiling.At(job / shares);
+    r.Compute(lhs, rhs, plain, tile);
+    if (job % shares == 0) {
+      add(reference, Norms::Of(tile, [&](auto i, auto j) { return r.At(i, j); }));
+    }
+    for (std::size_t n = job % shares; n < trials.size(); n += shares) {
+      c.Compute(lhs, rhs, trials[n].passes, tile);
+      add(trials[n].error,
+          Norms::Of(tile, [&](auto i, auto j) { return c.At(i, j) - r.At(i, j); }));
+    }
+  };
+  MIXPREC_RETURN_IF_ERROR(
+      detail::ForEachJob(tiling.count() * shares, tiling.threads(), options, measure));
+
+  std::vector<Accuracy> results;
+  results.reserve(trials.size());
+  for (const detail::Trial& trial : trials) {
+    results.push_back(detail::AccuracyOf(trial.algorithm, trial.error, reference));
+  }
+  return results;
+}
+
+}  // namespace mixprec

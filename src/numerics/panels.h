@@ -1,0 +1,41 @@
+// Adding the product of two packed blocks to a tile of sums.
+#ifndef MIXPREC_SRC_NUMERICS_PANELS_H_
+#define MIXPREC_SRC_NUMERICS_PANELS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "numerics/unit.h"
+
+namespace mixprec::detail {
+
+// A strip is as many sums as stay in registers. A tile is padded to whole strips.
+inline constexpr std::size_t kStripRows = 4;
+inline constexpr std::size_t kStripBytes = 256;
+
+// sums += left x right. All three are dense, by rows.
+template <typename T>
+struct Panels {
+  const T* left;
+  const T* right;
+  T* sums;
+  std::size_t height;
+  std::size_t width;
+  std::size_t depth;
+  // The sums that matter; the rest are padding.
+  std::size_t rows;
+  std::size_t columns;
+};
+
+// By a chain of fused multiply-adds for each sum.
+void AddByChain(const Panels<float>& panels);
+void AddByChain(const Panels<double>& panels);
+
+// As AddStep would, for each step in turn. The depth is whole steps, in the order of
+// Unit::ProductAt. `scratch` only saves allocating.
+void AddByUnit(const Unit& unit, const Panels<float>& panels, std::vector<std::uint32_t>& scratch);
+
+}  // namespace mixprec::detail
+
+#endif  // MIXPREC_SRC_NUMERICS_PANELS_H_

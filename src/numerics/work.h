@@ -1,0 +1,115 @@
+// Checking the shapes of a product, and sharing it out among threads.
+#ifndef MIXPREC_SRC_NUMERICS_WORK_H_
+#define MIXPREC_SRC_NUMERICS_WORK_H_
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <future>
+#include <thread>
+#include <vector>
+
+#include "base/errors.h"
+#include "mixprec/numerics/matmul.h"
+
+namespace mixprec::detail {
+
+inline constexpr std::size_t kTileSide = 256;
+
+struct Tile {
+  std::size_t row;
+  std::size_t column;
+  std::size_t rows;
+  std::size_t columns;
+};
+
+constexpr std::size_t DivideUp(std::size_t size, std::size_t by) { return (size + by - 1) / by; }
+constexpr std::size_t RoundUp(std::size_t size, std::size_t to) { return DivideUp(size, to) * to; }
+
+inline absl::Status CheckSize(const char* what, std::size_t size, std::size_t rows,
+                              std::size_t columns) {
+  std::size_t expected = 0;
+  if (!__builtin_mul_overflow(rows, columns, &expected) && size == expected)
+    return absl::OkStatus();
+  return Invalid("the {} has {} elements; expected {} x {}", what, size, rows, columns);
+}
+
+template <typename T>
+absl::Status CheckOperands(const MatrixView<T>& lhs, const MatrixView<T>& rhs) {
+  MIXPREC_RETURN_IF_ERROR(CheckSize("left operand", lhs.values.size(), lhs.rows, lhs.columns));
+  MIXPREC_RETURN_IF_ERROR(CheckSize("right operand", rhs.values.size(), rhs.rows, rhs.columns));
+  if (lhs.columns == rhs.rows) return absl::OkStatus();
+  return Invalid("cannot multiply {} x {} by {} x {}: the inner dimensions differ", lhs.rows,
+                 lhs.columns, rhs.rows, rhs.columns);
+}
+
+// The tiles of a result. They are made smaller until every thread has one, or each is one strip.
+class Tiling {
+ public:
+  Tiling(std::size_t rows, std::size_t columns, std::size_t depth, const MatmulOptions& options)
+      : rows_(rows),
+        columns_(columns),
+        height_(std::clamp<std::size_t>(rows, 1, kTileSide)),
+        width_(std::clamp<std::size_t>(columns, 1, kTileSide)) {
+    constexpr double kWorthAThread = 1 << 21;  // In products, padding included.
+    const double work =
+        static_cast<double>(RoundUp(rows, 4) * RoundUp(columns, 64)) * static_cast<double>(depth);
+    if (work > kWorthAThread) {
+      threads_ = options.threads > 0 ? static_cast<std::size_t>(options.threads)
+                                     : std::max(std::thread::hardware_concurrency(), 1U);
+    }
+    while (count() < threads_ && (height_ > 4 || width_ > 64)) {
+      if (width_ > 64 && width_ >= height_) {
+        width_ = RoundUp(DivideUp(width_, 2), 64);
+      } else {
+        height_ = RoundUp(DivideUp(height_, 2), 4);
+      }
+    }
+  }
+
+  [[nodiscard]] std::size_t threads() const { return threads_; }
+  [[nodiscard]] std::size_t count() const { return DivideUp(rows_, height_) * across(); }
+  [[nodiscard]] Tile At(std::size_t index) const {
+    const std::size_t row = index / across() * height_;
+    const std::size_t column = index % across() * width_;
+    return {row, column, std::min(height_, rows_ - row), std::min(width_, columns_ - column)};
+  }
+
+ private:
+  [[nodiscard]] std::size_t across() const { return DivideUp(columns_, width_); }
+
+  std::size_t rows_, columns_, height_, width_;
+  std::size_t threads_ = 1;
+};
+
+// Gives each number below `count` to some thread's own copy of `work`.
+template <typename Work>
+absl::Status ForEachJob(std::size_t count, std::size_t threads, const MatmulOptions& options,
+                        const Work& work) {
+  std::atomic<std::size_t> next{0};
+  std::atomic<std::size_t> done{0};
+  const auto run = [&](bool reports) {
+    Work own = work;
+    for (std::size_t index = next++; index < count; index = next++) {
+      own(index);
+      const double fraction = static_cast<double>(++done) / static_cast<double>(count);
+      if (reports && options.progress) options.progress(fraction);
+    }
+  };
+  try {
+    std::vector<std::future<void>> helpers;
+    // `deferred` lets the work go on here if no thread can be started.
+    for (std::size_t i = 1; i < std::min(threads, count); ++i) {
+      helpers.push_back(std::async(std::launch::async | std::launch::deferred, run, false));
+    }
+    run(true);
+    for (std::future<void>& helper : helpers) helper.get();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace mixprec::detail
+
+#endif  // MIXPREC_SRC_NUMERICS_WORK_H_
