@@ -271,6 +271,9 @@ absl::StatusOr<Pattern> Pattern::ParseExactly(std::string_view text) {
 
 bool Pattern::Matches(std::string_view dotted_path) const {
   if (dotted_path.find(longest_text_) == std::string_view::npos) return false;
+  for (const std::string& run : literal_runs_) {
+    if (dotted_path.find(run) == std::string_view::npos) return false;
+  }
   Positions positions(dotted_path.size() + 1, at_root_ ? 0 : 1);
   if (starts_with_wrapper_) {
     positions = Advance(Token{Token::Kind::kText, fmt::format(".{}", kRootWrapper)}, dotted_path,

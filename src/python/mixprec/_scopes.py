@@ -80,7 +80,7 @@ class Scope:
         return cast(_Function, functools.wraps(function)(wrapper))
 
     @types.coroutine
-    def _stepwise(self, steps: Any) -> Generator[Any, Any, Any]:
+    def _stepwise(self, steps: Any) -> Any:
         """Drives a generator or a coroutine, and leaves the scope whenever that is suspended."""
         resume, value = steps.send, None
         while True:

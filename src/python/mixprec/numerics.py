@@ -65,7 +65,7 @@ def encode(
 ) -> NDArray[Any]:
     """The codes of round()'s values, as uint8 or, for a 16-bit dtype, as uint16."""
     values = _reals(x, np.float32)
-    codes = np.empty(values.shape, _code_type(dtype))
+    codes: NDArray[Any] = np.empty(values.shape, _code_type(dtype))
     _core.encode(values, dtype_name(dtype), codes, *_rounding(rounding, saturate))
     return codes
 

@@ -109,7 +109,7 @@ def apply(model: nn.Module, policy: PolicyLike) -> Applied:
     _layers.extend([applied._wanted] if _layers else [before, applied._wanted])
     _in_force.append(applied)
     try:
-        make_class = functools.cache(governed_class)
+        make_class: Any = functools.cache(governed_class)
         for module, own in plan.plans.items():
             module.__class__ = make_class(type(module), own, "forward" in vars(module))
         applied._wanted.write()

@@ -55,4 +55,4 @@ def protect(
 
     for tensor in tensors_in(output):
         if tensor.grad_fn is not None:
-            tensor.register_hook(on_gradient)
+            tensor.register_hook(on_gradient)  # type: ignore[no-untyped-call]

@@ -13,6 +13,8 @@ from mixprec.torch import _region
 from mixprec.torch._tensors import dtype_named, map_tensors, tensors_in
 from mixprec.torch._usage import Tracked, by_token, while_tracing
 
+_OVERRIDES: Any = torch.overrides
+
 # The Python functions whose names are not those of their ops.
 _OP_NAMES = {
     "__matmul__": "matmul",
@@ -137,7 +139,7 @@ class OpRuleMode(TorchFunctionMode):
             if isinstance(func, types.FunctionType) and not torch.compiler.is_compiling():
                 # It is written in Python, so the ops that it calls can have rules too.
                 with self:
-                    return torch.overrides.redispatch_function(func, classes, args, kwargs)
+                    return _OVERRIDES.redispatch_function(func, classes, args, kwargs)
             return func(*args, **kwargs)
         region = _region.dtype_if_on(rules.device)
         if region is None or kwargs.get("out") is not None or kwargs.get("inplace"):
@@ -166,7 +168,7 @@ def _resolve(family: str, args: Any, kwargs: dict[str, Any]) -> str:
 
 
 def call_under(rules: OpRules | None, call: Callable[[], Any]) -> Any:
-    for mode in torch.overrides._get_current_function_mode_stack():
+    for mode in _OVERRIDES._get_current_function_mode_stack():
         if isinstance(mode, OpRuleMode):
             outer = mode.rules
             if outer is rules:
