@@ -70,13 +70,11 @@ bool NaivelyMatches(const Strings& pattern, std::size_t p, const Strings& path, 
       {"a{0..1}*", "a0* a1*"},
       {"{*b,0}", "*b 0"}};
   const auto expansion = kExpansions.find(pattern[p]);
-  for (const std::string& glob :
-       Split(expansion != kExpansions.end() ? expansion->second : pattern[p], ' ')) {
-    if (s < path.size() && fnmatch(glob.c_str(), path[s].c_str(), 0) == 0 &&
-        NaivelyMatches(pattern, p + 1, path, s + 1))
-      return true;
-  }
-  return false;
+  const auto globs = Split(expansion != kExpansions.end() ? expansion->second : pattern[p], ' ');
+  return s < path.size() && std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
+           return fnmatch(glob.c_str(), path[s].c_str(), 0) == 0 &&
+                  NaivelyMatches(pattern, p + 1, path, s + 1);
+         });
 }
 
 TEST_CASE("the matcher and its index equal a naive one") {

@@ -44,6 +44,7 @@ absl::StatusOr<std::vector<std::string>> ReadNames(std::string_view path) {
     MIXPREC_ASSIGN_OR_RETURN(file, OpenFile(path));
     MIXPREC_ASSIGN_OR_RETURN(header, ReadSafetensorsHeader(file.get()));
     std::vector<std::string> tensors;
+    tensors.reserve(header.size());
     for (const auto& entry : header) tensors.push_back(entry.first);
     return OwnersOf(tensors);
   }

@@ -66,6 +66,7 @@ std::vector<NameTree::Fold> NameTree::Folds() const {
     groups[position->second].numbers.insert(std::stoull(number));
   }
   std::vector<Fold> folds;
+  folds.reserve(groups.size());
   for (const Alike& group : groups) {
     folds.push_back(
         {group.stem + (group.numbers.empty() ? "" : Ranges(group.numbers)), group.first});

@@ -216,10 +216,9 @@ Layer EndFixedDTypes(const Layer& layer, const Origin& source) {
         const bool family_ends = family_covers && family->value.dtype != DType::kNone;
         // An overload's own rule is repeated if its family's ending would hide it.
         if (rule.value.dtype == DType::kNone && !family_ends) continue;
-        Setting<OpRule> after =
+        const Setting<OpRule> after =
             family_covers && !family_ends ? *family : Setting<OpRule>{kBuiltInRule, source};
-        endings.rules[device].Edit(key)[key] =
-            rule.value.dtype == DType::kNone ? rule : std::move(after);
+        endings.rules[device].Edit(key)[key] = rule.value.dtype == DType::kNone ? rule : after;
       }
     }
   }
