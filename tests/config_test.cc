@@ -28,7 +28,7 @@ FRESH_TEST("errors say where, what was found and what is valid") {
       {R"({"autocast": {"cuda": {"dtype": "e4m3"}}})", R"(unknown dtype "e4m3")"},
       {R"({"autocast": {"cuda": {"ops": {"mm": "int8"}}}})", "unknown cast policy or dtype"},
       {R"({"autocast": {"cuda": true}})", "found true; expected an object"},
-      {R"({"hardware": {"sm80": {}}})", R"(did you mean "sm_80"?)"},
+      {R"({"hardware": {"sn_80": {}}})", R"(did you mean "sm_80"?)"},
       {R"({"hardware": {"sm_80": {"hardware": {}}}})", R"(unknown key "hardware")"},
       {R"({"version": 2, "future": 1})", "version 2 is newer than this mixprec"},
       {R"({"version": 0})", "expected 1"},

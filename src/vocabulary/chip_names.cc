@@ -55,12 +55,12 @@ constexpr ChipNames kProductNames[] = {
     {"xe_hpc", "max 1100,max 1550"},
     {"xe_hpg", "arc a750,arc a770"},
     {"xe2", "arc b570,arc b580"},
-    {"apple_mps", "m1,m2,m3,m4"},
-    {"apple_m5", "m5"},
+    {"apple_mps", "apple m1,apple m2,apple m3,apple m4"},
+    {"apple_m5", "apple m5"},
 };
 
 constexpr const char* kBrandWords =
-    "nvidia tesla geforce jetson agx amd instinct radeon google aws intel data center gpu apple";
+    "nvidia tesla geforce jetson agx amd instinct radeon google aws intel data center gpu";
 
 std::string Squashed(std::string text) {
   text.erase(std::remove_if(text.begin(), text.end(), [](char c) { return c == ' ' || c == '_'; }),
