@@ -101,6 +101,12 @@ endif()
 
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
   add_subdirectory(fuzz)
+  # No fuzzer needs coverage of these, and it slows both their build and their tests.
+  foreach(target mixprec_numerics mixprec_cli core_test numerics_test)
+    if(TARGET ${target})
+      target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
+    endif()
+  endforeach()
 endif()
 
 if(TARGET mixprec_peer::onednn)

@@ -75,7 +75,9 @@ class JaxTest(Case):
                 names = row["names"]
                 self.assertEqual(str(ir.Type.parse(names["mlir"])), names["mlir"])
                 if names["xla"]:
-                    element = getattr(xla_client.PrimitiveType, names["xla"].upper())
+                    element = getattr(xla_client.PrimitiveType, names["xla"].upper(), None)
+                    if element is None and name.startswith("float6"):
+                        continue  # XLA gained these after JAX 0.9.
                     shape = xla_client.Shape.array_shape(element, ())
                     self.assertEqual(shape.numpy_dtype().name, name)
 

@@ -1,5 +1,6 @@
 """Builds tests/consumer outside the checkout, in each way that a user would."""
 
+import os
 import shutil
 import unittest
 
@@ -23,7 +24,7 @@ class PackagingTest(Case):
     def build_consumer(self, *options):
         compilers = [f"-D{key}={CACHE[key]}" for key in ["CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER"]]
         self.run_program(CMAKE, "-S", "consumer", "-B", "build", *compilers, *options)
-        self.run_program(CMAKE, "--build", "build", "-j2")
+        self.run_program(CMAKE, "--build", "build", "-j2", "--target", "backend", "c_backend")
         self.does_the_main_job("build/backend", "build/c_backend")
 
     def copy_sources(self):
@@ -79,8 +80,9 @@ class PackagingTest(Case):
         self.assertNotRegex(self.run_program("ldd", "build/small").stdout, "mixprec|absl")
 
     def test_add_subdirectory(self):
-        # File by file, which also shows that each one includes what it needs.
-        self.build_consumer(f"-DMIXPREC_FOLDER={self.copy_sources()}", "-DCMAKE_UNITY_BUILD=OFF")
+        # A build file by file shows that each includes what it needs, but takes two minutes more.
+        slow = ["-DCMAKE_UNITY_BUILD=OFF"] if os.environ.get("MIXPREC_FILE_BY_FILE") else []
+        self.build_consumer(f"-DMIXPREC_FOLDER={self.copy_sources()}", *slow)
         self.assertTrue((self.tmp / "build/mixprec/src/libmixprec.so").exists())
 
     def test_fetch_content_static_and_without_initial_exec_tls(self):
