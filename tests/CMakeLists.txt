@@ -48,7 +48,7 @@ mixprec_test(core LINK mixprec::analysis THREADED "~[#property_test]~[#conforman
   property_test.cc scenarios_test.cc scope_test.cc threads_test.cc tree_test.cc)
 mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics THREADED "[#matmul_test]" SOURCES
   matmul_test.cc round_test.cc tensor_core_test.cc)
-mixprec_test(translate LINK mixprec::mixprec SOURCES translate_test.cc)
+mixprec_test(translate LINK mixprec::mixprec LABEL peer SOURCES translate_test.cc)
 if(CUDAToolkit_FOUND)
   target_include_directories(translate_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
@@ -126,4 +126,12 @@ if("python" IN_LIST MIXPREC_PEERS)
   endforeach()
   mixprec_python_test(python_docs peers/docs_test.py ${MIXPREC_TORCH_PYTHON} peer)
   mixprec_python_test(jax peers/jax_test.py ${MIXPREC_JAX_PYTHON} peer)
+  # All that the tests with the label `peer` need.
+  add_custom_target(peers)
+  foreach(target _core autocast_backend cublas_matmul first_plugin mixprec_cli onednn_matmul
+          print_translations torch_bench torch_context_test translate_test)
+    if(TARGET ${target})
+      add_dependencies(peers ${target})
+    endif()
+  endforeach()
 endif()
