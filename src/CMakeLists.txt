@@ -65,6 +65,7 @@ mixprec_library(mixprec_numerics numerics
   numerics/dispatch.cc
   numerics/matmul.cc
   numerics/passes.cc
+  numerics/product.cc
   numerics/round.cc
   numerics/scalar_unit.cc
   numerics/tolerance.cc

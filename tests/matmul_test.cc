@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <cstring>
 #include <random>
 
 #include "numerics/dispatch.h"
@@ -130,6 +131,30 @@ TEST_CASE("ieee is one chain of fused multiply-adds, whatever the tiles, layout,
     REQUIRE_OK(Matmul({a, kRows, kInner}, {b, kInner, kColumns, true}, Precision::kIeee,
                       absl::MakeSpan(c), {{}, {}, 2}));
     CHECK(c == expected);
+  }
+}
+
+TEST_CASE("a narrow result has the same bits on any number of threads") {
+  constexpr std::size_t kInner = 9000;
+  const auto compare = [](auto how, const Summation& summation, std::size_t rows,
+                          std::size_t columns) {
+    std::vector<float> a = Uniform(rows * kInner, -1, 1, 1);
+    const std::vector<float> b = Uniform(kInner * columns, -1, 1, 2);
+    if (rows > 1) a[0] = std::numeric_limits<float>::infinity();
+    std::vector<float> alone(rows * columns);
+    std::vector<float> together(alone.size(), 1);
+    double done = 0;
+    REQUIRE_OK(
+        Matmul({a, rows, kInner}, {b, kInner, columns}, how, summation, absl::MakeSpan(alone)));
+    REQUIRE_OK(Matmul({a, rows, kInner}, {b, kInner, columns}, how, summation,
+                      absl::MakeSpan(together), {{}, {}, 5, [&](double d) { done = d; }}));
+    CHECK(std::memcmp(alone.data(), together.data(), alone.size() * sizeof(float)) == 0);
+    if (alone.size() == 1) CHECK(done == 1);
+  };
+  for (const auto& [rows, columns] : {std::pair{1U, 1U}, std::pair{3U, 5U}}) {
+    compare(Precision::kBf16x3, {TensorCore::kHopper}, rows, columns);
+    compare(Precision::kTf32, {TensorCore::kHopper}, rows, columns);
+    compare(DType::kFloat8E5m2, {TensorCore::kHopper}, rows, columns);
   }
 }
 

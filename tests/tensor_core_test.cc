@@ -171,6 +171,36 @@ TEST_CASE("every vector path equals the scalar model on random bit patterns") {
   });
 }
 
+TEST_CASE(
+    "AMD's vector path rounds as the scalar model does, whatever the sizes of c and a block") {
+  std::mt19937 random(3);
+  const Summation cdna3{TensorCore::kCdna3};
+  constexpr std::size_t kSide = 24;
+  constexpr std::size_t kBlock = 16;
+  for (const DType operands : {kF16, DType::kTf32, DType::kFloat8E5m2fnuz}) {
+    for (int gap = -15; gap <= 15; ++gap) {
+      // The first block makes c, and the second is about 2^(2 gap) times as large.
+      Values a(kSide * 2 * kBlock);
+      for (std::size_t n = 0; n < a.size(); ++n) {
+        a[n] =
+            RandomCodes(1, operands, n / kBlock % 2 == 0 ? -gap / 2 : gap - gap / 2, 10, random)[0];
+      }
+      Values found(kSide * kSide);
+      REQUIRE_OK(Matmul({a, kSide, 2 * kBlock}, {a, 2 * kBlock, kSide, true}, operands, cdna3,
+                        absl::MakeSpan(found)));
+      const auto row = [&](std::size_t i) {
+        return Values(a.data() + i * 2 * kBlock, a.data() + (i + 1) * 2 * kBlock);
+      };
+      Values expected;
+      for (std::size_t n = 0; n < found.size(); ++n) {
+        expected.push_back(Dot(cdna3, operands, row(n / kSide), row(n % kSide), 0));
+      }
+      CAPTURE(Name(operands), gap);
+      REQUIRE(found == expected);
+    }
+  }
+}
+
 struct Problem {
   Problem(std::size_t side, std::size_t depth, bool positive)
       : inner(depth), a(side * depth), b(a) {

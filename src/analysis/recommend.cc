@@ -35,9 +35,9 @@ Recommendation Recommend(const Policy& policy, const Hardware& hardware,
   for (const Accuracy& result : measured) {
     if (!(result.rms_bits >= min_bits)) continue;
     for (const Backend backend : BackendsRunning(policy, hardware, result.algorithm)) {
-      const Node node{backend, Op::kMatmul};
-      if ((only != Backend::kGeneric && backend != only) || best.policy.Stored(node)) continue;
-      best.policy.SetFp32Precision(node, result.algorithm).IgnoreError();
+      if (only != Backend::kGeneric && backend != only) continue;
+      if (!best.by_backend.emplace(backend, result.algorithm).second) continue;
+      best.policy.SetFp32Precision({backend, Op::kMatmul}, result.algorithm).IgnoreError();
       if (best.algorithm == Precision::kNone) best.algorithm = result.algorithm;
     }
   }

@@ -103,15 +103,6 @@ Row ResultRow(const Accuracy& result, const Target& target, bool recommended) {
   return row;
 }
 
-// Each backend's own cheapest algorithm. A backend that has none is left out.
-Json ByBackend(const Recommendation& best) {
-  Json out = Json::object();
-  for (const Node node : AllNodes()) {
-    if (const auto own = best.policy.Stored(node)) out[Name(Node{node.backend})] = Name(*own);
-  }
-  return out;
-}
-
 void PrintSums(const Summation& summation) {
   PrintLine();
   for (const DType operands : {DType::kBFloat16, DType::kTf32}) {
@@ -155,7 +146,9 @@ Result RunAccuracy(const Options& options) {
   }
   const std::string policy = found ? ToJson(best.policy) : "null";
   out["recommended"] = found ? Json(Name(best.algorithm)) : Json();
-  out["recommended_for"] = ByBackend(best);
+  out["recommended_for"] = Json::object();
+  for (const auto& [backend, own] : best.by_backend)
+    out["recommended_for"][Name(Node{backend})] = Name(own);
   out["policy"] = Json::parse(policy);
 
   if (options.json) {
@@ -170,8 +163,8 @@ Result RunAccuracy(const Options& options) {
       PrintLine(fmt::format("\nRecommended: {}, the cheapest on {} with {} bits{}.",
                             Name(best.algorithm), hardware->name, *options.min_bits,
                             hardware->Cost(best.algorithm) ? "" : " (its cost is a guess)"));
-      for (const auto& entry : out["recommended_for"].items()) {
-        PrintLine(fmt::format("  for {}: {}", entry.key(), entry.value().get<std::string>()));
+      for (const auto& [backend, own] : best.by_backend) {
+        PrintLine(fmt::format("  for {}: {}", Name(Node{backend}), Name(own)));
       }
       PrintLine(fmt::format("Its policy file:\n\n{}", detail::Trim(policy)));
     }

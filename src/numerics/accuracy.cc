@@ -83,7 +83,7 @@ absl::StatusOr<std::vector<Accuracy>> MeasureAccuracyOn(const Summation& summati
   }
   std::vector<detail::Trial> trials = detail::TrialsOn(summation, options);
   const detail::Passes plain = *detail::PassesFor(Precision::kIeee, {}, options);
-  const detail::Tiling tiling(lhs.rows, rhs.columns, lhs.columns, options);
+  const detail::Tiling tiling(lhs.rows, rhs.columns, lhs.columns, trials.size(), options);
   // Where there are too few tiles for the threads, the algorithms are shared out as well.
   const std::size_t shares = std::min(
       trials.size(), detail::DivideUp(tiling.threads(), std::max<std::size_t>(tiling.count(), 1)));
@@ -96,12 +96,12 @@ absl::StatusOr<std::vector<Accuracy>> MeasureAccuracyOn(const Summation& summati
   const auto measure = [&, r = detail::TileMultiplier<double>(),
                         c = detail::TileMultiplier<float>()](std::size_t job) mutable {
     const detail::Tile tile = tiling.At(job / shares);
-    r.Compute(lhs, rhs, plain, tile);
+    r.Compute(detail::Product<double>{lhs, rhs, plain}, tile);
     if (job % shares == 0) {
       add(reference, Norms::Of(tile, [&](auto i, auto j) { return r.At(i, j); }));
     }
     for (std::size_t n = job % shares; n < trials.size(); n += shares) {
-      c.Compute(lhs, rhs, trials[n].passes, tile);
+      c.Compute(detail::Product<double>{lhs, rhs, trials[n].passes}, tile);
       add(trials[n].error,
           Norms::Of(tile, [&](auto i, auto j) { return c.At(i, j) - r.At(i, j); }));
     }

@@ -88,27 +88,25 @@ struct Lanes {
     return (x + shift) - shift;
   }
 
-  // AMD's last steps. `products` is a multiple of 2^(of_products - 24).
+  // AMD's last steps. `products` is a multiple of 2^(of_products - 24). The sum is counted in the
+  // same units, or in 2^-29 of c's binade if that is more. It then fits 31 bits, and wherever bits
+  // are shifted out it has at least 26, so it is enough to record in the last one that there were.
   template <bool kIsFp8>
   [[gnu::always_inline]] static Floats AddAsAmd(Bits products, Bits of_products, Floats c) {
-    const Bits of_c = Max(Exponent(c), Bits{} + 25 * kOne);
-    const Bits exponent = Max(of_products, of_c);
-    const Bits c_places = (exponent - of_c) >> 23U;
-    Bits aligned_c = ShiftedDown(Truncated(c * Scale(of_c, 24)), c_places);
-    if constexpr (kIsFp8) aligned_c &= IfNegative(c_places - 26);
+    const auto exponent = As<Bits>(Max(As<Ints>(of_products), As<Ints>(Exponent(c) - 5 * kOne)));
+    const Floats unit = Unscale(exponent, 24);
+    const Floats in_units = c * Scale(exponent, 24);
+    const Bits cut = Truncated(in_units);
+    Bits down = IfNegative(As<Bits>(c - ToFloat(cut) * unit));
+    // With fp8, a c below half a unit is dropped.
+    if constexpr (kIsFp8) down &= IfNegative(125 * kOne - Exponent(in_units));
 
-    // The sum has a whole part, and eight bits below that.
-    const Bits places = (exponent - of_products) >> 23U;
-    const Bits whole = ShiftedDown(products, places) + aligned_c;
-    const Bits within = Min(places, Bits{} + 8);
-    const Bits below = ShiftedDown(products << (8 - within), places - within) & 255;
-    // Only 32 of its bits are kept. Each half is then exact as a float, so adding them rounds once.
-    Bits excess = (whole ^ IfNegative(whole)) >> 24U;
-    excess |= excess >> 1U;
-    excess |= excess >> 2U;
-    excess |= excess >> 4U;
-    const Floats low = ToFloat((whole & 255) << 8U | (below & ~excess)) * 0x1p-8F;
-    return (ToFloat(whole & ~255U) + low) * Unscale(exponent, 24);
+    const Bits places = Min((exponent - of_products) >> 23U, Bits{} + 31);
+    const Bits sum = As<Bits>(As<Ints>(products) >> As<Ints>(places)) + cut + down;
+    // The chip keeps three more bits, but no more than 32 in all.
+    const Bits next_three = (products << 1U) << (31 - places) >> 29U;
+    const Bits kept = next_three >> ((sum ^ IfNegative(sum)) >> 29U);
+    return ToFloat(sum | Min(kept, Bits{} + 1)) * unit;
   }
 };
 

@@ -1,29 +1,20 @@
 #include "mixprec/numerics/matmul.h"
 
 #include "base/errors.h"
-#include "numerics/tiles.h"
+#include "numerics/product.h"
 
 namespace mixprec {
 namespace detail {
 namespace {
 
 template <typename How>
-absl::Status Multiply(MatrixView<float> lhs, MatrixView<float> rhs, How how,
-                      const Summation& summation, absl::Span<float> product,
-                      const MatmulOptions& options) {
+absl::Status CheckAndMultiply(MatrixView<float> lhs, MatrixView<float> rhs, How how,
+                              const Summation& summation, absl::Span<float> product,
+                              const MatmulOptions& options) {
   MIXPREC_ASSIGN_OR_RETURN(passes, PassesFor(how, summation, options));
   MIXPREC_RETURN_IF_ERROR(CheckOperands(lhs, rhs));
   MIXPREC_RETURN_IF_ERROR(CheckSize("product", product.size(), lhs.rows, rhs.columns));
-  const Tiling tiling(lhs.rows, rhs.columns, lhs.columns, options);
-  const auto multiply = [&, multiplier = TileMultiplier<float>()](std::size_t index) mutable {
-    const Tile tile = tiling.At(index);
-    multiplier.Compute(lhs, rhs, passes, tile);
-    for (std::size_t i = 0; i < tile.rows; ++i) {
-      float* row = &product[(tile.row + i) * rhs.columns + tile.column];
-      for (std::size_t j = 0; j < tile.columns; ++j) row[j] = multiplier.At(i, j);
-    }
-  };
-  return ForEachJob(tiling.count(), tiling.threads(), options, multiply);
+  return Multiply({lhs, rhs, passes}, product, options);
 }
 
 }  // namespace
@@ -42,13 +33,13 @@ absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, DType operands
 absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, Precision algorithm,
                     const Summation& summation, absl::Span<float> product,
                     const MatmulOptions& options) {
-  return detail::Multiply(lhs, rhs, algorithm, summation, product, options);
+  return detail::CheckAndMultiply(lhs, rhs, algorithm, summation, product, options);
 }
 
 absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, DType operands,
                     const Summation& summation, absl::Span<float> product,
                     const MatmulOptions& options) {
-  return detail::Multiply(lhs, rhs, operands, summation, product, options);
+  return detail::CheckAndMultiply(lhs, rhs, operands, summation, product, options);
 }
 
 absl::Status Mma(MatrixView<float> a, MatrixView<float> b, absl::Span<const float> c,

@@ -4,15 +4,11 @@
 #define MIXPREC_SRC_NUMERICS_TILES_H_
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <vector>
 
-#include "mixprec/numerics/matmul.h"
 #include "numerics/panels.h"
-#include "numerics/passes.h"
-#include "numerics/scalar_unit.h"
-#include "numerics/work.h"
+#include "numerics/product.h"
 
 namespace mixprec::detail {
 
@@ -24,41 +20,50 @@ class TileMultiplier {
   [[nodiscard]] T At(std::size_t i, std::size_t j) const { return sum_[i * width_ + j]; }
 
   template <typename In>
-  void Compute(const MatrixView<In>& lhs, const MatrixView<In>& rhs, const Passes& passes,
-               const Tile& tile) {
-    height_ = RoundUp(tile.rows, kStripRows);
-    width_ = RoundUp(tile.columns, kStripBytes / sizeof(T));
-    sum_.assign(height_ * width_, 0);
-    const Unit& unit = passes.unit;
-    const std::size_t inner = lhs.columns;
-    // A part of the sums starts from zero, and is then added to them.
-    const bool in_parts = unit.promote_every != 0 || (passes.Count() > 1 && !passes.chained);
-    const std::size_t part = unit.promote_every != 0 ? unit.promote_every : inner;
-    for (std::size_t pass = 0; pass < passes.Count(); ++pass) {
-      // An infinite operand makes NaN of the small products; then the leading one decides alone.
-      if (pass > 0 && pass + 1 == passes.Count()) {
-        for (T& x : sum_) x = std::isnan(x) ? 0 : x;
-      }
-      for (std::size_t start = 0; start < inner; start += part) {
-        if (in_parts) part_.assign(sum_.size(), 0);
-        const std::size_t end = std::min(start + part, inner);
-        for (std::size_t k = start; k < end; k += kTileSide) {
-          const std::size_t depth = std::min(kTileSide, end - k);
-          Pack(lhs, {tile.row, k, tile.rows, depth}, passes, passes.Pair(pass)[0], left_);
-          Pack(rhs, {k, tile.column, depth, tile.columns}, passes, passes.Pair(pass)[1], right_);
-          AddPacked(unit, tile, depth, in_parts ? part_ : sum_);
-        }
-        if (in_parts)
-          std::transform(sum_.begin(), sum_.end(), part_.begin(), sum_.begin(), std::plus<>());
+  void Compute(const Product<In>& product, const Tile& tile) {
+    Start(tile);
+    const Sums<T> sums{sum_.data(), width_, tile};
+    for (std::size_t index = 0; index < product.PartCount(); ++index) {
+      const Part part = product.PartAt(index);
+      if (product.PartsStandAlone()) {
+        part_.assign(sum_.size(), 0);
+        AddPart(product, tile, part, part_);
+        product.Add(part, part_.data(), sums);
+      } else {
+        product.Prepare(part, sums);
+        AddPart(product, tile, part, sum_);
       }
     }
-    if (in_parts && unit.model != nullptr) {
-      std::replace_if(
-          sum_.begin(), sum_.end(), [](T x) { return std::isnan(x); }, NanOf(unit));
-    }
+    product.Finish(sums);
+  }
+
+  // Only one part, from zero.
+  template <typename In>
+  void ComputePart(const Product<In>& product, const Tile& tile, const Part& part) {
+    Start(tile);
+    AddPart(product, tile, part, sum_);
   }
 
  private:
+  void Start(const Tile& tile) {
+    height_ = RoundUp(tile.rows, kStripRows);
+    width_ = RoundUp(tile.columns, kStripBytes / sizeof(T));
+    sum_.assign(height_ * width_, 0);
+  }
+
+  template <typename In>
+  void AddPart(const Product<In>& product, const Tile& tile, const Part& part,
+               std::vector<T>& sums) {
+    const Passes& passes = product.passes;
+    const std::string_view pieces = passes.Pair(part.pass);
+    for (std::size_t k = part.start; k < part.end; k += kTileSide) {
+      const std::size_t depth = std::min(kTileSide, part.end - k);
+      Pack(product.lhs, {tile.row, k, tile.rows, depth}, passes, pieces[0], left_);
+      Pack(product.rhs, {k, tile.column, depth, tile.columns}, passes, pieces[1], right_);
+      AddPacked(passes.unit, tile, depth, sums);
+    }
+  }
+
   // One piece of a block, by rows.
   template <typename In>
   void Pack(const MatrixView<In>& from, const Tile& block, const Passes& passes, char piece,
@@ -83,9 +88,11 @@ class TileMultiplier {
 
   // Pads the packed blocks with zeros, and puts their products in the unit's order.
   void Arrange(const Unit& unit, const Tile& tile, std::size_t depth, std::size_t padded) {
-    const bool reorders = unit.model != nullptr && unit.ProductAt(2) != 2;
-    order_.resize(padded);
-    for (std::size_t k = 0; k < padded; ++k) order_[k] = reorders ? unit.ProductAt(k) : k;
+    const bool reorders = unit.Reorders();
+    // Every step has the same order, so what an earlier block needed can stay.
+    if (unit.model != ordered_for_) order_.clear();
+    ordered_for_ = unit.model;
+    while (order_.size() < padded) order_.push_back(unit.ProductAt(order_.size()));
     if (reorders || padded != depth) {
       scratch_.assign(height_ * padded, 0);
       for (std::size_t i = 0; i < tile.rows; ++i) {
@@ -120,6 +127,7 @@ class TileMultiplier {
   std::size_t width_ = 0;
   std::vector<T> left_, right_, scratch_, part_, sum_;
   std::vector<std::size_t> order_;
+  const MmaModel* ordered_for_ = nullptr;
   std::vector<std::uint32_t> exponents_;
 };
 

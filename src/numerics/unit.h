@@ -18,10 +18,15 @@ struct Unit {
     return static_cast<std::size_t>(model->block) * (model->path == MmaPath::kViaFloat16 ? 2 : 1);
   }
 
+  [[nodiscard]] bool Reorders() const {
+    return model != nullptr &&
+           (model->path == MmaPath::kViaFloat16 || model->path == MmaPath::kAmdFp8);
+  }
+
   // Which product comes at `position` when each step is sorted into the halves that add apart.
   [[nodiscard]] std::size_t ProductAt(std::size_t position) const {
+    if (!Reorders()) return position;
     const std::size_t run = model->path == MmaPath::kViaFloat16 ? 2 : 1;
-    if (run == 1 && model->path != MmaPath::kAmdFp8) return position;
     const std::size_t half = Step() / 2;
     const std::size_t within = position % half;
     const std::size_t side = position % Step() / half;

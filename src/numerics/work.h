@@ -11,6 +11,7 @@
 
 #include "base/errors.h"
 #include "mixprec/numerics/matmul.h"
+#include "numerics/panels.h"
 
 namespace mixprec::detail {
 
@@ -44,27 +45,24 @@ absl::Status CheckOperands(const MatrixView<T>& lhs, const MatrixView<T>& rhs) {
 }
 
 // The tiles of a result. They are made smaller until every thread has one, or each is one strip.
+// Strips are cut too if threads would still be idle, given that a tile's work has `shares` parts.
 class Tiling {
  public:
-  Tiling(std::size_t rows, std::size_t columns, std::size_t depth, const MatmulOptions& options)
+  Tiling(std::size_t rows, std::size_t columns, std::size_t depth, std::size_t shares,
+         const MatmulOptions& options)
       : rows_(rows),
         columns_(columns),
         height_(std::clamp<std::size_t>(rows, 1, kTileSide)),
         width_(std::clamp<std::size_t>(columns, 1, kTileSide)) {
+    constexpr std::size_t kStripColumns = kStripBytes / sizeof(float);
     constexpr double kWorthAThread = 1 << 21;  // In products, padding included.
-    const double work =
-        static_cast<double>(RoundUp(rows, 4) * RoundUp(columns, 64)) * static_cast<double>(depth);
-    if (work > kWorthAThread) {
+    const std::size_t padded = RoundUp(rows, kStripRows) * RoundUp(columns, kStripColumns);
+    if (static_cast<double>(padded) * static_cast<double>(depth) > kWorthAThread) {
       threads_ = options.threads > 0 ? static_cast<std::size_t>(options.threads)
                                      : std::max(std::thread::hardware_concurrency(), 1U);
     }
-    while (count() < threads_ && (height_ > 4 || width_ > 64)) {
-      if (width_ > 64 && width_ >= height_) {
-        width_ = RoundUp(DivideUp(width_, 2), 64);
-      } else {
-        height_ = RoundUp(DivideUp(height_, 2), 4);
-      }
-    }
+    Shrink(threads_, kStripRows, kStripColumns);
+    Shrink(DivideUp(threads_, std::max<std::size_t>(shares, 1)), 1, 1);
   }
 
   [[nodiscard]] std::size_t threads() const { return threads_; }
@@ -76,6 +74,17 @@ class Tiling {
   }
 
  private:
+  // Halves the tiles, in multiples of the given size, until there are `wanted`.
+  void Shrink(std::size_t wanted, std::size_t height, std::size_t width) {
+    while (count() < wanted && (height_ > height || width_ > width)) {
+      if (width_ > width && (width_ >= height_ || height_ <= height)) {
+        width_ = RoundUp(DivideUp(width_, 2), width);
+      } else {
+        height_ = RoundUp(DivideUp(height_, 2), height);
+      }
+    }
+  }
+
   [[nodiscard]] std::size_t across() const { return DivideUp(columns_, width_); }
 
   std::size_t rows_, columns_, height_, width_;

@@ -245,9 +245,14 @@ def tensor_cores():
         ratio = time_taken / times["numpy"]
         print(f"768 x 768, {name:24}{time_taken * 1e3:7.1f} ms{ratio:6.1f}x NumPy (target 6x)")
     row = np.random.default_rng(1).standard_normal((1, 5_000_000))
-    for threads in [1, 0]:
-        run = functools.partial(numerics.accuracy, row, row.T, hardware="sm_90", threads=threads)
-        print(f"accuracy of 1 x 5M by 5M x 1 on sm_90, threads={threads}: {seconds(run):.2f} s")
+    narrow = {"accuracy": functools.partial(numerics.accuracy, row, row.T)}
+    for how in ["bf16x6", "f8e4m3fn"]:
+        narrow[how] = functools.partial(numerics.matmul, row, row.T, how)
+    for name, run in narrow.items():
+        one, every = (
+            seconds(functools.partial(run, hardware="sm_90", threads=threads)) for threads in [1, 0]
+        )
+        print(f"1 x 5M by 5M x 1 on sm_90, {name}: {one:.2f} s, and {every:.2f} s on all cores")
 
 
 def includes():

@@ -61,16 +61,18 @@ class TensorCoresTest(Case):
 
     def test_bfx9_is_written_only_where_pytorch_and_the_gpu_have_it(self):
         policy = mixprec.Policy({"fp32_precision": {"cuda.matmul": "bfx9"}})
-        for version, capability, expected in [
-            ("2.15.0", (10, 3), "bfx9"),
-            ("2.15.0", (12, 0), "ieee"),
-            ("2.14.1", (10, 0), "ieee"),
+        for version, major, minor, expected in [
+            ("2.15.0", 10, 3, "bfx9"),
+            ("2.15.0", 12, 0, "ieee"),
+            ("2.14.1", 10, 0, "ieee"),
         ]:
+            properties = mock.Mock(major=major, minor=minor)
             with (
                 mock.patch("torch.__version__", type(torch.__version__)(version)),
                 mock.patch("torch.version.cuda", "13.0"),
                 mock.patch("torch.cuda.device_count", return_value=1),
-                mock.patch("torch.cuda.get_device_capability", return_value=capability),
+                mock.patch("torch.cuda.is_available", return_value=True),
+                mock.patch("torch.cuda.get_device_properties", return_value=properties),
             ):
                 self.assertEqual(dict(_flags.flags_for(policy).nodes)["cuda.matmul"], expected)
 

@@ -2,6 +2,7 @@
 #ifndef MIXPREC_ANALYSIS_RECOMMEND_H_
 #define MIXPREC_ANALYSIS_RECOMMEND_H_
 
+#include <map>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,8 +14,9 @@
 namespace mixprec {
 
 struct Recommendation {
-  Precision algorithm = Precision::kNone;  // The cheapest of any backend; kNone if none suffices.
-  Policy policy;                           // Gives each backend's matmul its own cheapest.
+  Precision algorithm = Precision::kNone;   // The cheapest of any backend; kNone if none suffices.
+  std::map<Backend, Precision> by_backend;  // The cheapest of each backend that has one.
+  Policy policy;                            // Gives each of those to its backend's matmul.
 };
 
 // The backends of `hardware` whose matmul runs `algorithm` when it is asked for on top of `policy`.

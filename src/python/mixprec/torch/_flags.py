@@ -10,6 +10,7 @@ from mixprec import _core
 from mixprec._errors import Error
 from mixprec._hardware import hardware
 from mixprec._policy import Policy
+from mixprec.torch._devices import chip_of
 
 _C: Any = torch._C
 
@@ -58,7 +59,7 @@ def _has_bf16x9() -> bool:
         return False
     try:
         chips = [
-            hardware("sm_{}{}".format(*torch.cuda.get_device_capability(index)))
+            hardware(str(chip_of(torch.device("cuda", index))))
             for index in range(torch.cuda.device_count())
         ]
     except Error:

@@ -2,14 +2,13 @@
 
 import collections
 import dataclasses
-from typing import Any
 
 import torch
 from torch import nn
 
-from mixprec import _core
 from mixprec._errors import Error, printable
 from mixprec._policy import Policy
+from mixprec.torch._devices import chip_of, devices_of
 from mixprec.torch._flags import DeviceFlags
 from mixprec.torch._ops import OpRules
 from mixprec.torch._tensors import NARROW, dtype_named, narrow_storage
@@ -83,28 +82,11 @@ def torch_dtype(name: str | None) -> torch.dtype | None:
     return dtype
 
 
-def _chip(device: torch.device) -> str | None:
-    """The runtime's name for a device's chip."""
-    if device.type == "cuda" and torch.cuda.is_available():
-        chip: Any = torch.cuda.get_device_properties(device)
-        return chip.gcnArchName if torch.version.hip else f"sm_{chip.major}{chip.minor}"
-    return {"cpu": "host", "mps": "apple_mps"}.get(device.type)
-
-
-def _devices(model: nn.Module) -> list[torch.device]:
-    """The model's, and then those to which it may be moved."""
-    found = [tensor.device for tensor in (*model.parameters(), *model.buffers())]
-    found += [torch.accelerator.current_accelerator() or torch.device("cpu"), torch.device("cpu")]
-    known = _core.device_types()
-    by_type = {one.type: one for one in reversed(found) if one.type in known}
-    return [by_type[kind] for kind in dict.fromkeys(one.type for one in found) if kind in by_type]
-
-
 def _view(policy: Policy, device: torch.device, not_held: list[str]) -> Policy:
     if not policy._native.hardware_sections():
         return policy
     try:
-        return policy.for_hardware(_chip(device) or "")
+        return policy.for_hardware(chip_of(device) or "")
     except Error:
         not_held.append(f"the hardware sections on {device.type}, whose chip has no profile")
         return policy
@@ -128,7 +110,7 @@ def plan_model(model: nn.Module, policy: Policy) -> ModelPlan:
     # A module that is used in two places has two names.
     named = [(printable(name), one) for name, one in model.named_modules(remove_duplicate=False)]
     names = [name for name, _ in named]
-    devices, not_held = _devices(model), list[str]()
+    devices, not_held = devices_of(model), list[str]()
     views = {one.type: _view(policy, one, not_held) for one in devices}
     found = {kind: _steps(view, kind, names) for kind, view in views.items()}
     device = devices[0].type
