@@ -5,12 +5,14 @@ mixprec_library(mixprec mixprec
   vocabulary/chip_names.cc
   vocabulary/names.cc
   vocabulary/op_names.cc
+  vocabulary/recipe_names.cc
   vocabulary/vocabulary.cc
   hardware/built_in.cc
   hardware/caveats.cc
   hardware/effective.cc
   hardware/host.cc
   hardware/profile.cc
+  hardware/recipe_reason.cc
   hardware/xla_region.cc
   policy/document.cc
   policy/flag_keys.cc
@@ -28,6 +30,7 @@ mixprec_library(mixprec mixprec
   policy/sections/fp32_precision.cc
   policy/sections/legacy.cc
   policy/sections/modules.cc
+  policy/sections/recipe.cc
   process/cells.cc
   process/frames.cc
   process/held_scopes.cc
@@ -53,6 +56,7 @@ mixprec_library(mixprec mixprec
   c_api/modules.cc
   c_api/policies.cc
   c_api/queries.cc
+  c_api/recipes.cc
   c_api/scopes.cc)
 target_link_libraries(mixprec PRIVATE absl::cleanup absl::function_ref absl::inlined_vector)
 if(NOT MIXPREC_INITIAL_EXEC_TLS)
@@ -63,11 +67,14 @@ mixprec_library(mixprec_numerics numerics
   numerics/accuracy.cc
   numerics/chain.cc
   numerics/dispatch.cc
+  numerics/fp4_unit.cc
   numerics/matmul.cc
   numerics/passes.cc
   numerics/product.cc
+  numerics/quantize.cc
   numerics/round.cc
   numerics/scalar_unit.cc
+  numerics/scaled_product.cc
   numerics/tolerance.cc
   numerics/unit.cc
   numerics/vector_unit.cc)

@@ -3,6 +3,7 @@
 
 #include "mixprec/autocast.h"
 #include "mixprec/query.h"
+#include "mixprec/recipe_decision.h"
 
 namespace mixprec {
 
@@ -41,6 +42,21 @@ class BoundHardware {
       casts.refused = casts.dtype == DType::kNone;
     }
     return casts;
+  }
+
+  // What becomes of the recipe in one product of a linear layer.
+  [[nodiscard]] MIXPREC_LOCAL RecipeDecision CurrentRecipe(DeviceType device,
+                                                           ProductShape shape = {}) const noexcept {
+    const std::uint64_t process =
+        detail::Load(reader_.packed().recipes[detail::Slot<kMaxDeviceTypes>(device)]);
+    const AutocastState state =
+        detail::StateUnder(reader_, detail::innermost, device, static_cast<detail::Word>(process));
+    const auto* overlay = static_cast<const detail::FullOverlay*>(detail::CurrentOverlay(reader_));
+    const detail::Word recipe = overlay != nullptr && overlay->recipe != 0
+                                    ? overlay->recipe
+                                    : static_cast<detail::Word>(process >> 32U);
+    return DecideRecipe(detail::UnpackRecipe(recipe), state.enabled ? state.dtype : DType::kNone,
+                        *static_cast<const detail::BoundView&>(reader_.view()).units, shape);
   }
 
  private:

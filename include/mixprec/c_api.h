@@ -142,6 +142,35 @@ enum {
   MIXPREC_IF_NOT_NATIVE_KEEP = 2
 };
 
+typedef int32_t mixprec_role;
+enum { MIXPREC_ROLE_INPUT = 0, MIXPREC_ROLE_WEIGHT = 1, MIXPREC_ROLE_GRAD = 2 };
+
+typedef int32_t mixprec_scaling;
+enum {
+  MIXPREC_SCALING_TENSOR = 0,
+  MIXPREC_SCALING_ROW = 1,
+  MIXPREC_SCALING_BLOCK128 = 2,
+  MIXPREC_SCALING_BLOCK128X128 = 3,
+  MIXPREC_SCALING_MX_FLOOR = 4,
+  MIXPREC_SCALING_MX_CEIL = 5,
+  MIXPREC_SCALING_MX_EVEN = 6,
+  MIXPREC_SCALING_MX_RCEIL = 7,
+  MIXPREC_SCALING_NVFP4 = 8
+};
+
+typedef int32_t mixprec_obstacle;
+enum {
+  MIXPREC_OBSTACLE_NONE = 0,
+  MIXPREC_OBSTACLE_NO_RECIPE = 1,
+  MIXPREC_OBSTACLE_AUTOCAST_OFF = 2,
+  MIXPREC_OBSTACLE_ELEMENT = 3,
+  MIXPREC_OBSTACLE_SCALING = 4,
+  MIXPREC_OBSTACLE_E5M2_PAIR = 5,
+  MIXPREC_OBSTACLE_INNER = 6,
+  MIXPREC_OBSTACLE_COLUMNS = 7,
+  MIXPREC_OBSTACLE_ROWS = 8
+};
+
 typedef struct mixprec_policy mixprec_policy;
 typedef struct mixprec_hardware mixprec_hardware;
 typedef struct mixprec_module mixprec_module;
@@ -315,6 +344,39 @@ MIXPREC_API mixprec_status mixprec_hardware_explain(const mixprec_hardware* hard
 MIXPREC_API mixprec_status mixprec_hardware_fingerprint(const mixprec_hardware* hardware,
                                                         const mixprec_policy* policy,
                                                         uint64_t* fingerprint);
+
+/* Recipes. Set one with mixprec_policy_set(policy, "recipe", "mxfp8"), or in a file. */
+
+/* A product of rows x inner by inner x columns. A size of 0 is not known. */
+typedef struct mixprec_shape {
+  size_t rows;
+  size_t inner;
+  size_t columns;
+} mixprec_shape;
+
+typedef struct mixprec_operand {
+  mixprec_obstacle obstacle; /* NONE if the recipe runs. */
+  const char* reason;        /* The obstacle in words, for the life of the process. */
+  mixprec_dtype dtype;       /* The region's, for the bias and the result. NONE without autocast. */
+  mixprec_dtype element;     /* The same as `dtype` unless the recipe runs. */
+  /* The rest is 0 unless the recipe runs. */
+  mixprec_scaling scaling;
+  mixprec_dtype scale;
+  int32_t block_rows; /* A group's size across the inner dimension and along it. 0 is all. */
+  int32_t block;
+  int fast_accumulation;
+} mixprec_operand;
+
+/* One operand of a linear layer's product in this thread's view. It neither locks nor allocates. */
+MIXPREC_API mixprec_status mixprec_hardware_recipe(const mixprec_hardware* hardware,
+                                                   mixprec_device device, mixprec_role role,
+                                                   mixprec_shape shape, mixprec_operand* operand);
+/* The same for a given policy. */
+MIXPREC_API mixprec_status mixprec_hardware_policy_recipe(const mixprec_hardware* hardware,
+                                                          const mixprec_policy* policy,
+                                                          mixprec_device device, mixprec_role role,
+                                                          mixprec_shape shape,
+                                                          mixprec_operand* operand);
 
 #ifdef __cplusplus
 }

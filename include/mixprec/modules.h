@@ -22,8 +22,9 @@ MIXPREC_API absl::StatusOr<bool> PatternMatches(std::string_view pattern, std::s
 
 struct ModuleRule {
   std::vector<std::string> patterns;
-  DType dtype = DType::kNone;  // Of every device's region. float32 also sets `generic = ieee`.
-  Policy settings{};           // The tree, accumulation and autocast.
+  // Of every device's region. It ends the recipe, and float32 also sets `generic = ieee`.
+  DType dtype = DType::kNone;
+  Policy settings{};  // The tree, accumulation, autocast and the recipe.
 };
 
 // Adds a rule after those that `policy` has, so that it wins over them.

@@ -12,6 +12,7 @@
 #include "mixprec/detail/macros.h"
 #include "mixprec/dtype.h"
 #include "mixprec/precision.h"
+#include "mixprec/recipe.h"
 
 namespace mixprec {
 
@@ -23,7 +24,12 @@ MIXPREC_API absl::StatusOr<Node> ParseNode(std::string_view text);
 MIXPREC_API absl::StatusOr<DeviceType> ParseDeviceType(std::string_view text);
 // A cast policy or a floating-point dtype.
 MIXPREC_API absl::StatusOr<OpRule> ParseOpRule(std::string_view text);
+MIXPREC_API absl::StatusOr<Scaling> ParseScaling(std::string_view text);
+// One of kRecipes.
+MIXPREC_API absl::StatusOr<Recipe> ParseRecipe(std::string_view text);
 
+// The nearest name and then any changes to it, as in "mxfp8 grad.element=float8_e5m2".
+MIXPREC_API std::string Describe(const Recipe& recipe);
 MIXPREC_API std::string Name(Node node);
 MIXPREC_API std::string Name(DeviceType device);
 

@@ -14,6 +14,7 @@
 #include "mixprec/detail/macros.h"
 #include "mixprec/detail/shared.h"
 #include "mixprec/precision.h"
+#include "mixprec/recipe.h"
 #include "mixprec/source.h"
 
 namespace mixprec {
@@ -80,6 +81,12 @@ class MIXPREC_API Policy {
   // Decides one call from this policy alone.
   Casts Autocast(DeviceType device, std::string_view op, Inputs inputs,
                  bool has_dtype_arg = false) const;
+
+  // The recipe of linear layers, which acts while autocast is on.
+
+  // Fails unless each scaling fits its element type, and some chip combines the roles.
+  absl::Status SetRecipe(const Recipe& recipe, CallSite site = CallSite::Here());
+  [[nodiscard]] Sourced<Recipe> RequestedRecipe() const;
 
   // Hardware sections.
 

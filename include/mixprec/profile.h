@@ -13,23 +13,13 @@
 #include "mixprec/cast.h"
 #include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
+#include "mixprec/matrix_units.h"
 #include "mixprec/precision.h"
-#include "mixprec/tensor_cores.h"
 
 namespace mixprec {
 
 // These numbers are shared with the C ABI: append, never renumber.
 enum class Support : std::uint8_t { kUnsupported = 0, kEmulated = 1, kNative = 2 };
-
-// Decides what XLA's levels and regions mean, and whether NVIDIA_TF32_OVERRIDE applies.
-enum class HardwareKind : std::uint8_t {
-  kCpu = 0,
-  kNvidiaGpu = 1,
-  kAmdGpu = 2,
-  kOtherGpu = 3,
-  kTpu = 4,
-  kNeuron = 5,
-};
 
 namespace detail {
 
@@ -44,29 +34,10 @@ MIXPREC_LOCAL inline constexpr SupportInfo kSupports[] = {
 };
 static_assert(InEnumOrder(kSupports));
 
-struct HardwareKindInfo {
-  HardwareKind id;
-  const char* name;
-  Precision xla_default;  // What XLA's levels ask of the chip.
-  Precision xla_high;
-};
-MIXPREC_LOCAL inline constexpr HardwareKindInfo kHardwareKinds[] = {
-    {HardwareKind::kCpu, "cpu", Precision::kIeee, Precision::kIeee},
-    {HardwareKind::kNvidiaGpu, "nvidia_gpu", Precision::kTf32, Precision::kTf32},
-    {HardwareKind::kAmdGpu, "amd_gpu", Precision::kTf32, Precision::kTf32},
-    {HardwareKind::kOtherGpu, "other_gpu", Precision::kTf32, Precision::kTf32},
-    {HardwareKind::kTpu, "tpu", Precision::kBf16, Precision::kBf16x3},
-    {HardwareKind::kNeuron, "neuron", Precision::kIeee, Precision::kIeee},
-};
-static_assert(InEnumOrder(kHardwareKinds));
-
 }  // namespace detail
 
 MIXPREC_LOCAL constexpr const char* Name(Support support) {
   return detail::RowOf(detail::kSupports, support).name;
-}
-MIXPREC_LOCAL constexpr const char* Name(HardwareKind kind) {
-  return detail::RowOf(detail::kHardwareKinds, kind).name;
 }
 
 // A profile. To describe a new chip, copy a known one, edit it and call RegisterHardware.
@@ -104,6 +75,10 @@ MIXPREC_API std::vector<Hardware> AllHardware();
 
 // The model of how the known chip of this name adds products, or kNone.
 MIXPREC_API TensorCore TensorCoreOf(const Hardware& hardware);
+MIXPREC_API MatrixUnits MatrixUnitsOf(const Hardware& hardware);
+
+// The device type of the chip's tensors: cuda for NVIDIA's and AMD's GPUs, xla for a TPU.
+MIXPREC_API DeviceType DeviceTypeOf(const Hardware& hardware);
 
 // The built-in profile that "host" is a copy of.
 MIXPREC_API const char* HostProfileName();

@@ -36,7 +36,7 @@ absl::StatusOr<std::string> PathInLayer(const Vocabulary& names, std::string_vie
     valid.push_back(node == Node{} ? tree : fmt::format("{}.{}", path, tree));
   }
   valid.insert(valid.end(), {"autocast.DEVICE.enabled", "autocast.DEVICE.dtype",
-                             "autocast.DEVICE.ops.OP", "hardware.NAME.KEY"});
+                             "autocast.DEVICE.ops.OP", kRecipeSection.key, "hardware.NAME.KEY"});
   return Unknown("key", name, valid);
 }
 

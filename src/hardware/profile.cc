@@ -92,10 +92,16 @@ absl::StatusOr<DType> Hardware::ChooseDType(DType dtype, IfNotNative if_not_nati
 }
 
 absl::StatusOr<DType> Hardware::NativeE4m3() const {
-  for (const DTypeInfo& row : kDTypes) {
-    if (row.exponent_bits == 4 && row.mantissa_bits == 3 && native.Contains(row.id)) return row.id;
-  }
+  const DType own = MatrixUnits{kind, TensorCore::kNone, native}.OwnVariant(DType::kFloat8E4m3fn);
+  if (own != DType::kNone) return own;
   return absl::NotFoundError(fmt::format("no e4m3 format is native on {}", detail::Escape(name)));
+}
+
+DeviceType DeviceTypeOf(const Hardware& hardware) {
+  if (hardware.kind == HardwareKind::kCpu) return DeviceType::kCpu;
+  if (hardware.Serves(Backend::kCuda)) return DeviceType::kCuda;
+  if (hardware.Serves(Backend::kXpu)) return DeviceType::kXpu;
+  return hardware.Serves(Backend::kXla) ? DeviceType::kXla : DeviceType::kMps;
 }
 
 }  // namespace mixprec

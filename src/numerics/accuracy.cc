@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "mixprec/numerics/matmul.h"
+#include "numerics/scaled_product.h"
 #include "numerics/tiles.h"
 
 namespace mixprec {
@@ -41,25 +42,63 @@ Accuracy AccuracyOf(Precision algorithm, const Norms& error, const Norms& refere
           static_cast<double>(std::log2(reference.largest / error.largest))};
 }
 
+template <typename In>
 struct Trial {
   Precision algorithm;
-  Passes passes;
-  Norms error;
+  Product<In> product;
+  Norms error{};
 };
 
 // Least accurate first.
-std::vector<Trial> TrialsOn(const Summation& summation, const MatmulOptions& options) {
+std::vector<Trial<double>> TrialsOn(const Summation& summation, MatrixView<double> lhs,
+                                    MatrixView<double> rhs, const MatmulOptions& options) {
   Summation chain;
   chain.tf32_rounding = summation.tf32_rounding;
-  std::vector<Trial> trials;
+  std::vector<Trial<double>> trials;
   for (const PrecisionInfo& row : kPrecisions) {
     absl::StatusOr<Passes> passes = PassesFor(row.id, summation, options);
     if (!passes.ok()) passes = PassesFor(row.id, chain, options);
-    if (passes.ok()) trials.push_back({row.id, *passes, {}});
+    if (passes.ok()) trials.push_back({row.id, {lhs, rhs, *passes}});
   }
   std::sort(trials.begin(), trials.end(),
-            [](const Trial& a, const Trial& b) { return !Satisfies(a.algorithm, b.algorithm); });
+            [](const auto& a, const auto& b) { return !Satisfies(a.algorithm, b.algorithm); });
   return trials;
+}
+
+template <typename In>
+absl::StatusOr<std::vector<Accuracy>> RunTrials(std::vector<Trial<In>> trials,
+                                                MatrixView<double> lhs, MatrixView<double> rhs,
+                                                const MatmulOptions& options) {
+  const Product<double> exact{lhs, rhs, *PassesFor(Precision::kIeee, {}, options)};
+  const Tiling tiling(lhs.rows, rhs.columns, lhs.columns, trials.size(), options);
+  // Where there are too few tiles for the threads, the algorithms are shared out as well.
+  const std::size_t shares =
+      std::min(trials.size(), DivideUp(tiling.threads(), std::max<std::size_t>(tiling.count(), 1)));
+  Norms reference;
+  std::mutex totals;
+  const auto add = [&](Norms& total, const Norms& part) {
+    const std::lock_guard lock(totals);
+    total.Add(part);
+  };
+  const auto measure = [&, r = TileMultiplier<double>(),
+                        c = TileMultiplier<float>()](std::size_t job) mutable {
+    const Tile tile = tiling.At(job / shares);
+    r.Compute(exact, tile);
+    if (job % shares == 0) {
+      add(reference, Norms::Of(tile, [&](auto i, auto j) { return r.At(i, j); }));
+    }
+    for (std::size_t n = job % shares; n < trials.size(); n += shares) {
+      c.Compute(trials[n].product, tile);
+      add(trials[n].error,
+          Norms::Of(tile, [&](auto i, auto j) { return c.At(i, j) - r.At(i, j); }));
+    }
+  };
+  MIXPREC_RETURN_IF_ERROR(ForEachJob(tiling.count() * shares, tiling.threads(), options, measure));
+  std::vector<Accuracy> results;
+  results.reserve(trials.size());
+  for (const Trial<In>& trial : trials)
+    results.push_back(AccuracyOf(trial.algorithm, trial.error, reference));
+  return results;
 }
 
 }  // namespace
@@ -75,46 +114,22 @@ absl::StatusOr<std::vector<Accuracy>> MeasureAccuracyOn(const Summation& summati
                                                         MatrixView<double> lhs,
                                                         MatrixView<double> rhs,
                                                         const MatmulOptions& options) {
-  using detail::Norms;
   MIXPREC_RETURN_IF_ERROR(detail::CheckOperands(lhs, rhs));
   if (summation.accumulator != DType::kFloat32) {
     return detail::Invalid("the float32 algorithms add in float32, not in {}",
                            Name(summation.accumulator));
   }
-  std::vector<detail::Trial> trials = detail::TrialsOn(summation, options);
-  const detail::Passes plain = *detail::PassesFor(Precision::kIeee, {}, options);
-  const detail::Tiling tiling(lhs.rows, rhs.columns, lhs.columns, trials.size(), options);
-  // Where there are too few tiles for the threads, the algorithms are shared out as well.
-  const std::size_t shares = std::min(
-      trials.size(), detail::DivideUp(tiling.threads(), std::max<std::size_t>(tiling.count(), 1)));
-  Norms reference;
-  std::mutex totals;
-  const auto add = [&](Norms& total, const Norms& part) {
-    const std::lock_guard lock(totals);
-    total.Add(part);
-  };
-  const auto measure = [&, r = detail::TileMultiplier<double>(),
-                        c = detail::TileMultiplier<float>()](std::size_t job) mutable {
-    const detail::Tile tile = tiling.At(job / shares);
-    r.Compute(detail::Product<double>{lhs, rhs, plain}, tile);
-    if (job % shares == 0) {
-      add(reference, Norms::Of(tile, [&](auto i, auto j) { return r.At(i, j); }));
-    }
-    for (std::size_t n = job % shares; n < trials.size(); n += shares) {
-      c.Compute(detail::Product<double>{lhs, rhs, trials[n].passes}, tile);
-      add(trials[n].error,
-          Norms::Of(tile, [&](auto i, auto j) { return c.At(i, j) - r.At(i, j); }));
-    }
-  };
-  MIXPREC_RETURN_IF_ERROR(
-      detail::ForEachJob(tiling.count() * shares, tiling.threads(), options, measure));
+  return RunTrials(detail::TrialsOn(summation, lhs, rhs, options), lhs, rhs, options);
+}
 
-  std::vector<Accuracy> results;
-  results.reserve(trials.size());
-  for (const detail::Trial& trial : trials) {
-    results.push_back(detail::AccuracyOf(trial.algorithm, trial.error, reference));
-  }
-  return results;
+absl::StatusOr<RecipeAccuracy> MeasureRecipe(const Recipe& recipe, const Summation& summation,
+                                             MatrixView<double> lhs, MatrixView<double> rhs,
+                                             const MatmulOptions& options) {
+  MIXPREC_ASSIGN_OR_RETURN(
+      scaled, detail::ScaledProduct::Make(lhs, rhs, recipe, LinearProduct::kForward, summation));
+  MIXPREC_ASSIGN_OR_RETURN(
+      results, detail::RunTrials<float>({{Precision::kNone, scaled.View()}}, lhs, rhs, options));
+  return RecipeAccuracy{results[0].rms_bits, results[0].worst_bits};
 }
 
 }  // namespace mixprec

@@ -14,6 +14,9 @@ namespace mixprec::detail {
 inline constexpr std::size_t kStripRows = 4;
 inline constexpr std::size_t kStripBytes = 256;
 
+// Narrow scales are given for runs of this many products, the shortest block.
+inline constexpr std::size_t kScaleRun = 16;
+
 // sums += left x right. All three are dense, by rows.
 template <typename T>
 struct Panels {
@@ -26,6 +29,9 @@ struct Panels {
   // The sums that matter; the rest are padding.
   std::size_t rows;
   std::size_t columns;
+  // Under narrow scales, the power of two in each run's scale. Laid out as the operands are.
+  const float* left_powers = nullptr;
+  const float* right_powers = nullptr;
 };
 
 // By a chain of fused multiply-adds for each sum.
@@ -35,6 +41,9 @@ void AddByChain(const Panels<double>& panels);
 // As AddStep would, for each step in turn. The depth is whole steps, in the order of
 // Unit::ProductAt. `scratch` only saves allocating.
 void AddByUnit(const Unit& unit, const Panels<float>& panels, std::vector<std::uint32_t>& scratch);
+
+// The operands have the significands of their scales in them, and not the powers.
+void AddByFp4Unit(const Panels<float>& panels);
 
 }  // namespace mixprec::detail
 

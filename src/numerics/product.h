@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <vector>
 
 #include "mixprec/numerics/matmul.h"
 #include "numerics/passes.h"
@@ -36,6 +37,20 @@ struct Part {
   std::size_t end;
 };
 
+// Both lists go through the rows of a left operand, or the columns of a right one, group by group.
+struct OperandScales {
+  std::size_t groups = 0;
+  std::vector<float> outer;   // What sums are multiplied by. Under narrow scales, one for a line.
+  std::vector<float> powers;  // The power of two in each narrow scale, or 0 for a scale of 0.
+};
+
+struct Scales {
+  OperandScales left;
+  OperandScales right;
+  bool by_part = false;          // Whether each part has outer scales of its own.
+  std::size_t narrow_block = 0;  // The length of a group under narrow scales, or else 0.
+};
+
 template <typename In>
 struct Product {
   // Whether each part is summed from zero and then added. If not, they share one accumulator.
@@ -60,21 +75,37 @@ struct Product {
   template <typename T>
   void Add(const Part& part, const T* own, const Sums<T>& sums) const {
     Prepare(part, sums);
-    sums.ForEach([&](T& x, auto i, auto j) { x += own[i * sums.stride + j]; });
+    if (scales != nullptr && scales->by_part) {
+      const std::size_t group = part.start / PartLength();
+      sums.ForEach([&](T& x, auto i, auto j) {
+        x += ScaleAt(sums.tile, i, j, scales->left.groups, group) * own[i * sums.stride + j];
+      });
+    } else {
+      sums.ForEach([&](T& x, auto i, auto j) { x += own[i * sums.stride + j]; });
+    }
   }
 
   // Comes after the last part.
   template <typename T>
   void Finish(const Sums<T>& sums) const {
-    if (!PartsStandAlone() || passes.unit.model == nullptr) return;
+    if (scales != nullptr && !scales->by_part) {
+      sums.ForEach([&](T& x, auto i, auto j) { x *= ScaleAt(sums.tile, i, j, 1, 0); });
+    }
+    if (passes.unit.model == nullptr || (!PartsStandAlone() && scales == nullptr)) return;
     sums.ForEach([nan = NanOf(passes.unit)](T& x, auto, auto) { x = std::isnan(x) ? nan : x; });
   }
 
   MatrixView<In> lhs;
   MatrixView<In> rhs;
   Passes passes;
+  const Scales* scales = nullptr;
 
  private:
+  [[nodiscard]] float ScaleAt(const Tile& tile, std::size_t i, std::size_t j, std::size_t groups,
+                              std::size_t group) const {
+    return scales->left.outer[(tile.row + i) * groups + group] *
+           scales->right.outer[(tile.column + j) * groups + group];
+  }
   [[nodiscard]] std::size_t PartLength() const {
     const std::size_t promoted = passes.unit.promote_every;
     return promoted != 0 ? promoted : std::max<std::size_t>(lhs.columns, 1);

@@ -60,7 +60,27 @@ class TileMultiplier {
       const std::size_t depth = std::min(kTileSide, part.end - k);
       Pack(product.lhs, {tile.row, k, tile.rows, depth}, passes, pieces[0], left_);
       Pack(product.rhs, {k, tile.column, depth, tile.columns}, passes, pieces[1], right_);
-      AddPacked(passes.unit, tile, depth, sums);
+      const bool has_powers = product.scales != nullptr && product.scales->narrow_block != 0 &&
+                              passes.unit.model != nullptr;
+      if (has_powers) PackPowers(*product.scales, tile, k, depth, passes.unit);
+      AddPacked(passes.unit, tile, depth, has_powers, sums);
+    }
+  }
+
+  void PackPowers(const Scales& scales, const Tile& tile, std::size_t start, std::size_t depth,
+                  const Unit& unit) {
+    const std::size_t runs = RoundUp(depth, unit.Step()) / kScaleRun;
+    left_powers_.assign(height_ * runs, 0);
+    right_powers_.assign(runs * width_, 0);
+    for (std::size_t run = 0; run < DivideUp(depth, kScaleRun); ++run) {
+      const std::size_t group = (start + run * kScaleRun) / scales.narrow_block;
+      const auto of = [&](const OperandScales& side, std::size_t line) {
+        return side.powers[line * side.groups + group];
+      };
+      for (std::size_t i = 0; i < tile.rows; ++i)
+        left_powers_[i * runs + run] = of(scales.left, tile.row + i);
+      for (std::size_t j = 0; j < tile.columns; ++j)
+        right_powers_[run * width_ + j] = of(scales.right, tile.column + j);
     }
   }
 
@@ -112,12 +132,22 @@ class TileMultiplier {
     right_.swap(scratch_);
   }
 
-  void AddPacked(const Unit& unit, const Tile& tile, std::size_t depth, std::vector<T>& sums) {
+  void AddPacked(const Unit& unit, const Tile& tile, std::size_t depth, bool has_powers,
+                 std::vector<T>& sums) {
     const std::size_t padded = unit.model != nullptr ? RoundUp(depth, unit.Step()) : depth;
     Arrange(unit, tile, depth, padded);
-    const Panels<T> panels{left_.data(), right_.data(), sums.data(), height_,
-                           width_,       padded,        tile.rows,   tile.columns};
+    const Panels<T> panels{left_.data(),
+                           right_.data(),
+                           sums.data(),
+                           height_,
+                           width_,
+                           padded,
+                           tile.rows,
+                           tile.columns,
+                           has_powers ? left_powers_.data() : nullptr,
+                           has_powers ? right_powers_.data() : nullptr};
     if constexpr (std::is_same_v<T, float>) {
+      if (unit.sums_fp4_groups) return AddByFp4Unit(panels);
       if (unit.model != nullptr) return AddByUnit(unit, panels, exponents_);
     }
     AddByChain(panels);
@@ -126,6 +156,7 @@ class TileMultiplier {
   std::size_t height_ = 0;
   std::size_t width_ = 0;
   std::vector<T> left_, right_, scratch_, part_, sum_;
+  std::vector<float> left_powers_, right_powers_;
   std::vector<std::size_t> order_;
   const MmaModel* ordered_for_ = nullptr;
   std::vector<std::uint32_t> exponents_;

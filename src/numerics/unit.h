@@ -11,10 +11,13 @@ namespace mixprec::detail {
 
 // The most products that any unit takes in one step.
 inline constexpr std::size_t kLongestStep = 32;
+// That leaves out the fp4 unit, which has no scalar twin.
+inline constexpr std::size_t kFp4Step = 64;
 
 struct Unit {
   // The products of one step: a block, or two of them on the way through the float16 unit.
   [[nodiscard]] std::size_t Step() const {
+    if (sums_fp4_groups) return kFp4Step;
     return static_cast<std::size_t>(model->block) * (model->path == MmaPath::kViaFloat16 ? 2 : 1);
   }
 
@@ -43,6 +46,7 @@ struct Unit {
   DType accumulator = DType::kFloat32;
   int least_exponent[2] = {};     // The exponent that a subnormal of each operand counts as having.
   std::size_t promote_every = 0;  // Products between moves of a matmul's sums to float32, or 0.
+  bool sums_fp4_groups = false;   // Set for the instruction of fp4_unit.cc.
 };
 
 // Gives the chain for float32 operands, and for a chip without a model.

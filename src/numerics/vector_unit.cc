@@ -25,10 +25,14 @@ constexpr int kSpecialMark = 4000;
 inline std::uint32_t ShortExponent(float x, int least, int bias) {
   const std::uint32_t size = BitsOf(x) & 0x7FFFFFFFU;
   int exponent = std::max(static_cast<int>(size >> 23U) - 127, least);
+  // Only a tiny scale takes the exponent below float32's normal ones.
+  exponent = size >= 0x7F800000U || exponent < -126 ? kSpecialMark : exponent;
   exponent = size == 0 ? kZeroMark : exponent;
-  exponent = size >= 0x7F800000U ? kSpecialMark : exponent;
   return static_cast<std::uint32_t>(exponent + bias) & 0xFFFFU;
 }
+
+// What a narrow scale adds to the least exponent of its elements.
+inline int ShiftOf(float power) { return static_cast<int>(BitsOf(power) >> 23U) - 127; }
 
 // The operands of one strip. Each row of `b` has two vectors, and then their exponents.
 struct Strip {
@@ -213,9 +217,14 @@ class StripAdder {
   ShortBits lowest_[kRows];
 };
 
-float AddByReference(const Unit& unit, const Panels<float>& p, std::size_t i, std::size_t j) {
+float AddByReference(Unit unit, const Panels<float>& p, std::size_t i, std::size_t j) {
+  const auto [least_a, least_b] = unit.least_exponent;
   float sum = p.sums[i * p.width + j];
   for (std::size_t k = 0; k < p.depth && !std::isnan(sum); k += unit.Step()) {
+    if (p.left_powers != nullptr) {
+      unit.least_exponent[0] = least_a + ShiftOf(p.left_powers[(i * p.depth + k) / kScaleRun]);
+      unit.least_exponent[1] = least_b + ShiftOf(p.right_powers[k / kScaleRun * p.width + j]);
+    }
     float column[kLongestStep];
     for (std::size_t n = 0; n < unit.Step(); ++n) column[n] = p.right[(k + n) * p.width + j];
     sum = AddStep(unit, p.left + i * p.depth + k, column, sum);
@@ -245,19 +254,28 @@ void AddPanels(const Unit& unit, const Panels<float>& panels, std::uint32_t* scr
     const int least_a = unit.least_exponent[0];
     const int least_b = unit.least_exponent[1];
     const std::size_t count = p.height * p.depth;
+    const std::size_t run = p.left_powers != nullptr ? kScaleRun : count;
+    for (std::size_t start = 0; start < count; start += run) {
+      const int least =
+          least_a + (p.left_powers != nullptr ? ShiftOf(p.left_powers[start / run]) : 0);
 #pragma omp simd
-    for (std::size_t n = 0; n < count; ++n) {
-      a_exponents[n] = ShortExponent(p.left[n], least_a, 127) * 0x10001U;
+      for (std::size_t n = start; n < start + run; ++n)
+        a_exponents[n] = ShortExponent(p.left[n], least, 127) * 0x10001U;
     }
+    float unscaled[2 * kLanes];
+    std::fill_n(unscaled, 2 * kLanes, 1);
     for (std::size_t j = 0; j < p.columns; j += 2 * kLanes) {
       for (std::size_t k = 0; k < p.depth; ++k) {
         const float* row = p.right + k * p.width + j;
+        const float* powers =
+            p.right_powers != nullptr ? p.right_powers + k / kScaleRun * p.width + j : unscaled;
+        const auto exponent = [&](std::size_t n) {
+          return ShortExponent(row[n], least_b + ShiftOf(powers[n]), 0);
+        };
         std::memcpy(b + k * 3 * kLanes, row, 2 * bytes);
 #pragma omp simd
-        for (std::size_t n = 0; n < kLanes; ++n) {
-          b[(k * 3 + 2) * kLanes + n] =
-              ShortExponent(row[n], least_b, 0) | ShortExponent(row[kLanes + n], least_b, 0) << 16U;
-        }
+        for (std::size_t n = 0; n < kLanes; ++n)
+          b[(k * 3 + 2) * kLanes + n] = exponent(n) | exponent(kLanes + n) << 16U;
       }
       for (std::size_t i = 0; i < p.rows; i += Adder::kRows) {
         float fresh[Adder::kRows][2 * kLanes];

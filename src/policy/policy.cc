@@ -3,9 +3,11 @@
 
 #include <utility>
 
+#include "base/recipe_checks.h"
 #include "mixprec/answers.h"
 #include "policy/sections/accumulation.h"
 #include "policy/sections/autocast.h"
+#include "policy/sections/recipe.h"
 
 namespace mixprec {
 
@@ -39,6 +41,14 @@ Sourced<bool> Policy::AutocastEnabled(DeviceType device) const {
   const auto [mode, source] = detail::ResolveMode(settings_->base, device);
   return {mode != detail::Mode::kOff, source};
 }
+
+absl::Status Policy::SetRecipe(const Recipe& recipe, CallSite site) {
+  MIXPREC_RETURN_IF_ERROR(detail::CheckRecipe(recipe));
+  PolicyAccess::Edit(*this).base.recipe = {recipe, detail::OriginAt(site)};
+  return absl::OkStatus();
+}
+
+Sourced<Recipe> Policy::RequestedRecipe() const { return detail::ResolveRecipe(settings_->base); }
 
 std::vector<std::string> Policy::HardwareSections() const {
   std::vector<std::string> names;

@@ -27,12 +27,17 @@ struct Reading {
   void Put(SettingMap<Key, Value>& map, const Key& key, const Setting<Value>& setting,
            std::string_view what, const Cursor& at, Spell spell) const {
     const auto [it, is_new] = map.try_emplace(key, setting);
-    if (!is_new && it->second.value != setting.value) {
+    if (!is_new) Replace(it->second, setting, what, at, spell);
+  }
+  template <typename Value, typename Spell>
+  static void Replace(Setting<Value>& stored, const Setting<Value>& setting, std::string_view what,
+                      const Cursor& at, Spell spell) {
+    if (stored.value != setting.value) {
       at.Note(Diagnostic::Kind::kOverride,
               fmt::format("{} = {} overrides {} from {}", what, spell(setting.value),
-                          spell(it->second.value), Describe(it->second.source)));
+                          spell(stored.value), Describe(stored.source)));
     }
-    it->second = setting;
+    stored = setting;
   }
 
   const Vocabulary& names;
@@ -71,11 +76,13 @@ extern const Section kLegacySection;
 extern const Section kFp32Section;
 extern const Section kAccumulationSection;
 extern const Section kAutocastSection;
+extern const Section kRecipeSection;
 extern const Section kModulesSection;
 
 // In the order in which a document's sections apply.
-inline constexpr const Section* kSections[] = {
-    &kLegacySection, &kFp32Section, &kAccumulationSection, &kAutocastSection, &kModulesSection};
+inline constexpr const Section* kSections[] = {&kLegacySection,       &kFp32Section,
+                                               &kAccumulationSection, &kAutocastSection,
+                                               &kRecipeSection,       &kModulesSection};
 
 // An object's members by key. With dotted keys, one can have several.
 using Parts = std::map<std::string, std::vector<Cursor>, std::less<>>;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,7 @@ struct Layer {
   SettingMap<DeviceType, Mode> mode;
   SettingMap<DeviceType, DType> dtype;
   std::map<DeviceType, OpRules> rules;
+  std::optional<Setting<Recipe>> recipe;
   Shared<ModuleList> modules;
 };
 

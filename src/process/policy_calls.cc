@@ -124,6 +124,14 @@ Effective EffectivePrecision(const Policy& policy, const Hardware& hardware, Nod
                          policy.NvidiaTf32Vetoed());
 }
 
+RecipeDecision EffectiveRecipe(const Policy& policy, const Hardware& hardware, DeviceType device,
+                               ProductShape shape) {
+  const Policy view = PolicyAccess::Make(detail::OnChip(PolicyAccess::Of(policy), hardware.name));
+  const AutocastState state = view.AutocastStateOf(device);
+  return DecideRecipe(view.RequestedRecipe().value, state.enabled ? state.dtype : DType::kNone,
+                      NamesFor(policy).UnitsOf(hardware), shape);
+}
+
 std::uint64_t EffectiveFingerprint(const Policy& policy, const Hardware& hardware) {
   return detail::Fingerprint(NamesFor(policy), PolicyAccess::Of(policy), hardware);
 }

@@ -72,11 +72,10 @@ absl::Status RegisterHardwareWith(const Hardware& hardware, TensorCore tensor_co
   });
 }
 
-TensorCore TensorCoreOf(const Hardware& hardware) {
-  const Vocabulary& names = detail::RegisteredNames();
-  const std::optional<std::size_t> index = names.HardwareNamed(hardware.name);
-  return index.has_value() ? names.hardware[*index]->tensor_core : TensorCore::kNone;
+MatrixUnits MatrixUnitsOf(const Hardware& hardware) {
+  return detail::RegisteredNames().UnitsOf(hardware);
 }
+TensorCore TensorCoreOf(const Hardware& hardware) { return MatrixUnitsOf(hardware).core; }
 
 absl::StatusOr<Node> ParseNode(std::string_view text) {
   return detail::RegisteredNames().ParseNode(text);

@@ -6,6 +6,7 @@
 #include "mixprec/autocast.h"
 #include "policy/sections/legacy.h"
 #include "policy/sections/modules.h"
+#include "policy/sections/recipe.h"
 #include "process/registry.h"
 #include "process/tables.h"
 
@@ -70,6 +71,8 @@ const Overlay* AddOverlay(ScopeState& state, std::string_view hardware) {
   overlay.cells = CompileCells(RegisteredNames(), overlay.layer, state.whole.has_value());
   overlay.other_rules = state.whole ? built_in_rules : nullptr;
   overlay.default_dtypes = state.whole ? default_dtypes : nullptr;
+  if (state.whole || overlay.layer.recipe)
+    overlay.recipe = PackRecipe(ResolveRecipe(overlay.layer).value) | kRecipeIsSet;
   for (const auto& [device, rules] : overlay.layer.rules) {
     for (std::size_t i = 0; i < OpRules::kBuckets; ++i) {
       if (rules.bucket(i).id() != nullptr) overlay.ruled_families |= FamilyBit(i);

@@ -8,6 +8,7 @@
 #include "mixprec/op_tables.h"
 #include "policy/sections/autocast.h"
 #include "policy/sections/legacy.h"
+#include "policy/sections/recipe.h"
 #include "process/cells.h"
 #include "process/registry.h"
 
@@ -34,12 +35,13 @@ void Store(Byte (&cells)[N], const Byte (&values)[N]) {
 }
 
 constexpr Packed PackedOf(const Cells& cells, LargeTables& large) {
-  Packed packed{0, {}, large.decisions};
+  Packed packed{0, {}, large.decisions, {}};
   for (std::size_t i = 0; i < kAccumulationSlots; ++i) {
     if (cells.allows[i] == kAllowed) packed.allows |= Word{1} << i;
   }
   for (std::size_t i = 0; i < kMaxDeviceTypes; ++i) {
     packed.states[i] = cells.regions.mode[i] | Word{cells.regions.dtype[i]} << 8U;
+    packed.recipes[i] = packed.states[i];
   }
   return packed;
 }
@@ -143,7 +145,8 @@ absl::StatusOr<BoundHardware> Tables::Bind(std::size_t hardware_index) {
   StartEffective(*large);
   auto* view =
       new BoundView{{kDefaultCells, large->effective, large->rules, SlotOf(hardware_index), {}},
-                    PackedOf(kDefaultCells, *large)};
+                    PackedOf(kDefaultCells, *large),
+                    new MatrixUnits(names.UnitsOf(hardware))};
   for (const DTypeInfo& row : kDTypes) {
     view->widened[Index(row.id)] =
         ToByte(hardware.ChooseDType(row.id, IfNotNative::kWiden).value_or(DType::kNone));
@@ -190,8 +193,10 @@ void Tables::WriteSettings(const Vocabulary& names, Target& target) const {
   }
   const Packed packed = PackedOf(cells, plain_tables);
   Store(target.packed->allows, packed.allows);
+  const std::uint64_t recipe = PackRecipe(ResolveRecipe(target.layer).value);
   for (const DeviceType device : names.Devices()) {
     WriteDevice(target, before, device, packed.states[Index(device)]);
+    Store(target.packed->recipes[Index(device)], recipe << 32U | packed.states[Index(device)]);
   }
   target.devices = names.devices.size();
   Store(view.cells.allows, cells.allows);

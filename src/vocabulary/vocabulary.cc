@@ -196,6 +196,11 @@ std::optional<std::size_t> Vocabulary::HardwareNamed(std::string_view name) cons
   return std::nullopt;
 }
 
+MatrixUnits Vocabulary::UnitsOf(const Hardware& profile) const {
+  const std::optional<std::size_t> index = HardwareNamed(profile.name);
+  return {profile.kind, index ? hardware[*index]->tensor_core : TensorCore::kNone, profile.native};
+}
+
 std::vector<Hardware> Vocabulary::Profiles() const {
   std::vector<Hardware> profiles;
   for (std::size_t i = 0; i < hardware.size(); ++i) {

@@ -60,6 +60,8 @@ class Vocabulary {
   [[nodiscard]] absl::StatusOr<std::size_t> FindHardware(std::string_view text) const;
   // The chip with exactly this name, if any.
   [[nodiscard]] std::optional<std::size_t> HardwareNamed(std::string_view name) const;
+  // With the tensor cores of the chip that has this profile's name, if any.
+  [[nodiscard]] MatrixUnits UnitsOf(const Hardware& profile) const;
   // Without those that are hidden.
   [[nodiscard]] std::vector<Hardware> Profiles() const;
 

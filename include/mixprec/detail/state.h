@@ -18,6 +18,10 @@
 #define MIXPREC_TLS_MODEL
 #endif
 
+namespace mixprec {
+struct MatrixUnits;
+}  // namespace mixprec
+
 namespace mixprec::detail {
 
 using Byte = std::uint8_t;
@@ -87,18 +91,22 @@ using Word = std::uint32_t;
 struct Packed {
   Word allows;  // Bit N is the stored value of accumulation flag N.
   Word states[kMaxDeviceTypes];
-  Word (*decisions)[kMaxOpHandles];  // [device][op handle].
+  Word (*decisions)[kMaxOpHandles];        // [device][op handle].
+  std::uint64_t recipes[kMaxDeviceTypes];  // A state, and the recipe in the upper half.
 };
 
 // Every View but process_view is a BoundView, and every Overlay is a FullOverlay. Binaries built
 // against version 1.0 read only the base parts.
 struct BoundView : View {
   Packed packed;
+  const MatrixUnits* units;
 };
 MIXPREC_LOCAL inline constexpr std::size_t kRecentRules = 256;
+MIXPREC_LOCAL inline constexpr Word kRecipeIsSet = Word{1} << 31U;
 struct FullOverlay : Overlay {
   // Set if the scopes replace the process policy: the dtypes of devices registered since.
   const Byte* default_dtypes;
+  Word recipe;  // With kRecipeIsSet, or else 0.
   // Lookups of the scopes' rules by name: an op's key, then its rule in the low byte.
   mutable Word recent_rules[kRecentRules];
 };

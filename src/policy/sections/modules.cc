@@ -7,6 +7,7 @@
 #include "mixprec/names.h"
 #include "policy/schema.h"
 #include "policy/sections/autocast.h"
+#include "policy/sections/recipe.h"
 
 namespace mixprec::detail {
 namespace modules_section {
@@ -173,8 +174,11 @@ absl::Status AddModuleRule(const Vocabulary& names, StoredModuleRule rule, Layer
   if (!rule.settings.modules->rules().empty())
     return Invalid("a module rule cannot have module rules of its own");
   if (rule.dtype != DType::kNone && !RegionSupports(DeviceType::kOther, rule.dtype)) {
-    return Invalid("a module's dtype cannot be {}; expected one of: {}", Name(rule.dtype),
-                   fmt::join(RegionDTypeNames(DeviceType::kOther), ", "));
+    return Invalid("a module's dtype cannot be {}; expected one of: {}{}", Name(rule.dtype),
+                   fmt::join(RegionDTypeNames(DeviceType::kOther), ", "),
+                   IsFloat(rule.dtype) && Info(rule.dtype).bits <= 8
+                       ? R"(; for narrower formats, use a "recipe")"
+                       : "");
   }
   // A rule holds plain values, which no longer behave as the legacy flag that wrote them.
   Sift(rule.settings, [](Origin& origin) {
@@ -206,7 +210,10 @@ Layer ModuleLayer(const Vocabulary& names, const Layer& layer, std::string_view 
         fmt::format(", module rule {} ({})", match.rule, rule.patterns[match.pattern].text());
     if (rule.dtype != DType::kNone) lay(EndFixedDTypes(beneath, source));
     source.module_rule = static_cast<int>(match.rule);
-    lay(modules_section::Expand(names, rule, source));
+    Layer expanded = modules_section::Expand(names, rule, source);
+    if (rule.dtype != DType::kNone && !expanded.recipe && !ResolveRecipe(beneath).value.empty())
+      expanded.recipe = {Recipe(), source};
+    lay(expanded);
   }
   return own;
 }

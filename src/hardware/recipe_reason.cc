@@ -1,0 +1,18 @@
+// The words for why a recipe does not run.
+#include "base/lookup.h"
+#include "mixprec/hardware.h"
+
+namespace mixprec {
+
+std::string Reason(const RecipeDecision& decision, const Hardware& hardware) {
+  const std::string chip = detail::Escape(hardware.name);
+  const char* reason = Info(decision.obstacle).reason;
+  if (decision.obstacle == Obstacle::kElement)
+    return fmt::format("{} has no {}", chip, Name(decision.lacking.element));
+  if (decision.obstacle == Obstacle::kScaling)
+    return fmt::format("{} has no {} scales", chip, Name(decision.lacking.scaling));
+  if (decision.multiple == 0) return reason;
+  return fmt::format("{}: {} is no multiple of {}", reason, decision.size, decision.multiple);
+}
+
+}  // namespace mixprec

@@ -1,0 +1,35 @@
+// Walking the groups of a quantised matrix.
+#ifndef MIXPREC_SRC_NUMERICS_GROUPS_H_
+#define MIXPREC_SRC_NUMERICS_GROUPS_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+
+#include "mixprec/numerics/quantize.h"
+
+namespace mixprec::detail {
+
+// Calls `visit(run, scale)` in order for each run of `values` that lies in one row and one group.
+template <typename Spans, typename Visit>
+void ForEachRun(const Spans& quantized, float* values, Visit visit) {
+  const ScalingInfo& scaling = Info(quantized.format.scaling);
+  const std::size_t columns = quantized.columns;
+  const std::size_t groups = GridOf(scaling.id, quantized.rows, columns).columns;
+  const std::size_t length = scaling.block != 0 ? static_cast<std::size_t>(scaling.block) : columns;
+  const auto height = static_cast<std::size_t>(scaling.block_rows);
+  const std::optional<Codec> codec =
+      IsNarrow(scaling.scale) ? std::optional(CodecFor(scaling.scale)) : std::nullopt;
+  for (std::size_t row = 0; row < quantized.rows; ++row) {
+    for (std::size_t n = 0; n < groups; ++n) {
+      const std::size_t group = (height != 0 ? row / height : 0) * groups + n;
+      visit(absl::MakeSpan(values + row * columns + n * length,
+                           std::min(length, columns - n * length)),
+            codec ? FloatOf(codec->Decode(quantized.scale_codes[group])) : quantized.scales[group]);
+    }
+  }
+}
+
+}  // namespace mixprec::detail
+
+#endif  // MIXPREC_SRC_NUMERICS_GROUPS_H_

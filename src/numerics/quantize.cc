@@ -1,0 +1,187 @@
+#include "mixprec/numerics/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/recipe_checks.h"
+#include "numerics/dispatch.h"
+#include "numerics/groups.h"
+#include "numerics/scale_rules.h"
+#include "numerics/work.h"
+
+namespace mixprec {
+namespace detail {
+namespace {
+
+// So many values at a time, so that their second reading comes from the cache.
+constexpr std::size_t kStretch = 2048;
+
+[[gnu::always_inline]] inline std::uint32_t Largest(const float* x, std::size_t count) {
+  std::int32_t largest = 0;
+#pragma omp simd reduction(max : largest)
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto size = static_cast<std::int32_t>(BitsOf(x[i]) & 0x7FFFFFFF);
+    largest = size > largest ? size : largest;
+  }
+  return static_cast<std::uint32_t>(largest);
+}
+
+[[gnu::always_inline]] inline void Scale(const float* x, std::size_t count, float multiplier,
+                                         float* out) {
+  const std::uint32_t mask = std::isnan(multiplier) ? 0 : ~0U;
+#pragma omp simd
+  for (std::size_t i = 0; i < count; ++i) out[i] = FloatOf(BitsOf(x[i] * multiplier) & mask);
+}
+
+[[gnu::always_inline]] inline void Cast(const Codec& codec, const float* x, std::size_t count,
+                                        std::uint8_t* codes) {
+#pragma omp simd
+  for (std::size_t i = 0; i < count; ++i)
+    codes[i] = static_cast<std::uint8_t>(codec.Encode(BitsOf(x[i])));
+}
+
+// Calls `visit(block, start, size)`. Whole blocks have a size that the compiler knows.
+template <std::size_t kBlock, typename Visit>
+[[gnu::always_inline]] inline void ForEachBlock(std::size_t count, Visit visit) {
+  const std::size_t whole = count / kBlock;
+  for (std::size_t block = 0; block < whole; ++block) visit(block, block * kBlock, kBlock);
+  if (count % kBlock != 0) visit(whole, whole * kBlock, count % kBlock);
+}
+
+struct Job {
+  const float* values;
+  std::size_t rows;
+  std::size_t columns;
+  Codec codec;
+  std::uint8_t* codes;
+};
+
+// One scale for each row.
+void QuantizeRows(const Job& shared, FloatRule rule, float* scales) {
+  Vectorized([shared, rule, scales](auto /*bytes*/) {
+    const Job job = shared;
+    for (std::size_t row = 0; row < job.rows; ++row) {
+      const std::size_t first = row * job.columns;
+      const auto [multiplier, stored] = rule(Largest(job.values + first, job.columns));
+      scales[row] = stored;
+      for (std::size_t start = 0; start < job.columns; start += kStretch) {
+        const std::size_t count = std::min(kStretch, job.columns - start);
+        float scaled[kStretch];
+        Scale(job.values + first + start, count, multiplier, scaled);
+        Cast(job.codec, scaled, count, job.codes + first + start);
+      }
+    }
+  });
+}
+
+// One scale for each `height` x kBlock values.
+template <std::size_t kBlock, typename Rule, typename Stored>
+void QuantizeBlocks(Job shared, std::size_t height, Rule rule, Stored* scales) {
+  if (height == 1 && shared.columns % kBlock == 0) shared.columns *= std::exchange(shared.rows, 1);
+  Vectorized([shared, height, rule, scales](auto /*bytes*/) {
+    const Job job = shared;
+    Stored* next = scales;
+    for (std::size_t top = 0; top < job.rows; top += height) {
+      const std::size_t bottom = std::min(top + height, job.rows);
+      for (std::size_t left = 0; left < job.columns; left += kStretch) {
+        const std::size_t count = std::min(kStretch, job.columns - left);
+        const std::size_t blocks = DivideUp(count, kBlock);
+        std::uint32_t largest[kStretch / kBlock] = {};
+        for (std::size_t row = top; row < bottom; ++row) {
+          const float* x = job.values + row * job.columns + left;
+          ForEachBlock<kBlock>(count, [&](auto block, auto start, auto size) {
+            largest[block] = std::max(largest[block], Largest(x + start, size));
+          });
+        }
+        float multipliers[kStretch / kBlock];
+#pragma omp simd
+        for (std::size_t block = 0; block < blocks; ++block) {
+          multipliers[block] = rule(largest[block]).multiplier;
+          next[block] = rule(largest[block]).stored;
+        }
+        next += blocks;
+        for (std::size_t row = top; row < bottom; ++row) {
+          const std::size_t first = row * job.columns + left;
+          float scaled[kStretch];
+          ForEachBlock<kBlock>(count, [&](auto block, auto start, auto size) {
+            Scale(job.values + first + start, size, multipliers[block], scaled + start);
+          });
+          Cast(job.codec, scaled, count, job.codes + first);
+        }
+      }
+    }
+  });
+}
+
+template <typename Spans>
+absl::Status CheckSpans(const Spans& spans, std::size_t values) {
+  MIXPREC_RETURN_IF_ERROR(CheckFormat(spans.format));
+  MIXPREC_RETURN_IF_ERROR(CheckSize("matrix", values, spans.rows, spans.columns));
+  MIXPREC_RETURN_IF_ERROR(
+      CheckSize("array of codes", spans.codes.size(), spans.rows, spans.columns));
+  const ScaleGrid grid = GridOf(spans.format.scaling, spans.rows, spans.columns);
+  return Info(spans.format.scaling).scale == DType::kFloat32
+             ? CheckSize("array of scales", spans.scales.size(), grid.rows, grid.columns)
+             : CheckSize("array of scale codes", spans.scale_codes.size(), grid.rows, grid.columns);
+}
+
+constexpr std::size_t BlockOf(Scaling scaling) {
+  return static_cast<std::size_t>(Info(scaling).block);
+}
+
+}  // namespace
+}  // namespace detail
+
+ScaleGrid GridOf(Scaling scaling, std::size_t rows, std::size_t columns) {
+  const auto groups = [](std::size_t size, int block) {
+    return block == 0 ? 1 : detail::DivideUp(size, static_cast<std::size_t>(block));
+  };
+  return {groups(rows, Info(scaling).block_rows), groups(columns, Info(scaling).block)};
+}
+
+absl::StatusOr<float> Quantize(absl::Span<const float> values, const QuantizedBuffers& out,
+                               QuantizeOptions options) {
+  using detail::BlockOf;
+  MIXPREC_RETURN_IF_ERROR(detail::CheckSpans(out, values.size()));
+  const ScalingInfo& scaling = Info(out.format.scaling);
+  if (options.power_of_two && scaling.scale != DType::kFloat32) {
+    return detail::Invalid("only float32 scales can be made powers of two, not those of {}",
+                           scaling.name);
+  }
+  detail::Job job{values.data(), out.rows, out.columns,
+                  detail::CodecFor(out.format.element, {Rounding::kNearestEven, true}),
+                  out.codes.data()};
+  if (scaling.id == Scaling::kNvfp4) {
+    std::uint32_t largest = 0;
+    detail::Vectorized(
+        [&](auto /*bytes*/) { largest = detail::Largest(values.data(), values.size()); });
+    const detail::Nvfp4Rule rule(largest);
+    detail::QuantizeBlocks<BlockOf(Scaling::kNvfp4)>(job, 1, rule, out.scale_codes.data());
+    return rule.tensor_scale;
+  }
+  const detail::FloatRule rule{static_cast<float>(Info(out.format.element).Max()),
+                               options.power_of_two ? detail::kInfinityBits : ~0U};
+  const auto height = static_cast<std::size_t>(scaling.block_rows);
+  if (scaling.scale != DType::kFloat32) {
+    detail::QuantizeBlocks<BlockOf(Scaling::kMxRceil)>(job, 1, detail::MxRule(out.format),
+                                                       out.scale_codes.data());
+  } else if (scaling.block != 0) {
+    detail::QuantizeBlocks<BlockOf(Scaling::kBlock128)>(job, height, rule, out.scales.data());
+  } else {
+    if (height == 0) job.columns *= std::exchange(job.rows, 1);
+    detail::QuantizeRows(job, rule, out.scales.data());
+  }
+  return 1.0F;
+}
+
+absl::Status Dequantize(const QuantizedView& quantized, float tensor_scale,
+                        absl::Span<float> values) {
+  MIXPREC_RETURN_IF_ERROR(detail::CheckSpans(quantized, values.size()));
+  MIXPREC_RETURN_IF_ERROR(DecodeAll(quantized.codes, quantized.format.element, values));
+  detail::ForEachRun(quantized, values.data(), [&](absl::Span<float> run, float scale) {
+    for (float& x : run) x = x * scale * tensor_scale;
+  });
+  return absl::OkStatus();
+}
+
+}  // namespace mixprec

@@ -1,0 +1,113 @@
+#include "numerics/scaled_product.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/recipe_checks.h"
+#include "numerics/groups.h"
+
+namespace mixprec {
+namespace detail {
+namespace {
+
+// The rows of a left operand, or the columns of a right one, one after another.
+template <typename In>
+std::vector<float> Lines(const MatrixView<In>& matrix, bool is_right) {
+  if (matrix.column_major == is_right) return {matrix.values.begin(), matrix.values.end()};
+  const std::size_t lines = is_right ? matrix.columns : matrix.rows;
+  const std::size_t inner = is_right ? matrix.rows : matrix.columns;
+  std::vector<float> values(matrix.values.size());
+  constexpr std::size_t kBand = 16;  // Read together, for the cache.
+  for (std::size_t start = 0; start < inner; start += kBand) {
+    for (std::size_t line = 0; line < lines; ++line) {
+      for (std::size_t k = start; k < std::min(start + kBand, inner); ++k) {
+        values[line * inner + k] = static_cast<float>(matrix.values[k * lines + line]);
+      }
+    }
+  }
+  return values;
+}
+
+// Replaces `values` by their elements. Narrow scales go into them, since that is exact, and float32
+// ones into `scales`. The fp4 unit takes only a narrow scale's significand there.
+absl::Status Narrow(std::vector<float>& values, std::size_t lines, std::size_t inner,
+                    ScaledFormat format, const Unit& unit, OperandScales& scales) {
+  const DTypeInfo& type = Info(Info(format.scaling).scale);
+  const ScaleGrid grid = GridOf(format.scaling, lines, inner);
+  std::vector<std::uint8_t> codes(values.size());
+  std::vector<float> wide(IsNarrow(type.id) ? 0 : grid.size());
+  std::vector<std::uint8_t> narrow(grid.size() - wide.size());
+  const QuantizedBuffers quantized{
+      format, lines, inner, absl::MakeSpan(codes), absl::MakeSpan(wide), absl::MakeSpan(narrow)};
+  MIXPREC_ASSIGN_OR_RETURN(tensor_scale, Quantize(values, quantized));
+  MIXPREC_RETURN_IF_ERROR(DecodeAll(codes, format.element, absl::MakeSpan(values)));
+  scales.groups = grid.columns;
+  if (IsNarrow(type.id)) scales.outer.assign(lines, tensor_scale);
+  const auto least = static_cast<float>(type.MinNormal());
+  ForEachRun(quantized, values.data(), [&](absl::Span<float> run, float scale) {
+    if (!IsNarrow(type.id)) return scales.outer.push_back(scale);
+    const float power =
+        std::isnan(scale) ? 1 : std::max(FloatOf(BitsOf(scale) & 0x7F800000), least);
+    scales.powers.push_back(scale == 0 ? 0 : power);
+    const float inside = unit.sums_fp4_groups ? scale / power : scale;
+    for (float& x : run) x *= inside;
+  });
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+template <typename In>
+absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<In> lhs, MatrixView<In> rhs,
+                                                  const Recipe& recipe, LinearProduct which,
+                                                  Summation summation) {
+  if (recipe.empty()) return Invalid("the recipe none scales nothing; multiply in a dtype instead");
+  MIXPREC_RETURN_IF_ERROR(CheckProduct(recipe, Info(which)));
+  MIXPREC_RETURN_IF_ERROR(CheckOperands(lhs, rhs));
+  if (summation.accumulator != DType::kFloat32)
+    return Invalid("a recipe adds in float32, not in {}", Name(summation.accumulator));
+  const ScaledFormat left = recipe[Info(which).left];
+  const ScaledFormat right = recipe[Info(which).right];
+  const ScalingInfo& scaling = Info(left.scaling);
+  summation.fast_accumulation = summation.fast_accumulation || recipe.fast_accumulation;
+  MIXPREC_ASSIGN_OR_RETURN(unit, FindUnit(summation, left.element, right.element));
+  ScaledProduct made;
+  if (IsNarrow(scaling.scale)) {
+    if (unit.model != nullptr && unit.model->operands != mma_operands::kFp864) {
+      return Invalid("these {} instructions take no {} scales", Name(summation.core), scaling.name);
+    }
+    unit.promote_every = 0;
+    unit.sums_fp4_groups = unit.model != nullptr && left.element == DType::kFloat4E2m1fn &&
+                           right.element == left.element;
+    made.scales_.narrow_block = static_cast<std::size_t>(scaling.block);
+  } else if (scaling.block != 0) {
+    unit.promote_every = static_cast<std::size_t>(scaling.block);
+    made.scales_.by_part = true;
+  }
+  made.rows_ = lhs.rows;
+  made.inner_ = lhs.columns;
+  made.columns_ = rhs.columns;
+  made.passes_ = {left.element, "", "00", false, {}, unit};
+  made.values_[0] = Lines(lhs, false);
+  made.values_[1] = Lines(rhs, true);
+  MIXPREC_RETURN_IF_ERROR(
+      Narrow(made.values_[0], lhs.rows, lhs.columns, left, unit, made.scales_.left));
+  MIXPREC_RETURN_IF_ERROR(
+      Narrow(made.values_[1], rhs.columns, rhs.rows, right, unit, made.scales_.right));
+  return made;
+}
+
+template absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<double>, MatrixView<double>,
+                                                           const Recipe&, LinearProduct, Summation);
+
+}  // namespace detail
+
+absl::Status ScaledMatmul(MatrixView<float> lhs, MatrixView<float> rhs, const Recipe& recipe,
+                          LinearProduct which, const Summation& summation,
+                          absl::Span<float> product, const MatmulOptions& options) {
+  MIXPREC_RETURN_IF_ERROR(detail::CheckSize("product", product.size(), lhs.rows, rhs.columns));
+  MIXPREC_ASSIGN_OR_RETURN(scaled, detail::ScaledProduct::Make(lhs, rhs, recipe, which, summation));
+  return detail::Multiply(scaled.View(), product, options);
+}
+
+}  // namespace mixprec
