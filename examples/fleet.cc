@@ -1,4 +1,4 @@
-// One policy on five chips: what runs a float32 matmul, and what `mm` gets under autocast.
+// One policy on five chips: what runs a float32 matmul, and what a linear layer gets under autocast.
 //
 // Usage: fleet POLICY.json
 #include <cstdio>
@@ -15,9 +15,8 @@ int main(int argc, char** argv) {
     static_cast<void>(std::fprintf(stderr, "%s\n", loaded.ToString().c_str()));
     return 1;
   }
-  const mixprec::OpHandle mm = *mixprec::GetOpHandle("mm");
 
-  std::printf("%-9s %-12s %-8s %s\n", "hardware", "autocast mm", "float32", "why");
+  std::printf("%-9s %-12s %-8s %s\n", "hardware", "autocast", "float32", "why");
   for (const char* name : {"sm_70", "sm_90", "gfx942", "tpu_v4", "trn1"}) {
     const mixprec::Hardware hardware = *mixprec::FindHardware(name);
     const mixprec::BoundHardware chip = *mixprec::BindHardware(name);
@@ -26,13 +25,11 @@ int main(int argc, char** argv) {
                                        : std::pair(Backend::kXla, DeviceType::kXla);
 
     const mixprec::AutocastRegion region(device);
-    const mixprec::Input input{mixprec::DType::kFloat32, device};
-    const mixprec::Casts casts =
-        chip.Autocast(device, mm, {input, input}, mixprec::IfNotNative::kWiden);
+    const mixprec::RecipeDecision linear = chip.CurrentRecipe(device, {0, 768, 3072});
     const mixprec::Effective answer =
         EffectivePrecision(mixprec::CurrentPolicy(), hardware, {backend, mixprec::Op::kMatmul});
     std::printf("%-9s %-12s %-8s %s says %s; %s\n", name,
-                casts.refused ? "refused" : Name(casts.For(input)),
+                Name(linear.Element(mixprec::Role::kWeight)),
                 Name(chip.Fp32Precision(backend, mixprec::Op::kMatmul)),
                 Name(answer.requested.from).c_str(), Name(answer.requested.value),
                 answer.reason.c_str());

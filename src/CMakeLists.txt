@@ -86,13 +86,16 @@ target_compile_options(mixprec_numerics PRIVATE $<$<CONFIG:Release,RelWithDebInf
                        $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 
 mixprec_library(mixprec_analysis analysis
+  analysis/arithmetic.cc
   analysis/diff.cc
+  analysis/hardware_warnings.cc
   analysis/module_names.cc
   analysis/module_report.cc
   analysis/name_tree.cc
   analysis/recommend.cc
   analysis/report.cc
-  analysis/safetensors.cc)
+  analysis/safetensors.cc
+  analysis/skip_lists.cc)
 target_link_libraries(mixprec_analysis PUBLIC mixprec mixprec_numerics)
 
 if(MIXPREC_BUILD_CLI)
@@ -105,6 +108,7 @@ if(MIXPREC_BUILD_CLI)
     cli/diff.cc
     cli/dtypes.cc
     cli/hardware.cc
+    cli/import.cc
     cli/main.cc
     cli/matrix_file.cc
     cli/merge.cc

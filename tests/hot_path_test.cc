@@ -34,7 +34,7 @@ namespace {
 FRESH_TEST("queries, decisions and regions neither lock nor allocate, even on a new thread") {
   const OpHandle mm = Get(GetOpHandle("mm"));
   const BoundHardware gpu = Get(BindHardware("sm_80"));
-  const Policy settings = With("cuda=tf32 autocast.cuda.ops.mm=fp32 hardware.sm_80.cuda.conv=ieee");
+  const Policy settings = With("recipe=fp8 cuda=tf32 autocast.cuda.ops.mm=fp32 hardware.sm_80.cuda.conv=ieee");
   const Input input{DType::kFloat16, DeviceType::kCuda};
   const auto count = [&] {
     const std::int64_t before = calls;
@@ -43,6 +43,7 @@ FRESH_TEST("queries, decisions and regions neither lock nor allocate, even on a 
     const bool answered =
         Fp32Precision(Backend::kCuda, Op::kRnn) == gpu.Fp32Precision(Backend::kCuda, Op::kRnn) &&
         Allows(Accumulation::kFp16Reduction) &&
+        !gpu.CurrentRecipe(DeviceType::kCuda, {8, 32, 32}).runs() &&
         Autocast(DeviceType::kCuda, mm, {input}).dtype ==
             gpu.Autocast(DeviceType::kCuda, mm, {input}, IfNotNative::kFail).dtype;
     return answered ? calls - before : -1;

@@ -139,7 +139,7 @@ MIXPREC_LOCAL constexpr RecipeDecision DecideRecipe(const Recipe& recipe, DType 
   }
   if (decision.runs()) decision.obstacle = detail::FitFormats(units, decision);
   if (decision.runs()) decision.obstacle = detail::FitShape(units, shape, decision);
-  if (!decision.runs()) decision.recipe = {};
+  if (!decision.runs()) decision.recipe = Recipe();
   if (Info(recipe[Role::kInput].scaling).block != 0) decision.recipe.fast_accumulation = false;
   return decision;
 }

@@ -11,13 +11,22 @@
 namespace mixprec {
 namespace {
 
-// Each matching rule once, and the last dtype that they give.
-void AddMatches(const std::vector<ModuleRule>& rules, const std::vector<ModuleMatch>& matches,
-                std::vector<std::size_t>& matching, DType& dtype) {
+// Each matching rule once, and the last dtype and recipe that they give.
+ModuleOutcome OutcomeOf(const std::vector<ModuleRule>& rules,
+                        const std::vector<ModuleMatch>& matches) {
+  ModuleOutcome outcome;
   for (const ModuleMatch match : matches) {
-    if (matching.empty() || matching.back() != match.rule) matching.push_back(match.rule);
-    if (rules[match.rule].dtype != DType::kNone) dtype = rules[match.rule].dtype;
+    const ModuleRule& rule = rules[match.rule];
+    if (outcome.rules.empty() || outcome.rules.back() != match.rule)
+      outcome.rules.push_back(match.rule);
+    if (rule.dtype != DType::kNone) {
+      outcome.dtype = rule.dtype;
+      outcome.recipe.reset();
+    }
+    const auto [recipe, source] = rule.settings.RequestedRecipe();
+    if (source.kind != Source::Kind::kDefault) outcome.recipe = recipe;
   }
+  return outcome;
 }
 
 bool IsParameter(std::string_view segment) { return segment == "weight" || segment == "bias"; }
@@ -87,8 +96,7 @@ ModuleReport ReportModules(const Policy& policy, const std::vector<std::string>&
     const auto [entry, is_new] = groups.try_emplace(MatchModule(policy, name), groups.size());
     report.group_of.push_back(entry->second);
     if (!is_new) continue;
-    ModuleReport::Group group{{}, DecidingRules(policy, name), DType::kNone, name};
-    AddMatches(rules, entry->first, group.rules, group.dtype);
+    ModuleReport::Group group{OutcomeOf(rules, entry->first), DecidingRules(policy, name), name};
     alive.insert(entry->first.begin(), entry->first.end());
     matching.insert(group.rules.begin(), group.rules.end());
     deciding.insert(group.deciding.begin(), group.deciding.end());
@@ -114,9 +122,7 @@ ModuleReport ReportModules(const Policy& policy, const std::vector<std::string>&
 std::vector<ModuleLine> ModuleTree(const Policy& policy, const std::vector<std::string>& names) {
   const std::vector<ModuleRule> rules = ModuleRules(policy);
   const auto line_for = [&](const detail::NameTree& node) {
-    ModuleLine line{0, "", {}, DType::kNone};
-    AddMatches(rules, MatchModule(policy, node.path), line.rules, line.dtype);
-    return line;
+    return ModuleLine{OutcomeOf(rules, MatchModule(policy, node.path))};
   };
   detail::NameTree root;
   for (const std::string& name : names) root.At(name);

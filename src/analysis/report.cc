@@ -96,16 +96,4 @@ std::string HardwareJson(const Hardware& hardware) {
   return detail::Dump(out);
 }
 
-std::vector<std::string> HardwareWarnings(const Policy& policy, const Hardware& hardware) {
-  std::vector<std::string> warnings;
-  for (const Node node : AllNodes()) {
-    const Effective effective = EffectivePrecision(policy, hardware, node);
-    if (node.op != Op::kAll && effective.falls_short &&
-        effective.requested.value != Precision::kNone) {
-      warnings.push_back(effective.reason);
-    }
-  }
-  return warnings;
-}
-
 }  // namespace mixprec

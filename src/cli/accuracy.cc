@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cli/operands.h"
+#include "mixprec/analysis/arithmetic.h"
 #include "mixprec/analysis/recommend.h"
 
 namespace mixprec::cli {
@@ -54,10 +55,49 @@ Json CountNonFinite(const std::array<Operand, 2>& operands) {
   return {{"nan", counts[0]}, {"infinite", counts[1]}, {"too_large_for_float32", counts[2]}};
 }
 
-const char* Outcome(const Accuracy& result) {
+template <typename Bits>
+const char* Outcome(const Bits& result) {
   if (std::isnan(result.rms_bits)) return "not_finite";
   if (std::isfinite(result.rms_bits)) return "measured";
   return result.rms_bits > 0 ? "exact" : "zero_reference";
+}
+
+// A number that is not finite prints as null.
+template <typename Bits>
+Json BitsJson(const Bits& result) {
+  return {{"rms_bits", result.rms_bits}, {"worst_bits", result.worst_bits},
+          {"outcome", Outcome(result)}};
+}
+
+template <typename Bits>
+Row BitsRow(const char* name, const Bits& result, bool recommended = false) {
+  constexpr double kFullBar = 26;
+  const auto number = [&](double bits) {
+    return std::isfinite(bits) ? fmt::format("{:5.1f}", bits) : Outcome(result);
+  };
+  std::string bar;
+  for (int i = 1; i <= std::min(result.rms_bits + 0.5, kFullBar); ++i) bar += "█";
+  return {{name, recommended ? Style::kBold : Style::kPlain},
+          number(result.rms_bits),
+          number(result.worst_bits),
+          {bar, recommended ? Style::kGreen : Style::kPlain}};
+}
+
+// Adds the recipes to the JSON, and gives their table.
+absl::StatusOr<std::vector<Row>> AddRecipes(const std::array<Operand, 2>& operands,
+                                            const Hardware* hardware, Json& out) {
+  MatmulOptions how;
+  how.threads = 0;
+  MIXPREC_ASSIGN_OR_RETURN(recipes,
+                           MeasureRecipes(hardware, operands[0].View(), operands[1].View(), how));
+  std::vector<Row> rows = {Header({"recipe", "rms_bits", "worst_bits"})};
+  for (const auto& [name, accuracy, obstacle] : recipes) {
+    Json& entry = out["recipes"][Name(name)] = BitsJson(accuracy);
+    if (hardware != nullptr) entry["obstacle"] = obstacle.empty() ? Json() : Json(obstacle);
+    rows.push_back(BitsRow(Name(name), accuracy));
+    if (!obstacle.empty()) rows.back().emplace_back(obstacle, Style::kDim);
+  }
+  return rows;
 }
 
 // The chip that is asked about, if any, and its one backend or kGeneric.
@@ -79,16 +119,7 @@ absl::StatusOr<Target> LoadTarget(Options options) {
 }
 
 Row ResultRow(const Accuracy& result, const Target& target, bool recommended) {
-  constexpr double kFullBar = 26;
-  const auto number = [&](double bits) {
-    return std::isfinite(bits) ? fmt::format("{:5.1f}", bits) : Outcome(result);
-  };
-  std::string bar;
-  for (int i = 1; i <= std::min(result.rms_bits + 0.5, kFullBar); ++i) bar += "█";
-  Row row = {{Name(result.algorithm), recommended ? Style::kBold : Style::kPlain},
-             number(result.rms_bits),
-             number(result.worst_bits),
-             {bar, recommended ? Style::kGreen : Style::kPlain}};
+  Row row = BitsRow(Name(result.algorithm), result, recommended);
   const auto& [policy, hardware] = target.loaded;
   if (!hardware.has_value()) return row;
   std::vector<std::string> backends;
@@ -135,15 +166,13 @@ Result RunAccuracy(const Options& options) {
   std::vector<Row> rows = {Header({"algorithm", "rms_bits", "worst_bits", ""})};
   if (hardware) rows[0].insert(rows[0].end(), {{"cost", Style::kDim}, {"runs in", Style::kDim}});
   for (const Accuracy& result : results) {
-    // A number that is not finite prints as null.
-    out["algorithms"][Name(result.algorithm)] = {{"rms_bits", result.rms_bits},
-                                                 {"worst_bits", result.worst_bits},
-                                                 {"outcome", Outcome(result)}};
+    out["algorithms"][Name(result.algorithm)] = BitsJson(result);
     if (hardware)
       out["algorithms"][Name(result.algorithm)]["sums"] =
           DescribeSummation(summation, Info(result.algorithm).operand);
     rows.push_back(ResultRow(result, target, best.algorithm == result.algorithm));
   }
+  MIXPREC_ASSIGN_OR_RETURN(recipe_rows, AddRecipes(operands, target.loaded.chip(), out));
   const std::string policy = found ? ToJson(best.policy) : "null";
   out["recommended"] = found ? Json(Name(best.algorithm)) : Json();
   out["recommended_for"] = Json::object();
@@ -158,6 +187,8 @@ Result RunAccuracy(const Options& options) {
         "{0} x {1} by {1} x {2}{3}, against float64", shape[0], shape[1], shape[2],
         options.operands[0].path ? "" : fmt::format(", normal with seed {}", options.seed)));
     PrintTable(rows);
+    PrintLine();
+    PrintTable(recipe_rows);
     if (hardware) PrintSums(summation);
     if (found) {
       PrintLine(fmt::format("\nRecommended: {}, the cheapest on {} with {} bits{}.",

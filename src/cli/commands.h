@@ -64,6 +64,7 @@ Result RunAutocast(const Options& options);
 Result RunCheck(const Options& options);
 Result RunDiff(const Options& options);
 Result RunModules(const Options& options);
+Result RunImport(const Options& options);
 Result RunMerge(const Options& options);
 Result RunSchema(const Options& options);
 Result RunDTypes(const Options& options);

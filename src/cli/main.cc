@@ -37,6 +37,12 @@ void AddModulesOptions(CLI::App& app, Options& options) {
   app.add_flag("--strict", options.strict, "Exit with 1 if a pattern or a rule does nothing");
 }
 
+void AddImportOptions(CLI::App& app, Options& options) {
+  app.add_option("CONFIG", options.arguments, "A model's config.json")->required()->expected(1);
+  app.add_option("--names", options.names, "The model's modules, as for `modules`")
+      ->type_name("FILE");
+}
+
 void AddHardwareOptions(CLI::App& app, Options& options) {
   AddPolicyOptions(app, options);
   app.get_option("POLICY")->description("A profile's name, and policy files that declare profiles");
@@ -104,11 +110,12 @@ constexpr Command kCommands[] = {
     {"check", "Report every problem in policy files", AddPolicyOptions, RunCheck},
     {"diff", "List what two policies resolve differently", AddQueryOptions, RunDiff},
     {"merge", "Print one policy file that equals the given layers", AddPolicyOptions, RunMerge},
+    {"import", "Print module rules for a config.json's skip lists", AddImportOptions, RunImport},
     {"schema", "Print the JSON Schema of policy files", nullptr, RunSchema},
     {"hardware", "Print the hardware profiles, or one of them", AddHardwareOptions, RunHardware},
     {"dtypes", "Print the dtypes' limits and names", nullptr, RunDTypes},
     {"round", "Show what numbers become in a narrow format", AddRoundOptions, RunRound},
-    {"accuracy", "Measure each float32 algorithm on two matrices", AddAccuracyOptions, RunAccuracy},
+    {"accuracy", "Measure algorithms and recipes on two matrices", AddAccuracyOptions, RunAccuracy},
 };
 
 Exit Run(int argc, char** argv) {

@@ -13,7 +13,7 @@ Json ModulesJson(const std::vector<std::string>& names, const ModuleReport& repo
     Append(modules, names[i],
            {{"rules", group.rules},
             {"dtype", group.dtype != DType::kNone ? Json(Name(group.dtype)) : Json()},
-            {"recipe", nullptr}});
+            {"recipe", group.recipe ? Json(Describe(*group.recipe)) : Json()}});
   }
   for (const ModuleReport::DeadPattern& dead : report.dead) out["dead"].push_back(dead.pattern);
   out["warnings"] = report.Complaints();
@@ -21,10 +21,12 @@ Json ModulesJson(const std::vector<std::string>& names, const ModuleReport& repo
 }
 
 void PrintTree(const std::vector<ModuleLine>& lines) {
-  std::vector<Row> rows = {Header({"module", "dtype", "rules"})};
+  std::vector<Row> rows = {Header({"module", "runs in", "rules"})};
   for (const ModuleLine& line : lines) {
+    std::string runs = line.dtype != DType::kNone ? Name(line.dtype) : "";
+    if (line.recipe) runs += (runs.empty() ? "recipe " : ", recipe ") + Describe(*line.recipe);
     rows.push_back({std::string(2 * line.depth, ' ') + detail::Escape(line.label),
-                    {line.dtype != DType::kNone ? Name(line.dtype) : "",
+                    {runs,
                      line.dtype == DType::kFloat32 ? Style::kGreen : Style::kYellow},
                     {fmt::format("{}", fmt::join(line.rules, ", ")), Style::kDim}});
   }

@@ -35,7 +35,7 @@ Row BranchRow(const Answer& answer, const Answer* next) {
 }
 
 Row PlainRow(const Answer& answer) {
-  const std::string label = answer.Key().substr(answer.path[0].size() + 1);
+  const std::string label = answer.path.size() > 1 ? answer.Key().substr(answer.path[0].size() + 1) : answer.Key();
   if (const std::string* error = answer.Detail("error")) return {label, {*error, Style::kRed}};
   if (answer.kind == Answer::Kind::kView) return {label, answer.value};
   return {label, answer.value, {Describe(answer.source), Style::kDim}};

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <optional>
 
 #include "mixprec/numerics/quantize.h"
 
@@ -18,14 +17,14 @@ void ForEachRun(const Spans& quantized, float* values, Visit visit) {
   const std::size_t groups = GridOf(scaling.id, quantized.rows, columns).columns;
   const std::size_t length = scaling.block != 0 ? static_cast<std::size_t>(scaling.block) : columns;
   const auto height = static_cast<std::size_t>(scaling.block_rows);
-  const std::optional<Codec> codec =
-      IsNarrow(scaling.scale) ? std::optional(CodecFor(scaling.scale)) : std::nullopt;
+  const bool has_codes = IsNarrow(scaling.scale);
+  const Codec codec = CodecFor(has_codes ? scaling.scale : quantized.format.element);
   for (std::size_t row = 0; row < quantized.rows; ++row) {
     for (std::size_t n = 0; n < groups; ++n) {
       const std::size_t group = (height != 0 ? row / height : 0) * groups + n;
       visit(absl::MakeSpan(values + row * columns + n * length,
                            std::min(length, columns - n * length)),
-            codec ? FloatOf(codec->Decode(quantized.scale_codes[group])) : quantized.scales[group]);
+            has_codes ? FloatOf(codec.Decode(quantized.scale_codes[group])) : quantized.scales[group]);
     }
   }
 }

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <utility>
 
-#include "absl/strings/str_replace.h"
 #include "base/lookup.h"
+#include "base/regex.h"
 #include "mixprec/limits.h"
 
 namespace mixprec::detail {
@@ -133,27 +133,6 @@ bool HasOnlyIndices(std::string_view text) {
 bool IsRegex(std::string_view text) {
   return StartsWith(text, "re:") || text.find_first_of("$\\()|?") != std::string_view::npos ||
          text.find(".+") != std::string_view::npos || text.find('^', 1) != std::string_view::npos;
-}
-
-// The pattern that a simple regular expression means. It may not be a valid one.
-std::string FromRegex(std::string_view regex) {
-  regex = StripSuffix(StripSuffix(StripPrefix(regex, "re:"), "$"), ".*");
-  regex = StripPrefix(StripPrefix(regex, "^.*"), ".*");
-  std::string glob = absl::StrReplaceAll(ToAbsl(regex), {{"\\.", "."},
-                                                         {"\\d+", "*"},
-                                                         {"\\d*", "*"},
-                                                         {"[0-9]+", "*"},
-                                                         {"\\w+", "*"},
-                                                         {"[^.]+", "*"},
-                                                         {"\\..*\\.", ".**."},
-                                                         {"(?:", "{"},
-                                                         {"(", "{"},
-                                                         {")", "}"},
-                                                         {"|", ","}});
-  const std::string_view bare = StripSuffix(StripPrefix(glob, "."), ".");
-  const bool is_list =
-      regex.find('|') != std::string_view::npos && regex.find('(') == std::string_view::npos;
-  return is_list ? fmt::format("{{{}}}", bare) : std::string(bare);
 }
 
 // Matching. A set of positions has a character for each offset in the path, and one for its end.

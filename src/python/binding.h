@@ -67,6 +67,10 @@ inline nb::object NameOrNone(DType dtype) {
   return dtype != DType::kNone ? nb::object(nb::str(Name(dtype))) : nb::none();
 }
 
+inline std::optional<Hardware> ChipOrNone(const std::optional<Text>& name) {
+  return name.has_value() ? std::optional(Get(FindHardware(*name))) : std::nullopt;
+}
+
 inline Accumulation ParseAccumulation(std::string_view name) {
   return Get(detail::ParseEnum<Accumulation>("accumulation flag", name, kAccumulations));
 }
@@ -80,6 +84,7 @@ void BindProcess(nb::module_& m);
 void BindScopes(nb::module_& m);
 void BindVendors(nb::module_& m);
 void BindNumerics(nb::module_& m);
+void BindRecipes(nb::module_& m);
 
 }  // namespace mixprec::python
 

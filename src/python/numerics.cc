@@ -1,25 +1,10 @@
 // The numerics, on contiguous arrays that the Python side has made.
-#include <nanobind/ndarray.h>
-
 #include "mixprec/numerics/tolerance.h"
 #include "numerics/option_names.h"
-#include "python/binding.h"
+#include "python/arrays.h"
 
 namespace mixprec::python {
 namespace {
-
-template <typename T>
-using Array = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
-
-template <typename T>
-absl::Span<T> SpanOf(const Array<T>& array) {
-  return {array.data(), array.size()};
-}
-
-template <typename T>
-MatrixView<T> MatrixOf(const Array<const T>& array) {
-  return {SpanOf(array), array.shape(0), array.shape(1)};
-}
 
 RoundOptions RoundingOf(Text rounding, bool saturate) {
   return {Get(detail::ParseRounding(rounding)), saturate};
@@ -54,8 +39,8 @@ auto WithArithmetic(Text arithmetic, Use use) {
     return use(*algorithm);
   const absl::StatusOr<DType> dtype = ParseDType(arithmetic);
   if (!dtype.ok())
-    Raise("Error", fmt::format("unknown arithmetic {}; expected an algorithm such as tf32, or a "
-                               "dtype such as bfloat16",
+    Raise("Error", fmt::format("unknown arithmetic {}; expected an algorithm such as tf32, a "
+                               "dtype such as bfloat16, or a recipe such as mxfp8",
                                detail::Quote(arithmetic)));
   return *dtype == DType::kFloat32 ? use(Precision::kIeee) : use(*dtype);
 }

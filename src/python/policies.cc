@@ -18,10 +18,6 @@ Policy Edited(Policy policy, Edit edit) {
   return policy;
 }
 
-std::optional<Hardware> ChipOrNone(const std::optional<Text>& name) {
-  return name.has_value() ? std::optional(Get(FindHardware(*name))) : std::nullopt;
-}
-
 nb::list ListAnswers(const std::vector<Answer>& answers) {
   nb::list list;
   for (const Answer& answer : answers) {

@@ -186,7 +186,7 @@ def patterns():
 
 
 def fp8():
-    count = 1_000_000
+    count = 1024 * 1024
     generator = random.Random(1)
     values = array.array("f", (generator.gauss(0, 10) for _ in range(count)))
     address = ctypes.c_void_p(values.buffer_info()[0])
@@ -195,6 +195,11 @@ def fp8():
         name: lambda isa=isa: benchmark("ToFp8")(count, address, codes, isa)
         for isa, name in [(2, "best"), (1, "avx2")]
     }
+    scales = ctypes.create_string_buffer(count // 16)
+    recipes = [("mxfp8", 2), ("mxfp8", 1), ("mxfp4", 2), ("nvfp4", 2)]
+    for name, isa in recipes:
+        arguments = (count, address, codes, scales, name.encode(), isa)
+        runs[name, isa] = lambda arguments=arguments: benchmark("ToScaled")(*arguments)
 
     def per_value(convert):
         start = time.perf_counter_ns()
@@ -215,6 +220,9 @@ def fp8():
     report("float32 to fp8, beside ml_dtypes", times["best"], times.get("ml_dtypes"), 10)
     report("  beside PyTorch", times["best"], times.get("torch"), 1)
     report("  with AVX2 at most, beside PyTorch", times["avx2"], times.get("torch"))
+    for name, isa in recipes:
+        label = f"scaled to {name}{'' if isa == 2 else ' with AVX2'}, beside that cast"
+        report(label, times[name, isa], times.get("torch"), (name, isa) == recipes[0] and 1)
 
 
 def tensor_cores():

@@ -7,7 +7,7 @@
 #include "bench/timing.h"
 #include "mixprec/c_api.h"
 #include "mixprec/mixprec.h"
-#include "mixprec/numerics/round.h"
+#include "mixprec/numerics/quantize.h"
 #include "numerics/dispatch.h"
 
 namespace mixprec {
@@ -171,6 +171,18 @@ MIXPREC_BENCHMARK ToFp8(std::size_t n, const float* values, std::uint8_t* codes,
                EncodeAll({values, n}, DType::kFloat8E4m3fn, absl::MakeSpan(codes, n)).IgnoreError();
              }) /
          static_cast<double>(n);
+}
+
+// For each value, in rows of 1,024. `scales` has room for one byte for every 16 values.
+MIXPREC_BENCHMARK ToScaled(std::size_t n, const float* values, std::uint8_t* codes,
+                           std::uint8_t* scales, const char* recipe, int isa) {
+  detail::LimitIsa(static_cast<detail::Isa>(isa));
+  const ScaledFormat format = (*ParseRecipe(recipe))[Role::kInput];
+  const std::size_t groups = GridOf(format.scaling, n / 1024, 1024).size();
+  const QuantizedBuffers out{format, n / 1024, 1024, {codes, n}, {}, {scales, groups}};
+  bool done = false;
+  const double time = Time(1, [&] { done = Quantize({values, n}, out).ok(); });
+  return done ? time / static_cast<double>(n) : -1;
 }
 
 }  // namespace mixprec

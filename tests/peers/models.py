@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import pathlib
 import re
+import runpy
 import warnings
 
 import torch
@@ -44,6 +46,13 @@ def warning(pattern):
         warnings.simplefilter("always")
         yield
     assert any(re.search(pattern, str(one.message)) for one in heard), [*map(str, heard)]
+
+
+@functools.cache
+def digits():
+    """The digits example's functions, and its model, test images and labels."""
+    example = runpy.run_path(str(pathlib.Path(__file__).parents[2] / "examples/torch/digits.py"))
+    return example, *example["train"](epochs=5)
 
 
 def rules(name):

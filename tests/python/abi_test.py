@@ -28,6 +28,9 @@ C_PREFIXES = {
     "CastPolicy": "CAST",
     "LegacyFlag": "LEGACY",
     "Accumulation": "ACCUMULATION",
+    "Role": "ROLE",
+    "Scaling": "SCALING",
+    "Obstacle": "OBSTACLE",
     "Support": "SUPPORT",
     "IfNotNative": "IFNOTNATIVE",
 }
@@ -84,6 +87,7 @@ class AbiTest(Case):
             "|EnumSet|Module|Reader|Region|Frame|Policy::|Resolution|Effective|Diagnostic|Setting"
         )
         plain += "|Translation|operator[=!<|]|PrecisionTree::(PrecisionTree|Cell)"
+        plain += "|Recipe::|RecipeDecision::(runs|Element)|ProductShape|PackRecipe"
         plain += "| std::|::{lambda"  # These make the tables, while compiling.
         self.assertEqual([name for name in shared if not re.search(plain, name)], [])
 

@@ -3,6 +3,7 @@
 #define MIXPREC_ANALYSIS_MODULE_REPORT_H_
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,12 +18,17 @@ namespace mixprec {
 // .safetensors file or of its index.json. No weights are read. "-" is text on standard input.
 MIXPREC_API absl::StatusOr<std::vector<std::string>> ReadModuleNames(std::string_view path);
 
+// What the module rules alone give a module.
+struct ModuleOutcome {
+  std::vector<std::size_t> rules;  // Those that match.
+  DType dtype = DType::kNone;      // The last one that they give.
+  std::optional<Recipe> recipe;    // Likewise, unless a later dtype ends it.
+};
+
 struct ModuleReport {
   // What the modules that the same patterns match have in common.
-  struct Group {
-    std::vector<std::size_t> rules;     // Those that match.
-    std::vector<std::size_t> deciding;  // Those of them that no later one overrides.
-    DType dtype;                        // The last one that they give, or kNone.
+  struct Group : ModuleOutcome {
+    std::vector<std::size_t> deciding;  // The rules that no later one overrides.
     std::string example;                // One of the modules.
   };
   struct DeadPattern {
@@ -43,11 +49,9 @@ struct ModuleReport {
 // Pass Policy::ForHardware's result to include a hardware section's rules.
 MIXPREC_API ModuleReport ReportModules(const Policy& policy, const std::vector<std::string>& names);
 
-struct ModuleLine {
-  std::size_t depth;
-  std::string label;  // One or more segments. Siblings that are alike are folded, as in "{0..29}".
-  std::vector<std::size_t> rules;
-  DType dtype;
+struct ModuleLine : ModuleOutcome {
+  std::size_t depth = 0;
+  std::string label{};  // One or more segments. Like siblings are folded, as in "{0..29}".
 };
 
 // The names as a tree, parents first.

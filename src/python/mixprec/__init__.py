@@ -10,7 +10,7 @@ from types import ModuleType
 from mixprec import _core, translate
 from mixprec._errors import Error, PolicyWarning
 from mixprec._hardware import hardware, hardware_names
-from mixprec._policy import Answer, Decision, Difference, Policy, PolicyLike
+from mixprec._policy import Answer, Decision, Difference, OperandFormat, Policy, PolicyLike, RecipeDecision
 from mixprec._process import (
     AutocastState,
     allows,
@@ -34,6 +34,7 @@ from mixprec._scopes import (
     scoped_policy,
     xla_autocast,
 )
+from mixprec._skip_lists import ImportedRules, import_skip_lists
 
 __version__: str = _core.version
 __all__ = [
@@ -42,9 +43,12 @@ __all__ = [
     "Decision",
     "Difference",
     "Error",
+    "ImportedRules",
+    "OperandFormat",
     "Policy",
     "PolicyLike",
     "PolicyWarning",
+    "RecipeDecision",
     "Scope",
     "allows",
     "apply_environment",
@@ -56,6 +60,7 @@ __all__ = [
     "fp32_precision",
     "hardware",
     "hardware_names",
+    "import_skip_lists",
     "legacy_flag",
     "module",
     "no_autocast",

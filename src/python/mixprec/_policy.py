@@ -12,6 +12,7 @@ from mixprec._errors import (
     Error,
     boolean,
     call_site,
+    count,
     dtype_name,
     hardware_name,
     text,
@@ -44,6 +45,34 @@ class Decision(NamedTuple):
     """What to pass as the op's dtype argument, if anything."""
     rule: str
     source: str
+
+
+class OperandFormat(NamedTuple):
+    """How a recipe stores one operand on a chip."""
+
+    element: str
+    scaling: str
+    block: tuple[int, int]
+    """A group's size across the inner dimension, and along it. 0 is the whole matrix."""
+    scale: str
+    """The dtype of a group's scale."""
+
+
+class RecipeDecision(NamedTuple):
+    """Whether a chip runs the policy's recipe on one product, and how."""
+
+    requested: str
+    formats: dict[str, OperandFormat]
+    """For "input", "weight" and "grad". It is empty if the recipe does not run."""
+    fast_accumulation: bool
+    dtype: str | None
+    """The region's: for the bias and the result, and for the operands if no recipe runs."""
+    reason: str
+    """Why the recipe does not run, or ""."""
+
+    @property
+    def runs(self) -> bool:
+        return bool(self.formats)
 
 
 class Difference(NamedTuple):
@@ -136,7 +165,7 @@ class Policy:
         by_name = {
             name: answer
             for answer in self.answers(hardware)
-            for name in (answer.key.partition(".")[2], answer.key)
+            for name in (answer.key.split(".", 1)[-1], answer.key)
         }
         for name in (key, f"{key}.default", f"{key}.*"):
             if name in by_name:
@@ -181,6 +210,32 @@ class Policy:
                 text(if_not_native, "widen"),
             )
         )
+
+    def recipe(
+        self,
+        hardware: str,
+        shape: tuple[int, int, int] = (0, 0, 0),
+        *,
+        product: str = "forward",
+        region: object = None,
+    ) -> RecipeDecision:
+        """What a chip does with a linear layer of this (rows, in_features, out_features).
+
+        A size of 0 is not known. `product` is "forward", "input_grad" or "weight_grad". A recipe
+        acts only under autocast: pass a dtype as `region` to ask as if inside such a region.
+        """
+        if not isinstance(shape, tuple | list) or len(shape) != 3:
+            raise wrong_type(shape, "a shape such as (0, 768, 3072)")
+        rows, inner, columns = (count(size, "a size") for size in shape)
+        requested, formats, *rest = _core.decide_recipe(
+            self._native,
+            text(hardware, "sm_90"),
+            (rows, inner, columns),
+            text(product, "forward"),
+            None if region is None else dtype_name(region),
+        )
+        by_role = {role: OperandFormat(*one) for role, one in formats.items()}
+        return RecipeDecision._make((requested, by_role, *rest))
 
     def diff(self, other: PolicyLike, hardware: str | None = None) -> list[Difference]:
         """The answers that differ from those of `other`, on any chip or on one."""

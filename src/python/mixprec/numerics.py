@@ -3,14 +3,19 @@
 An input can be anything that NumPy reads as real numbers, in any layout. It is never changed.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mixprec import _core
+from mixprec._arrays import as_array, as_matrices, as_reals
 from mixprec._errors import Error, boolean, count, dtype_name, hardware_name, text, warn, wrong_type
 from mixprec._hardware import hardware as profile_of
+from mixprec._policy import Policy
+from mixprec._quantize import Quantized as Quantized
+from mixprec._quantize import quantize as quantize
 
 
 class Limits(NamedTuple):
@@ -54,7 +59,7 @@ def round(
 
     `rounding` is "even", "away" or "zero". With `saturate`, too large a value becomes the largest.
     """
-    values = _reals(x, np.float32)
+    values = as_reals(x, np.float32)
     rounded = np.empty_like(values)
     _core.round(values, dtype_name(dtype), rounded, *_rounding(rounding, saturate))
     return rounded
@@ -64,7 +69,7 @@ def encode(
     x: ArrayLike, dtype: object, *, rounding: str = "even", saturate: bool = False
 ) -> NDArray[Any]:
     """The codes of round()'s values, as uint8 or, for a 16-bit dtype, as uint16."""
-    values = _reals(x, np.float32)
+    values = as_reals(x, np.float32)
     codes: NDArray[Any] = np.empty(values.shape, _code_type(dtype))
     _core.encode(values, dtype_name(dtype), codes, *_rounding(rounding, saturate))
     return codes
@@ -72,7 +77,7 @@ def encode(
 
 def decode(codes: ArrayLike, dtype: object) -> NDArray[np.float32]:
     """The exact values of codes."""
-    given, most = _array(codes), 2 ** limits(dtype).bits - 1
+    given, most = as_array(codes), 2 ** limits(dtype).bits - 1
     if given.size and (given.dtype.kind not in "iu" or given.min() < 0 or given.max() > most):
         raise Error(f"the codes of {limits(dtype).name} are whole numbers from 0 to {most}")
     values = np.empty(given.shape, np.float32)
@@ -94,7 +99,7 @@ def mma(
 
     `instruction="mma.sync"` picks that path where a chip has two.
     """
-    left, right, start = (_reals(x, np.float32) for x in (a, b, c))
+    left, right, start = (as_reals(x, np.float32) for x in (a, b, c))
     try:
         if left.shape[-1] != right.shape[-1]:
             raise ValueError
@@ -124,18 +129,25 @@ def matmul(
     split: str = "xla",
     rounding: str | None = None,
 ) -> NDArray[np.float32]:
-    """The product of two matrices under a float32 algorithm, or with operands in a narrow dtype.
+    """The product of two matrices under a float32 algorithm, a narrow dtype or a recipe.
 
-    On `hardware`, products are added as its tensor cores add them. Sums of fp8 products move to
-    float32 after every 128, unless `fast_accumulation` is set. `threads=0` uses every core. `split`
-    says how operands are cut for several passes: as "xla" or as "triton" does.
+    A recipe is a name, or the dict that a policy file would hold; `a` is its input and `b` its
+    weight. On `hardware`, products are added as its tensor cores add them. Sums of fp8 products
+    move to float32 after every 128, unless `fast_accumulation` is set. `threads=0` uses every core.
+    `split` says how operands are cut for several passes: as "xla" or as "triton" does.
     """
-    left, right = _matrices(a, b, np.float32)
+    left, right = as_matrices(a, b, np.float32)
     product = np.empty((left.shape[0], right.shape[1]), np.float32)
     how = _summation(hardware, accumulator, fast_accumulation, instruction)
-    _core.matmul(
-        left, right, dtype_name(arithmetic), how, _options(split, rounding, threads), product
-    )
+    options = _options(split, rounding, threads)
+    if isinstance(arithmetic, Mapping) or dtype_name(arithmetic).lower() in _core.recipe_names():
+        if how[1] != "float32" or instruction or rounding:
+            raise Error("a recipe takes no accumulator, instruction or rounding; it fixes them")
+        recipe = dict(arithmetic) if isinstance(arithmetic, Mapping) else {"name": arithmetic}
+        policy = Policy({"recipe": {"fast_accumulation": fast_accumulation} | recipe})
+        _core.recipe_arithmetic(policy._native, how[0]).multiply(left, right, options[2], product)
+    else:
+        _core.matmul(left, right, dtype_name(arithmetic), how, options, product)
     _warn_if_no_model(hardware)
     return product
 
@@ -168,7 +180,7 @@ def tolerance(
     Set `exact_operands` if `a` and `b` were already in the narrow dtype. Nothing may overflow or
     underflow.
     """
-    left, right = _matrices(a, b, np.float64)
+    left, right = as_matrices(a, b, np.float64)
     if left.shape[1] != right.shape[0]:
         raise Error(f"cannot multiply {left.shape} by {right.shape}: the inner dimensions differ")
     worst_case, relative, noise = _core.tolerance(
@@ -193,9 +205,14 @@ def accuracy(
     split: str = "xla",
     rounding: str | None = None,
 ) -> dict[str, Accuracy]:
-    """Each float32 algorithm's accuracy on two matrices, against their float64 product."""
+    """The accuracy of each float32 algorithm and recipe, against the float64 product.
+
+    A recipe that `hardware` cannot run is left out.
+    """
     how = _summation(hardware, "float32", False, None)
-    results = _core.accuracy(*_matrices(a, b, np.float64), how, _options(split, rounding, threads))
+    left, right = as_matrices(a, b, np.float64)
+    results = _core.accuracy(left, right, how, _options(split, rounding, threads))
+    results += _core.recipe_accuracy(left, right, how[0], threads)
     _warn_if_no_model(hardware)
     return {name: Accuracy(*bits) for name, *bits in results}
 
@@ -215,28 +232,6 @@ def _summation(
         boolean(fast, "fast_accumulation"),
         name,
     )
-
-
-def _array(x: ArrayLike) -> NDArray[Any]:
-    try:
-        return np.asarray(x)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise Error(f"expected an array that NumPy can read: {error}") from None
-
-
-def _reals(x: ArrayLike, dtype: type) -> NDArray[Any]:
-    array = _array(x)
-    if not np.can_cast(array.dtype, np.float64, "same_kind"):
-        raise wrong_type(x, f"an array of real numbers, not of {array.dtype}")
-    with np.errstate(over="ignore", invalid="ignore"):
-        return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
-
-
-def _matrices(a: ArrayLike, b: ArrayLike, dtype: type) -> tuple[NDArray[Any], NDArray[Any]]:
-    left, right = _reals(a, dtype), _reals(b, dtype)
-    if left.ndim != 2 or right.ndim != 2:
-        raise Error(f"expected two matrices, but the shapes are {left.shape} and {right.shape}")
-    return left, right
 
 
 def _code_type(dtype: object) -> type:

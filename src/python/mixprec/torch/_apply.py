@@ -9,11 +9,12 @@ from torch import nn
 from torch._functorch import config as functorch_config
 
 from mixprec import _core
-from mixprec._errors import Error, warn, wrong_type
+from mixprec._errors import Error, hardware_name, warn, wrong_type
 from mixprec._policy import Policy, PolicyLike
 from mixprec.torch import _flags
 from mixprec.torch._governed import governance, governed_class, release
 from mixprec.torch._plan import ModelPlan, plan_model, torch_dtype
+from mixprec.torch._recipes import recipes_not_run
 from mixprec.torch._report import Report, make_report
 
 _FUNCTORCH: Any = functorch_config
@@ -56,6 +57,7 @@ class Applied:
     def __init__(self, model: nn.Module, plan: ModelPlan, wanted: _Globals) -> None:
         self._model, self._plan, self._wanted = model, plan, wanted
         self._not_held: list[str] = []
+        self._not_run: dict[str, str] = {}
 
     def remove(self) -> None:
         """Restores the model's classes and PyTorch's flags. A second call does nothing."""
@@ -69,7 +71,7 @@ class Applied:
 
     def report(self) -> Report:
         """Which rules each module got, which have never fired, and what PyTorch cannot hold."""
-        return make_report(self._plan, self._not_held)
+        return make_report(self._plan, self._not_held, self._not_run)
 
     def __enter__(self) -> "Applied":
         return self
@@ -78,33 +80,35 @@ class Applied:
         self.remove()
 
 
-def apply(model: nn.Module, policy: PolicyLike) -> Applied:
+def apply(model: nn.Module, policy: PolicyLike, *, simulate: str | None = None) -> Applied:
     """Puts `model` under `policy` at once, and sets PyTorch's precision flags for the process.
 
     Call it once the model has its final dtype and parts. It warns of a pattern that matches nothing
     and of a setting that PyTorch cannot hold on the model's device.
+
+    With `simulate`, a chip's name, the linear layers are computed on the CPU as that chip would
+    compute them under the policy, and PyTorch's flags stay as they are.
     """
-    model = _unwrapped(model)
+    model = unwrapped(model)
     modules = set(model.modules())
     if any(map(governance, modules)) or any(modules & {*one._model.modules()} for one in _in_force):
         raise Error(
             "this model, or a part of it, already has a policy; "
             "call remove() on the result of apply(), or mixprec.torch.remove(model), first"
         )
-    plan = plan_model(model, Policy(policy))
+    plan = plan_model(model, Policy(policy), hardware_name(simulate))
     before = _Globals.now()
     dtypes = dict((_layers or [before])[0].dtypes)
-    for device in dtypes:
-        dtype = (
-            torch_dtype(plan.view._native.autocast_settings(device)[1])
-            if device == plan.device
-            else None
-        )
-        if dtype is not None and dtype is not torch.float32:
-            dtypes[device] = dtype
+    name = plan.view._native.autocast_settings(plan.settings_device)[1]
+    if simulate is not None:
+        name = plan.view.explain(f"autocast.{plan.settings_device}.dtype").value
+    dtype = torch_dtype(name)
+    if plan.device in dtypes and dtype is not None and dtype is not torch.float32:
+        dtypes[plan.device] = dtype
+    flags = _flags.flags_for(plan.view) if simulate is None else before.flags
     # A compiled backward pass would otherwise run float32 modules under the caller's autocast.
     backward = "off" if plan.plans else before.backward
-    applied = Applied(model, plan, _Globals(_flags.flags_for(plan.view), dtypes, backward))
+    applied = Applied(model, plan, _Globals(flags, dtypes, backward))
 
     _layers.extend([applied._wanted] if _layers else [before, applied._wanted])
     _in_force.append(applied)
@@ -113,12 +117,20 @@ def apply(model: nn.Module, policy: PolicyLike) -> Applied:
         for module, own in plan.plans.items():
             module.__class__ = make_class(type(module), own, "forward" in vars(module))
         applied._wanted.write()
-        matters, rest = _not_held(plan)
+        matters, rest = _not_held(plan) if simulate is None else (plan.not_held, [])
         applied._not_held = matters + rest
         if any(other._wanted.flags != applied._wanted.flags for other in _in_force):
             warn("PyTorch has one set of precision flags, so this policy's replace another model's")
         for line in plan.complaints + [f"PyTorch cannot hold {line}" for line in matters]:
             warn(line)
+        if simulate is None:
+            applied._not_run = recipes_not_run(model, plan.view)
+        if applied._not_run:
+            warn(
+                f"{len(applied._not_run)} linear layer(s) have a recipe but stay in the region's "
+                "dtype, since PyTorch runs no recipe itself; pass simulate= to see its effect, or "
+                "give recipe_filters() to a library that runs it"
+            )
     except BaseException:
         applied.remove()
         raise
@@ -127,7 +139,7 @@ def apply(model: nn.Module, policy: PolicyLike) -> Applied:
 
 def remove(model: nn.Module) -> None:
     """Takes any policy off `model`. This also serves a copy or a pickle of a governed model."""
-    modules = set(_unwrapped(model).modules())
+    modules = set(unwrapped(model).modules())
     for applied in [one for one in _in_force if one._model in modules]:
         applied.remove()
     for module in modules:
@@ -135,7 +147,7 @@ def remove(model: nn.Module) -> None:
     _forget_derived_state()
 
 
-def _unwrapped(model: nn.Module) -> nn.Module:
+def unwrapped(model: nn.Module) -> nn.Module:
     if not isinstance(model, nn.Module):
         raise wrong_type(model, "a torch.nn.Module as the first argument")
     while (

@@ -16,6 +16,7 @@ from torch import nn
 from mixprec.torch import _backward, _region
 from mixprec.torch._ops import call_under
 from mixprec.torch._plan import Plan, Step
+from mixprec.torch._simulate import call_simulated
 from mixprec.torch._tensors import NARROW, map_tensors, widen, widened_copy
 from mixprec.torch._usage import note, warn_if_flags_differ
 
@@ -77,8 +78,13 @@ def _run(plan: Plan, method: _Method, module: nn.Module, args: Any, kwargs: Any)
         with _region.entering(device, inside):
             return method(module, *args, **kwargs)
 
-    def call_with_ops() -> Any:
+    def call_with_rules() -> Any:
         return call_under(step.ops, call) if step.swaps_ops else call()
+
+    def call_with_ops() -> Any:
+        if plan.simulated is None:
+            return call_with_rules()
+        return call_simulated(plan.simulated, call_with_rules)
 
     if torch.compiler.is_compiling():
         if step.flags is not None:

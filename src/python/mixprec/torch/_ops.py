@@ -52,9 +52,10 @@ def _overloads(family: str) -> list[str]:
 class OpRules(Tracked):
     """The user's op rules for one device in some modules. `used` has those that have fired."""
 
-    def __init__(self, policy: Policy, device: str) -> None:
+    def __init__(self, policy: Policy, device: str, runs_on: str) -> None:
         super().__init__()
-        self.policy, self.device = policy, device
+        # The tensors are on `runs_on`, which differs from the policy's device in a simulation.
+        self.policy, self.device, self.runs_on = policy, device, runs_on
         # For each family: an overload that stands for all, or "" if their rules differ.
         self.families: dict[str, str] = {}
         # What each rule is called in a report, and whether PyTorch has its dtype.
@@ -78,7 +79,7 @@ class OpRules(Tracked):
 
 
 @while_tracing
-def _op_name(function: Any) -> str:
+def op_name(function: Any) -> str:
     """With its overload, if the function is one."""
     if isinstance(function, torch._ops.OpOverload):
         return f"{function._schema.name.removeprefix('aten::')}.{function._overloadname}"
@@ -101,7 +102,10 @@ def _decide_once(
     if label is None:
         return None
     rules.used.add(label)
-    named = [(str(dtype) if dtype.is_floating_point else "", device) for dtype, device in inputs]
+    named = [
+        (str(dtype) if dtype.is_floating_point else "", rules.device if on == rules.runs_on else on)
+        for dtype, on in inputs
+    ]
     dtypes, dtype_arg, _, _ = rules.policy._native.decide(
         rules.device, op, named, has_dtype_arg, str(region), None, "keep"
     )
@@ -134,14 +138,10 @@ class OpRuleMode(TorchFunctionMode):
         rules = self.rules
         if rules is None:
             return func(*args, **kwargs)
-        family, _, overload = _op_name(func).partition(".")
+        family, _, overload = op_name(func).partition(".")
         if family not in rules.families:
-            if isinstance(func, types.FunctionType) and not torch.compiler.is_compiling():
-                # It is written in Python, so the ops that it calls can have rules too.
-                with self:
-                    return _OVERRIDES.redispatch_function(func, classes, args, kwargs)
-            return func(*args, **kwargs)
-        region = _region.dtype_if_on(rules.device)
+            return self.pass_on(func, classes, args, kwargs)
+        region = _region.dtype_if_on(rules.runs_on)
         if region is None or kwargs.get("out") is not None or kwargs.get("inplace"):
             return func(*args, **kwargs)
         overload = overload or rules.families[family] or _resolve(family, args, kwargs)
@@ -154,8 +154,15 @@ class OpRuleMode(TorchFunctionMode):
         args, kwargs = map_tensors(lambda tensor: tensor.to(targets.pop(0)), (args, kwargs))
         if casts[1] is not None:
             kwargs = {**kwargs, "dtype": casts[1]}
-        with torch.autocast(rules.device, enabled=False):
+        with torch.autocast(rules.runs_on, enabled=False):
             return func(*args, **kwargs)
+
+    def pass_on(self, func: Callable[..., Any], classes: Any, args: Any, kwargs: Any) -> Any:
+        if isinstance(func, types.FunctionType) and not torch.compiler.is_compiling():
+            # It is written in Python, so the ops that it calls can have rules too.
+            with self:
+                return _OVERRIDES.redispatch_function(func, classes, args, kwargs)
+        return func(*args, **kwargs)
 
 
 def _resolve(family: str, args: Any, kwargs: dict[str, Any]) -> str:
@@ -167,8 +174,12 @@ def _resolve(family: str, args: Any, kwargs: dict[str, Any]) -> str:
         return "default"
 
 
+def open_modes() -> list[TorchFunctionMode]:
+    return list(_OVERRIDES._get_current_function_mode_stack())
+
+
 def call_under(rules: OpRules | None, call: Callable[[], Any]) -> Any:
-    for mode in _OVERRIDES._get_current_function_mode_stack():
+    for mode in open_modes():
         if isinstance(mode, OpRuleMode):
             outer = mode.rules
             if outer is rules:

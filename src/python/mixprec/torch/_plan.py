@@ -6,11 +6,13 @@ import dataclasses
 import torch
 from torch import nn
 
+from mixprec import _core
 from mixprec._errors import Error, printable
 from mixprec._policy import Policy
 from mixprec.torch._devices import chip_of, devices_of
 from mixprec.torch._flags import DeviceFlags
 from mixprec.torch._ops import OpRules
+from mixprec.torch._simulate import Simulated
 from mixprec.torch._tensors import NARROW, dtype_named, narrow_storage
 from mixprec.torch._usage import Tracked
 
@@ -21,7 +23,9 @@ _NORMS = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase
 class Step(Tracked):
     """What the same rules make of some modules on one device. None leaves a thing as it is."""
 
-    def __init__(self, view: Policy, device: str, example: str, has_ops: bool) -> None:
+    def __init__(
+        self, view: Policy, device: str, example: str, has_ops: bool, simulates: bool
+    ) -> None:
         super().__init__()
         self.example = example or "the model"
         own = Policy._of(view._native.module_settings(example))
@@ -31,9 +35,10 @@ class Step(Tracked):
         # For a region that this turns on without a dtype of its own.
         self.default = torch_dtype(view.explain(f"autocast.{device}.dtype").value)
         sets_flags = own.to_dict().keys() & {"fp32_precision", "accumulation"}
-        self.flags = DeviceFlags(whole, device) if sets_flags else None
+        self.flags = DeviceFlags(whole, device) if sets_flags and not simulates else None
         self.policy = whole
-        self.ops = OpRules(whole, device) if has_ops and whole._native.users_ops(device) else None
+        has_own_ops = has_ops and whole._native.users_ops(device)
+        self.ops = OpRules(whole, device, "cpu" if simulates else device) if has_own_ops else None
         # Whether to install `ops` even if it is None, in place of an enclosing module's.
         self.swaps_ops = has_ops
         self.opens = False  # Whether autocast goes on, unless the caller has a region.
@@ -56,6 +61,7 @@ class Plan:
     """What a float32 module gives back when no autocast would mend the dtypes after it."""
     takes_float32: bool = False
     """A norm that a float32 module's result can reach."""
+    simulated: Simulated | None = None
 
     def __deepcopy__(self, memo: object) -> "Plan":
         return self
@@ -73,6 +79,9 @@ class ModelPlan:
     """For each name whose module got one, on the model's device."""
     complaints: list[str]
     not_held: list[str]
+    settings_device: str
+    """The device type whose settings apply: the model's, or that of a simulated chip."""
+    simulated: dict[str, Simulated]
 
 
 def torch_dtype(name: str | None) -> torch.dtype | None:
@@ -93,27 +102,34 @@ def _view(policy: Policy, device: torch.device, not_held: list[str]) -> Policy:
 
 
 def _steps(
-    view: Policy, device: str, names: list[str]
+    view: Policy, device: str, names: list[str], simulates: bool
 ) -> tuple[list[Step], list[list[int]], list[str]]:
     """Each name's step and deciding rules, and the complaints about the rules."""
     group_of, groups, complaints = view._native.report_modules(names)
     has_ops = any(view._native.for_module(name).users_ops(device) for *_, name in groups)
-    steps = [Step(view, device, name, has_ops) for *_, name in groups]
+    steps = [Step(view, device, name, has_ops, simulates) for *_, name in groups]
     by_name = [steps[group] for group in group_of]
     if view._native.autocast_settings(device)[0]:
-        by_name[0] = Step(view, device, "", has_ops)
+        by_name[0] = Step(view, device, "", has_ops, simulates)
         by_name[0].opens = True
     return by_name, [groups[group][1] for group in group_of], complaints
 
 
-def plan_model(model: nn.Module, policy: Policy) -> ModelPlan:
+def plan_model(model: nn.Module, policy: Policy, chip: str | None = None) -> ModelPlan:
     # A module that is used in two places has two names.
     named = [(printable(name), one) for name, one in model.named_modules(remove_duplicate=False)]
     names = [name for name, _ in named]
     devices, not_held = devices_of(model), list[str]()
-    views = {one.type: _view(policy, one, not_held) for one in devices}
-    found = {kind: _steps(view, kind, names) for kind, view in views.items()}
     device = devices[0].type
+    if chip is None:
+        views, settings_device = {one.type: _view(policy, one, not_held) for one in devices}, device
+        found = {kind: _steps(view, kind, names, False) for kind, view in views.items()}
+    elif all(tensor.is_cpu for tensor in model.parameters()):
+        device, settings_device = "cpu", _core.device_type_of(chip)
+        views = {device: policy.for_hardware(chip)}
+        found = {device: _steps(views[device], settings_device, names, True)}
+    else:
+        raise Error("a simulation runs on the CPU; call model.cpu() first")
     own_steps, rules, complaints = found[device]
 
     chosen: dict[nn.Module, int] = {}
@@ -138,13 +154,14 @@ def plan_model(model: nn.Module, policy: Policy) -> ModelPlan:
     last = ([name for name, one in named if one._parameters] or [""])[-1]
 
     plans: dict[nn.Module, Plan] = {}
+    simulated: dict[str, Simulated] = {}
     made: dict[tuple[object, ...], Plan] = {}
     for module, i in chosen.items():
         name, steps = names[i], {kind: found[kind][0][i] for kind in found}
         guards = storage is not None and any(is_wide.values()) and isinstance(module, _NORMS)
         # With op rules anywhere, a module without any must still hide its parent's.
         parent = name.rpartition(".")[0]
-        idle = all(step.is_idle() for step in steps.values()) and not rules[i]
+        idle = all(step.is_idle() for step in steps.values()) and not (rules[i] or chip)
         if (idle and not guards) or type(module).forward is nn.Module.forward:
             continue
         reason = _cannot_govern(module)
@@ -161,6 +178,9 @@ def plan_model(model: nn.Module, policy: Policy) -> ModelPlan:
         )
         key = (*steps.values(), *traits)
         plans[module] = made.setdefault(key, Plan(steps, device, *traits))
+        if chip is not None:
+            simulated[name] = Simulated(steps[device].policy, chip, settings_device)
+            plans[module] = dataclasses.replace(plans[module], simulated=simulated[name])
 
     got = {name: chosen[module] for name, module in named}
     return ModelPlan(
@@ -171,6 +191,8 @@ def plan_model(model: nn.Module, policy: Policy) -> ModelPlan:
         {name: own_steps[got[name]] for name, module in named if module in plans},
         complaints,
         not_held,
+        settings_device,
+        simulated,
     )
 
 

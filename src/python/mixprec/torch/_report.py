@@ -1,6 +1,7 @@
 """What an applied policy is doing."""
 
 import dataclasses
+from collections.abc import Iterable, Mapping
 
 from mixprec.torch._plan import ModelPlan
 
@@ -17,6 +18,12 @@ class Report:
     """What PyTorch cannot do as the policy says."""
     patterns: list[list[str]]
     """Each rule's patterns."""
+    recipes_not_run: dict[str, str]
+    """Outside a simulation: the recipe of each linear layer that stays in the region's dtype."""
+    simulated: dict[str, dict[str, str]]
+    """For each simulated layer so far: the arithmetic of "forward" and of its two gradients."""
+    not_simulated: dict[str, list[str]]
+    """For each module, the products that PyTorch's CPU kernels have computed instead."""
 
     def __str__(self) -> str:
         lines = []
@@ -27,15 +34,32 @@ class Report:
                 for name in self.modules
                 if name in got and not (name and name.rpartition(".")[0] in got)
             ]
-            shown = ", ".join(tops[:8]) + (f" and {len(tops) - 8} more" if len(tops) > 8 else "")
-            lines.append(f"rule {rule} ({', '.join(patterns)}): {shown or 'no module'}")
+            lines.append(f"rule {rule} ({', '.join(patterns)}): {_few(tops) or 'no module'}")
+        simulated = {name: dict.fromkeys(ran.values()) for name, ran in self.simulated.items()}
+        not_run = {name: [recipe] for name, recipe in self.recipes_not_run.items()}
+        lines += _grouped("simulated {}", simulated)
+        lines += _grouped("not simulated, {}", self.not_simulated)
+        lines += _grouped("left in the region's dtype, not {}", not_run)
         lines += [f"never fired: {line}" for line in self.never_fired]
         lines += [f"not held: {line}" for line in self.not_held]
         shown_lines = (line if line.isprintable() else ascii(line) for line in lines)
         return "\n".join(shown_lines) or "no module rules, and PyTorch holds every setting"
 
 
-def make_report(plan: ModelPlan, not_held: list[str]) -> Report:
+def _few(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def _grouped(heading: str, facts: Mapping[str, Iterable[str]]) -> list[str]:
+    """One line for each fact, with the modules of which it holds."""
+    modules: dict[str, list[str]] = {}
+    for name, own in facts.items():
+        for fact in own:
+            modules.setdefault(fact, []).append(name or "the model")
+    return [f"{heading.format(fact)}: {_few(names)}" for fact, names in modules.items()]
+
+
+def make_report(plan: ModelPlan, not_held: list[str], not_run: dict[str, str]) -> Report:
     deciding = {rule for rules in plan.rules.values() for rule in rules}
     fired = {rule for name, step in plan.steps.items() if step.used for rule in plan.rules[name]}
     steps = list(dict.fromkeys(plan.steps.values()))
@@ -63,4 +87,7 @@ def make_report(plan: ModelPlan, not_held: list[str]) -> Report:
             if "compiled without its flags" in step.used
         ],
         plan.view._native.module_rules(),
+        not_run,
+        {name: dict(one.ran) for name, one in plan.simulated.items() if one.ran},
+        {name: sorted(one.left_out) for name, one in plan.simulated.items() if one.left_out},
     )
