@@ -77,8 +77,8 @@ FRESH_TEST("a recipe that cannot be is refused, and changes nothing") {
 FRESH_TEST("C learns an operand's format") {
   SetAll("recipe=mxfp8");
   const AutocastRegion region(DeviceType::kCuda, DType::kBFloat16);
-  const mixprec_hardware* chip = nullptr;
-  REQUIRE(mixprec_hardware_find("sm_100", &chip) == MIXPREC_OK);
+  mixprec_hardware* chip = nullptr;
+  REQUIRE(mixprec_hardware_bind("sm_100", &chip) == MIXPREC_OK);
   mixprec_operand got;
   REQUIRE(mixprec_hardware_recipe(chip, MIXPREC_DEVICE_CUDA, MIXPREC_ROLE_WEIGHT, {0, 64, 64}, &got) == MIXPREC_OK);
   CHECK((got.element == MIXPREC_DTYPE_FLOAT8_E4M3FN && got.block == 32));
@@ -86,6 +86,7 @@ FRESH_TEST("C learns an operand's format") {
   REQUIRE(mixprec_hardware_recipe(chip, MIXPREC_DEVICE_CUDA, MIXPREC_ROLE_WEIGHT, {0, 64, 2}, &got) == MIXPREC_OK);
   CHECK((got.obstacle == MIXPREC_OBSTACLE_COLUMNS && got.element == MIXPREC_DTYPE_BFLOAT16));
   CHECK(mixprec_hardware_recipe(chip, MIXPREC_DEVICE_CUDA, 9, {}, &got) != MIXPREC_OK);
+  mixprec_hardware_destroy(chip);
 }
 
 FRESH_TEST("a layer's arithmetic follows the chip, the operands and the product's shape") {

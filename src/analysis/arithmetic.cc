@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "mixprec/hardware.h"
 #include "mixprec/names.h"
 
 namespace mixprec {

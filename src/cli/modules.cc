@@ -21,7 +21,7 @@ Json ModulesJson(const std::vector<std::string>& names, const ModuleReport& repo
 }
 
 void PrintTree(const std::vector<ModuleLine>& lines) {
-  std::vector<Row> rows = {Header({"module", "runs in", "rules"})};
+  std::vector<Row> rows = {Header({"module", "dtype", "rules"})};
   for (const ModuleLine& line : lines) {
     std::string runs = line.dtype != DType::kNone ? Name(line.dtype) : "";
     if (line.recipe) runs += (runs.empty() ? "recipe " : ", recipe ") + Describe(*line.recipe);

@@ -5,9 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "mixprec/hardware.h"
 #include "mixprec/numerics/matmul.h"
 #include "mixprec/numerics/quantize.h"
+#include "mixprec/policy.h"
+#include "mixprec/profile.h"
+#include "mixprec/recipe_decision.h"
 
 namespace mixprec {
 

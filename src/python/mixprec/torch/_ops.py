@@ -126,6 +126,7 @@ class OpRuleMode(TorchFunctionMode):
     def __init__(self, rules: OpRules | None) -> None:
         super().__init__()
         self.rules = rules
+        self.inside: object = None
 
     def __torch_function__(
         self,
@@ -158,11 +159,17 @@ class OpRuleMode(TorchFunctionMode):
             return func(*args, **kwargs)
 
     def pass_on(self, func: Callable[..., Any], classes: Any, args: Any, kwargs: Any) -> Any:
-        if isinstance(func, types.FunctionType) and not torch.compiler.is_compiling():
-            # It is written in Python, so the ops that it calls can have rules too.
+        # Tensor.unflatten and its like call a native method that reports itself as them.
+        is_python = isinstance(func, types.FunctionType) and func is not self.inside
+        if not is_python or torch.compiler.is_compiling():
+            return func(*args, **kwargs)
+        # The ops that a Python function calls can have rules too.
+        outer, self.inside = self.inside, func
+        try:
             with self:
                 return _OVERRIDES.redispatch_function(func, classes, args, kwargs)
-        return func(*args, **kwargs)
+        finally:
+            self.inside = outer
 
 
 def _resolve(family: str, args: Any, kwargs: dict[str, Any]) -> str:
