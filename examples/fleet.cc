@@ -1,4 +1,5 @@
-// One policy on five chips: what runs a float32 matmul, and what a linear layer gets under autocast.
+// One policy on five chips: what runs a float32 matmul, and what a linear layer gets under
+// autocast.
 //
 // Usage: fleet POLICY.json
 #include <cstdio>
@@ -28,10 +29,9 @@ int main(int argc, char** argv) {
     const mixprec::RecipeDecision linear = chip.CurrentRecipe(device, {0, 768, 3072});
     const mixprec::Effective answer =
         EffectivePrecision(mixprec::CurrentPolicy(), hardware, {backend, mixprec::Op::kMatmul});
-    std::printf("%-9s %-12s %-8s %s says %s; %s\n", name,
-                Name(linear.Element(mixprec::Role::kWeight)),
-                Name(chip.Fp32Precision(backend, mixprec::Op::kMatmul)),
-                Name(answer.requested.from).c_str(), Name(answer.requested.value),
-                answer.reason.c_str());
+    std::printf(
+        "%-9s %-12s %-8s %s says %s; %s\n", name, Name(linear.Element(mixprec::Role::kWeight)),
+        Name(chip.Fp32Precision(backend, mixprec::Op::kMatmul)),
+        Name(answer.requested.from).c_str(), Name(answer.requested.value), answer.reason.c_str());
   }
 }

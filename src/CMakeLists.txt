@@ -87,14 +87,18 @@ target_compile_options(mixprec_numerics PRIVATE $<$<CONFIG:Release,RelWithDebInf
 
 mixprec_library(mixprec_analysis analysis
   analysis/arithmetic.cc
+  analysis/audit.cc
   analysis/diff.cc
+  analysis/fold.cc
   analysis/hardware_warnings.cc
+  analysis/ladder.cc
   analysis/module_names.cc
   analysis/module_report.cc
   analysis/name_tree.cc
   analysis/recommend.cc
   analysis/report.cc
   analysis/safetensors.cc
+  analysis/search.cc
   analysis/skip_lists.cc)
 target_link_libraries(mixprec_analysis PUBLIC mixprec mixprec_numerics)
 

@@ -45,7 +45,7 @@ endfunction()
 mixprec_test(core LINK mixprec::analysis THREADED "~[#property_test]~[#conformance_test]" SOURCES
   answers_test.cc c_api_test.cc chips_test.cc config_test.cc conformance_test.cc environment_test.cc
   hardware_test.cc headers_test.cc modules_test.cc promises_test.cc
-  property_test.cc recipe_test.cc scenarios_test.cc scope_test.cc threads_test.cc tree_test.cc)
+  property_test.cc recipe_test.cc scenarios_test.cc scope_test.cc search_test.cc threads_test.cc tree_test.cc)
 mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics THREADED "[#matmul_test]" SOURCES
   matmul_test.cc quantize_test.cc round_test.cc tensor_core_test.cc)
 mixprec_test(translate LINK mixprec::mixprec LABEL peer SOURCES translate_test.cc)
@@ -121,7 +121,7 @@ if("python" IN_LIST MIXPREC_PEERS)
   target_link_libraries(print_translations PRIVATE mixprec::mixprec)
   mixprec_defaults(print_translations)
   foreach(name wheel torch_tools torch_apply torch_backend torch_ops ml_dtypes numpy python
-          tensor_cores simulate)
+          tensor_cores simulate tune)
     mixprec_python_test(${name} peers/${name}_test.py ${MIXPREC_TORCH_PYTHON} peer)
   endforeach()
   mixprec_python_test(python_docs peers/docs_test.py ${MIXPREC_TORCH_PYTHON} peer)

@@ -34,7 +34,8 @@ namespace {
 FRESH_TEST("queries, decisions and regions neither lock nor allocate, even on a new thread") {
   const OpHandle mm = Get(GetOpHandle("mm"));
   const BoundHardware gpu = Get(BindHardware("sm_80"));
-  const Policy settings = With("recipe=fp8 cuda=tf32 autocast.cuda.ops.mm=fp32 hardware.sm_80.cuda.conv=ieee");
+  const Policy settings =
+      With("recipe=fp8 cuda=tf32 autocast.cuda.ops.mm=fp32 hardware.sm_80.cuda.conv=ieee");
   const Input input{DType::kFloat16, DeviceType::kCuda};
   const auto count = [&] {
     const std::int64_t before = calls;

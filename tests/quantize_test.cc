@@ -17,7 +17,8 @@ template <typename T>
 std::vector<T> FromHex(const std::string& hex) {
   std::vector<T> values;
   for (std::size_t at = 0; at < hex.size(); at += 2 * sizeof(T)) {
-    const auto bits = static_cast<std::uint32_t>(std::stoul(hex.substr(at, 2 * sizeof(T)), nullptr, 16));
+    const auto bits =
+        static_cast<std::uint32_t>(std::stoul(hex.substr(at, 2 * sizeof(T)), nullptr, 16));
     values.push_back(sizeof(T) == 1 ? static_cast<T>(bits) : static_cast<T>(detail::FloatOf(bits)));
   }
   return values;
@@ -28,10 +29,12 @@ struct Quantized {
       : codes(x.size()), values(x.size()) {
     const std::size_t columns = x.size() / rows;
     const std::size_t groups = GridOf(format.scaling, rows, columns).size();
-    Info(format.scaling).scale == DType::kFloat32 ? scales.resize(groups) : scale_codes.resize(groups);
-    const float tensor_scale = Get(Quantize(
-        x, {format, rows, columns, absl::MakeSpan(codes), absl::MakeSpan(scales), absl::MakeSpan(scale_codes)},
-        options));
+    Info(format.scaling).scale == DType::kFloat32 ? scales.resize(groups)
+                                                  : scale_codes.resize(groups);
+    const float tensor_scale = Get(Quantize(x,
+                                            {format, rows, columns, absl::MakeSpan(codes),
+                                             absl::MakeSpan(scales), absl::MakeSpan(scale_codes)},
+                                            options));
     REQUIRE_OK(Dequantize({format, rows, columns, codes, scales, scale_codes}, tensor_scale,
                           absl::MakeSpan(values)));
   }
@@ -55,15 +58,18 @@ TEST_CASE("MX scales and codes are torchao's, in all four modes") {
   int compared = 0;
   for (const std::string name : {"e2m1", "e2m3", "e3m2", "e4m3", "e5m2"}) {
     const std::string bits = name == "e2m1" ? "4" : name[1] < '4' ? "6" : "8";
-    const DType element = Get(ParseDType(fmt::format("float{}_{}{}", bits, name, name == "e5m2" ? "" : "fn")));
+    const DType element =
+        Get(ParseDType(fmt::format("float{}_{}{}", bits, name, name == "e5m2" ? "" : "fn")));
     for (TsvRow& row : ReadTsv("blocks/mx_" + name + ".tsv")) {
       for (const std::string mode : {"floor", "ceil", "even", "rceil"}) {
         CAPTURE(name, mode, row["x"]);
         OnEveryPath([&] {
-          const Quantized got(FromHex<float>(row["x"]), 1, {element, Get(ParseScaling("mx_" + mode))});
+          const Quantized got(FromHex<float>(row["x"]), 1,
+                              {element, Get(ParseScaling("mx_" + mode))});
           REQUIRE(got.scale_codes == FromHex<std::uint8_t>(row[mode + "_scale"]));
           // Under a NaN scale the codes mean nothing.
-          if (got.scale_codes[0] != 0xff) REQUIRE(got.codes == FromHex<std::uint8_t>(row[mode + "_codes"]));
+          if (got.scale_codes[0] != 0xff)
+            REQUIRE(got.codes == FromHex<std::uint8_t>(row[mode + "_codes"]));
         });
         ++compared;
       }
@@ -80,7 +86,8 @@ TEST_CASE("fp8 scales and codes are Transformer Engine's, for every shape of gro
                                       std::pair("blocks/fp8_e5m2.tsv", DType::kFloat8E5m2)}) {
     for (TsvRow& row : ReadTsv(file)) {
       if (IsNotFinite(row)) continue;
-      for (const Scaling scaling : {Scaling::kTensor, Scaling::kRow, Scaling::kBlock128, Scaling::kBlock128x128}) {
+      for (const Scaling scaling :
+           {Scaling::kTensor, Scaling::kRow, Scaling::kBlock128, Scaling::kBlock128x128}) {
         for (const std::string rule : {"te", "te_pow2"}) {
           CAPTURE(file, rule, row["x"]);
           const ScaledFormat format{element, scaling};
@@ -104,7 +111,8 @@ TEST_CASE("NVFP4 scales and codes are Transformer Engine's") {
     OnEveryPath([&] {
       const Quantized got(x, 1, {DType::kFloat4E2m1fn, Scaling::kNvfp4});
       REQUIRE(got.scale_codes[0] == FromHex<std::uint8_t>(row["te_scale"])[0]);
-      REQUIRE(Bytes(got.codes.begin(), got.codes.end() - 1) == FromHex<std::uint8_t>(row["te_codes"]));
+      REQUIRE(Bytes(got.codes.begin(), got.codes.end() - 1) ==
+              FromHex<std::uint8_t>(row["te_codes"]));
     });
   }
 }
@@ -138,7 +146,8 @@ Floats Spread(std::size_t count, unsigned seed) {
   std::mt19937 random(seed);
   Floats x(count);
   for (float& value : x)
-    value = std::ldexp(static_cast<float>(random() % 2001) - 1000, static_cast<int>(random() % 8) - 12);
+    value =
+        std::ldexp(static_cast<float>(random() % 2001) - 1000, static_cast<int>(random() % 8) - 12);
   return x;
 }
 
@@ -152,7 +161,8 @@ TEST_CASE("ragged edges act as if padded with zeros, on every vector path") {
     CAPTURE(scaling.name);
     const Quantized whole(padded, 256, FormatFor(scaling.id));
     Floats expected(x.size());
-    for (std::size_t i = 0; i < x.size(); ++i) expected[i] = whole.values[i / kColumns * 256 + i % kColumns];
+    for (std::size_t i = 0; i < x.size(); ++i)
+      expected[i] = whole.values[i / kColumns * 256 + i % kColumns];
     OnEveryPath([&] { CHECK((Quantized(x, kRows, FormatFor(scaling.id)).values == expected)); });
   }
 }
@@ -164,23 +174,27 @@ TEST_CASE("a scaled product is that of the dequantised operands, within the accu
   for (const RecipeInfo& row : kRecipes) {
     if (row.recipe.empty()) continue;
     const bool is_mx = Info(row.recipe[Role::kInput].scaling).scale != DType::kFloat32;
-    for (const TensorCore core : {TensorCore::kNone, is_mx ? TensorCore::kBlackwell : TensorCore::kHopper}) {
+    for (const TensorCore core :
+         {TensorCore::kNone, is_mx ? TensorCore::kBlackwell : TensorCore::kHopper}) {
       for (const LinearProductInfo& which : kLinearProducts) {
         CAPTURE(row.name, Name(core), which.name);
         const Floats left = Quantized(a, 3, row.recipe[which.left]).values;
         const Floats right = Quantized(b, 5, row.recipe[which.right]).values;
         Floats got(15);
-        REQUIRE_OK(ScaledMatmul({a, 3, kInner}, {b, kInner, 5, true}, row.recipe, which.id, {core}, absl::MakeSpan(got)));
+        REQUIRE_OK(ScaledMatmul({a, 3, kInner}, {b, kInner, 5, true}, row.recipe, which.id, {core},
+                                absl::MakeSpan(got)));
         for (std::size_t i = 0; i < got.size(); ++i) {
           double exact = 0;
           double size = 0;
           for (std::size_t k = 0; k < kInner; ++k) {
-            const double term = static_cast<double>(left[i / 5 * kInner + k]) * static_cast<double>(right[i % 5 * kInner + k]);
+            const double term = static_cast<double>(left[i / 5 * kInner + k]) *
+                                static_cast<double>(right[i % 5 * kInner + k]);
             exact += term;
             size += std::abs(term);
           }
           // Hopper adds fp8 with 13 fraction bits.
-          CHECK(std::abs(static_cast<double>(got[i]) - exact) <= size * (core == TensorCore::kHopper ? 1e-3 : 1e-6));
+          CHECK(std::abs(static_cast<double>(got[i]) - exact) <=
+                size * (core == TensorCore::kHopper ? 1e-3 : 1e-6));
         }
       }
     }
@@ -192,7 +206,8 @@ TEST_CASE("a format or a buffer that does not fit is refused") {
   Bytes codes(32);
   Bytes scale(1);
   const auto error = [&](ScaledFormat format, std::size_t columns) {
-    return ErrorOf(Quantize(x, {format, 1, columns, absl::MakeSpan(codes), {}, absl::MakeSpan(scale)}));
+    return ErrorOf(
+        Quantize(x, {format, 1, columns, absl::MakeSpan(codes), {}, absl::MakeSpan(scale)}));
   };
   CHECK(error({DType::kFloat8E4m3fn, Scaling::kMxRceil}, 32) == "no error");
   CHECK_HAS(error({DType::kFloat8E4m3fn, Scaling::kNvfp4}, 32), "float4_e2m1fn");

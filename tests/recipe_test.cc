@@ -27,7 +27,8 @@ FRESH_TEST("one recipe gives each chip its own fp8, or the region's dtype") {
   CHECK(ElementOn("sm_80") == "bfloat16: sm_80 has no float8_e4m3fn");
   CHECK(ElementOn("sm_90", {8, 768, 2}) ==
         "bfloat16: the number of columns does not fit: 2 is no multiple of 16");
-  CHECK(Get(BindHardware("sm_90")).CurrentRecipe(DeviceType::kCuda).obstacle == Obstacle::kAutocastOff);
+  CHECK(Get(BindHardware("sm_90")).CurrentRecipe(DeviceType::kCuda).obstacle ==
+        Obstacle::kAutocastOff);
   SetAll("recipe=mxfp8");
   CHECK(ElementOn("sm_90") == "bfloat16: sm_90 has no mx_rceil scales");
   CHECK(ElementOn("sm_100", {8, 64, 16}) == "float8_e4m3fn");
@@ -36,7 +37,8 @@ FRESH_TEST("one recipe gives each chip its own fp8, or the region's dtype") {
 }
 
 FRESH_TEST("a hardware section, a module rule and a scope each win over the last") {
-  REQUIRE_OK(SetProcessPolicy(FromJson(R"({"recipe": "fp8", "hardware": {"sm_100": {"recipe": "mxfp4"}},
+  REQUIRE_OK(
+      SetProcessPolicy(FromJson(R"({"recipe": "fp8", "hardware": {"sm_100": {"recipe": "mxfp4"}},
       "modules": [{"match": "mlp", "recipe": "mxfp6"}, {"match": "gate", "dtype": "bfloat16"}]})")));
   CHECK(ElementOn("sm_120") == "float8_e4m3fn");
   CHECK(ElementOn("sm_100") == "float4_e2m1fn");
@@ -65,7 +67,7 @@ FRESH_TEST("the object form changes a named recipe, and survives being written")
 FRESH_TEST("a recipe that cannot be is refused, and changes nothing") {
   for (const auto& [recipe, cause] : std::map<std::string, std::string>{
            {R"("mxfp9")", "mxfp8"},
-           {R"({"name": "mxfp8", "weight": {"scaling": "tensor"}})", "combines"},
+           {R"({"name": "mxfp8", "weight": {"scaling": "tensor"}})", "no chip multiplies"},
            {R"({"name": "nvfp4", "input": {"element": "float8_e4m3fn"}})", "float4_e2m1fn"},
            {"8", "recipe"}}) {
     Policy policy;
@@ -80,10 +82,12 @@ FRESH_TEST("C learns an operand's format") {
   mixprec_hardware* chip = nullptr;
   REQUIRE(mixprec_hardware_bind("sm_100", &chip) == MIXPREC_OK);
   mixprec_operand got;
-  REQUIRE(mixprec_hardware_recipe(chip, MIXPREC_DEVICE_CUDA, MIXPREC_ROLE_WEIGHT, {0, 64, 64}, &got) == MIXPREC_OK);
+  REQUIRE(mixprec_hardware_recipe(chip, MIXPREC_DEVICE_CUDA, MIXPREC_ROLE_WEIGHT, {0, 64, 64},
+                                  &got) == MIXPREC_OK);
   CHECK((got.element == MIXPREC_DTYPE_FLOAT8_E4M3FN && got.block == 32));
   CHECK((got.scale == MIXPREC_DTYPE_FLOAT8_E8M0FNU && got.scaling == MIXPREC_SCALING_MX_RCEIL));
-  REQUIRE(mixprec_hardware_recipe(chip, MIXPREC_DEVICE_CUDA, MIXPREC_ROLE_WEIGHT, {0, 64, 2}, &got) == MIXPREC_OK);
+  REQUIRE(mixprec_hardware_recipe(chip, MIXPREC_DEVICE_CUDA, MIXPREC_ROLE_WEIGHT, {0, 64, 2},
+                                  &got) == MIXPREC_OK);
   CHECK((got.obstacle == MIXPREC_OBSTACLE_COLUMNS && got.element == MIXPREC_DTYPE_BFLOAT16));
   CHECK(mixprec_hardware_recipe(chip, MIXPREC_DEVICE_CUDA, 9, {}, &got) != MIXPREC_OK);
   mixprec_hardware_destroy(chip);
@@ -98,7 +102,8 @@ FRESH_TEST("a layer's arithmetic follows the chip, the operands and the product'
   CHECK(on("sm_70", {}).Name() == "ieee");
   CHECK(on("tpu_v4", {}).Name() == "bf16x3");
   CHECK(on("sm_90", {DType::kBFloat16, true, {5, 32, 32}}).Name() == "fp8");
-  CHECK(on("sm_90", {DType::kBFloat16, true, {5, 32, 32}, LinearProduct::kWeightGrad}).Name() == "bfloat16");
+  CHECK(on("sm_90", {DType::kBFloat16, true, {5, 32, 32}, LinearProduct::kWeightGrad}).Name() ==
+        "bfloat16");
   CHECK(on("sm_80", {DType::kFloat16}).summation.accumulator == DType::kFloat16);
   CHECK(on("gfx942", {DType::kFloat16, false}).summation.accumulator == DType::kFloat32);
 }

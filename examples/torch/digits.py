@@ -5,11 +5,10 @@ Usage: python digits.py
 
 from typing import Any
 
+import mixprec.torch
 import torch
 from sklearn.datasets import load_digits  # type: ignore[import-untyped]
 from torch import nn
-
-import mixprec.torch
 
 AUTOCAST = {"autocast": {"cuda": {"enabled": True, "dtype": "bfloat16"}}}
 POLICIES: dict[str, dict[str, Any]] = {
@@ -29,7 +28,9 @@ class Classifier(nn.Module):
         self.position = nn.Parameter(torch.randn(8, width) / 2)
         self.layers = nn.Sequential(
             *(
-                nn.TransformerEncoderLayer(width, 4, 2 * width, 0, batch_first=True, norm_first=True)
+                nn.TransformerEncoderLayer(
+                    width, 4, 2 * width, 0, batch_first=True, norm_first=True
+                )
                 for _ in range(depth)
             )
         )
@@ -46,21 +47,28 @@ def train(epochs: int = 15) -> tuple[Classifier, torch.Tensor, torch.Tensor]:
     torch.manual_seed(0)
     digits = load_digits()
     order = torch.randperm(len(digits.images))
-    images, labels = torch.tensor(digits.images).float()[order] / 16, torch.tensor(digits.target)[order]
+    images, labels = (
+        torch.tensor(digits.images).float()[order] / 16,
+        torch.tensor(digits.target)[order],
+    )
     model = Classifier()
     optimizer = torch.optim.AdamW(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=epochs * 20)
     for _ in range(epochs):
         for batch in (512 + torch.randperm(len(images) - 512)).chunk(20):
             optimizer.zero_grad()
-            torch.autograd.backward(nn.functional.cross_entropy(model(images[batch]), labels[batch]))
+            torch.autograd.backward(
+                nn.functional.cross_entropy(model(images[batch]), labels[batch])
+            )
             optimizer.step()
             schedule.step()
     return model.eval(), images[:512], labels[:512]
 
 
 @torch.no_grad()
-def compare(model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> dict[str, tuple[float, float]]:
+def compare(
+    model: nn.Module, images: torch.Tensor, labels: torch.Tensor
+) -> dict[str, tuple[float, float]]:
     """For each policy: the accuracy, and the logits' relative error against PyTorch's float32."""
     exact, results = model(images), {}
     for name, policy in POLICIES.items():

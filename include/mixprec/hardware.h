@@ -37,8 +37,6 @@ MIXPREC_API Effective EffectivePrecision(const Policy& policy, const Hardware& h
 // As BoundHardware::CurrentRecipe, from this policy alone.
 MIXPREC_API RecipeDecision EffectiveRecipe(const Policy& policy, const Hardware& hardware,
                                            DeviceType device, ProductShape shape = {});
-// Why the recipe does not run, as a sentence with the particulars. Empty if it runs.
-MIXPREC_API std::string Reason(const RecipeDecision& decision, const Hardware& hardware);
 
 // Like Policy::Fingerprint, over the effective answers of the backends that `hardware` serves.
 MIXPREC_API std::uint64_t EffectiveFingerprint(const Policy& policy, const Hardware& hardware);

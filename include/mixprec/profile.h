@@ -15,6 +15,7 @@
 #include "mixprec/detail/table.h"
 #include "mixprec/matrix_units.h"
 #include "mixprec/precision.h"
+#include "mixprec/recipe_decision.h"
 
 namespace mixprec {
 
@@ -79,6 +80,9 @@ MIXPREC_API MatrixUnits MatrixUnitsOf(const Hardware& hardware);
 
 // The device type of the chip's tensors: cuda for NVIDIA's and AMD's GPUs, xla for a TPU.
 MIXPREC_API DeviceType DeviceTypeOf(const Hardware& hardware);
+
+// Why the recipe does not run, as a sentence with the particulars. Empty if it runs.
+MIXPREC_API std::string Reason(const RecipeDecision& decision, const Hardware& hardware);
 
 // The built-in profile that "host" is a copy of.
 MIXPREC_API const char* HostProfileName();

@@ -70,7 +70,7 @@ double CostOf(const Arithmetic& arithmetic, const Hardware& hardware) {
     return half / (bits <= 4 ? 4 : 2);  // fp6 runs at the rate of fp8.
   }
   if (arithmetic.operands != DType::kNone)
-    return hardware.native.Contains(arithmetic.operands) ? half : 1;
+    return hardware.SupportFor(arithmetic.operands) == Support::kEmulated ? 1 : half;
   return hardware.Cost(arithmetic.algorithm).value_or(1);
 }
 

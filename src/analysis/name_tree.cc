@@ -24,7 +24,21 @@ std::string Ranges(const std::set<std::uint64_t>& numbers) {
   return fmt::format("{{{}}}", fmt::join(ranges, ","));
 }
 
+bool IsPlainNumber(const std::string& text) {
+  return !text.empty() && text.size() <= 9 && (text[0] != '0' || text == "0") &&
+         text.find_first_not_of("0123456789") == std::string::npos;
+}
+
 }  // namespace
+
+std::string BracesFor(const std::vector<std::string>& segments) {
+  if (segments.size() == 1) return segments[0];
+  if (!std::all_of(segments.begin(), segments.end(), IsPlainNumber))
+    return fmt::format("{{{}}}", fmt::join(segments, ","));
+  std::set<std::uint64_t> numbers;
+  for (const std::string& segment : segments) numbers.insert(std::stoull(segment));
+  return Ranges(numbers);
+}
 
 NameTree& NameTree::At(std::string_view relative) {
   // Deeper names are kept whole in their last node, which bounds every recursion.
@@ -56,7 +70,7 @@ std::vector<NameTree::Fold> NameTree::Folds() const {
   for (const NameTree& child : children) {
     const std::size_t digits = child.name.find_last_not_of("0123456789") + 1;
     const std::string number = child.name.substr(digits);
-    if (number.empty() || number.size() > 9 || (number[0] == '0' && number != "0")) {
+    if (!IsPlainNumber(number)) {
       groups.push_back({child.name, {}, &child});
       continue;
     }

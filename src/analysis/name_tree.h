@@ -33,6 +33,9 @@ struct NameTree {
   std::map<std::string, std::size_t> positions_;
 };
 
+// A pattern for one segment that matches just these: "{0..2,5}" or "{k_proj,q_proj}".
+std::string BracesFor(const std::vector<std::string>& segments);
+
 }  // namespace mixprec::detail
 
 #endif  // MIXPREC_SRC_ANALYSIS_NAME_TREE_H_

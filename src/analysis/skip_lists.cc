@@ -16,9 +16,13 @@ using Config = nlohmann::json;
 
 constexpr const char* kQuantizationKeys[] = {"quantization_config", "compression_config",
                                              "quantization"};
-constexpr std::string_view kSkipKeys[] = {
-    "modules_to_not_convert", "llm_int8_skip_modules", "ignore",      "ignored_layers",
-    "exclude_modules",        "exclude",               "skip_modules"};
+constexpr std::string_view kSkipKeys[] = {"modules_to_not_convert",
+                                          "llm_int8_skip_modules",
+                                          "ignore",
+                                          "ignored_layers",
+                                          "exclude_modules",
+                                          "exclude",
+                                          "skip_modules"};
 constexpr const char* kFloat32Keys[] = {"_keep_in_fp32_modules", "_keep_in_fp32_modules_strict"};
 
 // As Python's re.match reads it: tied to the start of the name, and to its end only by `$`.
@@ -136,9 +140,12 @@ absl::StatusOr<ImportedRules> ImportSkipLists(std::string_view config,
   absl::StrReplaceAll({{" Infinity", " 0"}, {" -Infinity", " 0"}, {" NaN", " 0"}}, &text);
   Config document;
   try {
-    document = Config::parse(text, [](int depth, auto /*event*/, auto& /*value*/) {
-      return depth <= static_cast<int>(kMaxJsonDepth);
-    }, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    document = Config::parse(
+        text,
+        [](int depth, auto /*event*/, auto& /*value*/) {
+          return depth <= static_cast<int>(kMaxJsonDepth);
+        },
+        /*allow_exceptions=*/true, /*ignore_comments=*/true);
   } catch (const Config::exception& error) {
     return detail::Invalid("this is not JSON: {}",
                            detail::Escape(detail::Trim(detail::Cut(error.what(), ']').second)));
@@ -152,7 +159,8 @@ absl::StatusOr<ImportedRules> ImportSkipLists(std::string_view config,
 absl::StatusOr<ImportedRules> ImportSkipListsFromFile(std::string_view path,
                                                       const std::vector<std::string>& names) {
   const absl::StatusOr<std::string> bytes = detail::ReadInput(path);
-  absl::StatusOr<ImportedRules> rules = bytes.ok() ? ImportSkipLists(*bytes, names) : bytes.status();
+  absl::StatusOr<ImportedRules> rules =
+      bytes.ok() ? ImportSkipLists(*bytes, names) : bytes.status();
   MIXPREC_RETURN_IF_ERROR(detail::Prefixed(detail::Escape(path), rules.status()));
   return rules;
 }

@@ -65,7 +65,8 @@ const char* Outcome(const Bits& result) {
 // A number that is not finite prints as null.
 template <typename Bits>
 Json BitsJson(const Bits& result) {
-  return {{"rms_bits", result.rms_bits}, {"worst_bits", result.worst_bits},
+  return {{"rms_bits", result.rms_bits},
+          {"worst_bits", result.worst_bits},
           {"outcome", Outcome(result)}};
 }
 

@@ -26,8 +26,7 @@ void PrintTree(const std::vector<ModuleLine>& lines) {
     std::string runs = line.dtype != DType::kNone ? Name(line.dtype) : "";
     if (line.recipe) runs += (runs.empty() ? "recipe " : ", recipe ") + Describe(*line.recipe);
     rows.push_back({std::string(2 * line.depth, ' ') + detail::Escape(line.label),
-                    {runs,
-                     line.dtype == DType::kFloat32 ? Style::kGreen : Style::kYellow},
+                    {runs, line.dtype == DType::kFloat32 ? Style::kGreen : Style::kYellow},
                     {fmt::format("{}", fmt::join(line.rules, ", ")), Style::kDim}});
   }
   PrintTable(rows);

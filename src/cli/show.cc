@@ -35,7 +35,8 @@ Row BranchRow(const Answer& answer, const Answer* next) {
 }
 
 Row PlainRow(const Answer& answer) {
-  const std::string label = answer.path.size() > 1 ? answer.Key().substr(answer.path[0].size() + 1) : answer.Key();
+  const std::string label =
+      answer.path.size() > 1 ? answer.Key().substr(answer.path[0].size() + 1) : answer.Key();
   if (const std::string* error = answer.Detail("error")) return {label, {*error, Style::kRed}};
   if (answer.kind == Answer::Kind::kView) return {label, answer.value};
   return {label, answer.value, {Describe(answer.source), Style::kDim}};

@@ -1,6 +1,6 @@
 // The words for why a recipe does not run.
 #include "base/lookup.h"
-#include "mixprec/hardware.h"
+#include "mixprec/profile.h"
 
 namespace mixprec {
 

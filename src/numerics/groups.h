@@ -24,7 +24,8 @@ void ForEachRun(const Spans& quantized, float* values, Visit visit) {
       const std::size_t group = (height != 0 ? row / height : 0) * groups + n;
       visit(absl::MakeSpan(values + row * columns + n * length,
                            std::min(length, columns - n * length)),
-            has_codes ? FloatOf(codec.Decode(quantized.scale_codes[group])) : quantized.scales[group]);
+            has_codes ? FloatOf(codec.Decode(quantized.scale_codes[group]))
+                      : quantized.scales[group]);
     }
   }
 }

@@ -85,6 +85,7 @@ void BindScopes(nb::module_& m);
 void BindVendors(nb::module_& m);
 void BindNumerics(nb::module_& m);
 void BindRecipes(nb::module_& m);
+void BindSearch(nb::module_& m);
 
 }  // namespace mixprec::python
 

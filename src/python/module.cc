@@ -6,7 +6,8 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   nanobind::set_leak_warnings(false);
   m.attr("version") =
       fmt::format("{}.{}.{}", MIXPREC_VERSION_MAJOR, MIXPREC_VERSION_MINOR, MIXPREC_VERSION_PATCH);
-  for (const auto bind : {python::BindPolicies, python::BindProcess, python::BindScopes,
-                          python::BindVendors, python::BindNumerics, python::BindRecipes})
+  for (const auto bind :
+       {python::BindPolicies, python::BindProcess, python::BindScopes, python::BindVendors,
+        python::BindNumerics, python::BindRecipes, python::BindSearch})
     bind(m);
 }

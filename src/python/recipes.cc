@@ -48,8 +48,8 @@ nb::tuple DecideOn(Policy policy, Text chip, const Shape& shape, Text product,
 template <typename Byte, typename Float>
 QuantizedSpans<Byte, Float> SpansOf(Text element, Text scaling, const Array<Byte>& codes,
                                     const Array<Float>& scales, const Array<Byte>& scale_codes) {
-  return {FormatOf(element, scaling), codes.shape(0), codes.shape(1),
-          SpanOf(codes), SpanOf(scales), SpanOf(scale_codes)};
+  return {FormatOf(element, scaling), codes.shape(0), codes.shape(1), SpanOf(codes), SpanOf(scales),
+          SpanOf(scale_codes)};
 }
 
 // In either order in memory, since a layer's products take transposes.
@@ -74,7 +74,8 @@ Arithmetic RecipeArithmetic(const Policy& policy, const std::optional<Text>& chi
   if (!hardware.has_value()) return {{recipe, recipe}};
   Arithmetic how = ArithmeticFor(policy, *hardware, {DType::kBFloat16});
   if (!how.recipe.runs())
-    Raise("Error", fmt::format("{} cannot run: {}", Describe(recipe), Reason(how.recipe, *hardware)));
+    Raise("Error",
+          fmt::format("{} cannot run: {}", Describe(recipe), Reason(how.recipe, *hardware)));
   return how;
 }
 
@@ -108,7 +109,6 @@ void BindRecipes(nb::module_& m) {
 
   nb::class_<Arithmetic>(m, "Arithmetic")
       .def("name", &Arithmetic::Name)
-      .def("cost", [](const Arithmetic& self, Text chip) { return CostOf(self, Get(FindHardware(chip))); })
       // Why a recipe that was asked for does not run, or "".
       .def("obstacle",
            [](const Arithmetic& self, Text chip) {
@@ -119,30 +119,37 @@ void BindRecipes(nb::module_& m) {
   m.def("recipe_arithmetic", RecipeArithmetic, nb::arg(), none);
   m.def("layer_arithmetic", [](const Policy& policy, Text chip, Text operands, bool takes_recipe,
                                const Shape& shape, Text product) {
-    return ArithmeticFor(policy, Get(FindHardware(chip)),
+    return ArithmeticFor(
+        policy, Get(FindHardware(chip)),
         {Get(ParseDType(operands)), takes_recipe, ShapeOf(shape), ParseProduct(product)});
   });
-  m.def("recipe_accuracy", [](const Array<const double>& a, const Array<const double>& b,
-                              const std::optional<Text>& chip, int threads) {
-    const std::optional<Hardware> hardware = ChipOrNone(chip);
-    MatmulOptions options;
-    options.threads = threads;
-    nb::list results;
-    for (const MeasuredRecipe& one : Get(Warning([&] {
-           return MeasureRecipes(hardware ? &*hardware : nullptr, MatrixOf(a), MatrixOf(b), options);
-         }))) {
-      if (one.obstacle.empty())
-        results.append(nb::make_tuple(Name(one.name), one.accuracy.rms_bits, one.accuracy.worst_bits));
-    }
-    return results;
-  }, nb::arg(), nb::arg(), none, nb::arg());
+  m.def(
+      "recipe_accuracy",
+      [](const Array<const double>& a, const Array<const double>& b,
+         const std::optional<Text>& chip, int threads) {
+        const std::optional<Hardware> hardware = ChipOrNone(chip);
+        MatmulOptions options;
+        options.threads = threads;
+        nb::list results;
+        for (const MeasuredRecipe& one : Get(Warning([&] {
+               return MeasureRecipes(hardware ? &*hardware : nullptr, MatrixOf(a), MatrixOf(b),
+                                     options);
+             }))) {
+          if (one.obstacle.empty())
+            results.append(
+                nb::make_tuple(Name(one.name), one.accuracy.rms_bits, one.accuracy.worst_bits));
+        }
+        return results;
+      },
+      nb::arg(), nb::arg(), none, nb::arg());
 
-  m.def("import_skip_lists", [](const nb::bytes& source, bool is_path, const std::vector<std::string>& names) {
-    const std::string text(source.c_str(), source.size());
-    const ImportedRules rules =
-        Get(is_path ? ImportSkipListsFromFile(text, names) : ImportSkipLists(text, names));
-    return std::pair(rules.policy, rules.not_carried);
-  });
+  m.def("import_skip_lists",
+        [](const nb::bytes& source, bool is_path, const std::vector<std::string>& names) {
+          const std::string text(source.c_str(), source.size());
+          const ImportedRules rules =
+              Get(is_path ? ImportSkipListsFromFile(text, names) : ImportSkipLists(text, names));
+          return std::pair(rules.policy, rules.not_carried);
+        });
 }
 
 }  // namespace mixprec::python

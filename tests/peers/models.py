@@ -121,6 +121,25 @@ def batch_for(name, seed=2):
     return {"input_ids": tokens, "labels": tokens}
 
 
+def planted(fault, layers=6):
+    """A model that overflows float16 in two places, its family, and the first of those places."""
+    family = "t5" if fault in ("wo", "wi") else "llama"
+    model, _ = build(family, layers)
+    where = "encoder.block.{}.layer.1.DenseReluDense" if family == "t5" else "model.layers.{}.mlp"
+    # Each weight still fits float16, and the layer's result keeps its size if that is possible.
+    factors = {
+        "wo": {"wi": 300, "wo": 600},
+        "wi": {"wi": 6e4, "wo": 1e-3},
+        "down_proj": {"up_proj": 3e4, "down_proj": 5e3},
+        "product": {"gate_proj": 4e3, "up_proj": 4e3, "down_proj": 1e-2},
+    }[fault]
+    with torch.no_grad():
+        for layer in (1, 3):
+            for name, factor in factors.items():
+                model.get_submodule(f"{where.format(layer)}.{name}").weight *= factor
+    return model, family, where.format(1) + ("" if fault == "product" else f".{fault}")
+
+
 def checkpoint(model, reentrant):
     """None leaves checkpointing off."""
     if reentrant is not None:

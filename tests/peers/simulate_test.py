@@ -3,15 +3,14 @@
 import copy
 import unittest
 
+import mixprec
+import mixprec.torch
 import ml_dtypes
 import models
 import numpy as np
 import torch
-from torch import nn
-
-import mixprec
-import mixprec.torch
 from mixprec import numerics
+from torch import nn
 
 AUTOCAST = {"autocast": {"cuda": {"enabled": True, "dtype": "bfloat16"}}}
 FP8 = {**AUTOCAST, "recipe": "fp8"}
@@ -43,7 +42,9 @@ class ArraysTest(unittest.TestCase):
         for shape in [(0,), (0, 32), (4, 0), ()]:
             for scaling in ("tensor", "row", "block128x128", "mx_floor"):
                 x = np.full(shape, 2, np.float32)
-                np.testing.assert_array_equal(numerics.quantize(x, "f8e5m2", scaling).dequantize(), x)
+                np.testing.assert_array_equal(
+                    numerics.quantize(x, "f8e5m2", scaling).dequantize(), x
+                )
         self.assertEqual(numerics.matmul(np.ones((2, 0)), np.ones((0, 3)), "mxfp8").sum(), 0)
 
     def test_bad_input(self):
@@ -107,12 +108,16 @@ class SimulationTest(unittest.TestCase):
                 model, batch = models.build(name)
                 exact = models.step(model, batch)
                 with mixprec.torch.apply(model, {}, simulate="sm_90"):
-                    self.assertLess(error(models.step(model, batch)["logits"], exact["logits"]), 1e-5)
+                    self.assertLess(
+                        error(models.step(model, batch)["logits"], exact["logits"]), 1e-5
+                    )
                 with mixprec.torch.apply(model, FP8, simulate="sm_90") as applied:
                     got = models.step(model, batch)
                 self.assertTrue(8e-3 < error(got["logits"], exact["logits"]) < 0.3)
                 self.assertLess(error(got["gradient 0"], exact["gradient 0"]), 0.5)
-                linear = {n for n, m in model.named_modules() if type(m).__name__ in ("Linear", "Conv1D")}
+                linear = {
+                    n for n, m in model.named_modules() if type(m).__name__ in ("Linear", "Conv1D")
+                }
                 self.assertLessEqual(linear, applied.report().simulated.keys())
                 self.assertRegex(str(applied.report()), "not simulated, (scaled_dot|matmul)")
                 self.assertEqual(models.differing(models.step(model, batch), exact), [])
@@ -131,7 +136,10 @@ class SimulationTest(unittest.TestCase):
             again = models.step(models.checkpoint(copy.deepcopy(model), False), batch)
         self.assertEqual(models.differing(plain, again), [])
         ran = applied.report().simulated
-        first = [ran[f"model.layers.0.{n}_proj"]["forward"] for n in ("mlp.up", *(f"self_attn.{c}" for c in "qkv"))]
+        first = [
+            ran[f"model.layers.0.{n}_proj"]["forward"]
+            for n in ("mlp.up", *(f"self_attn.{c}" for c in "qkv"))
+        ]
         self.assertEqual(first, ["ieee", "bfloat16", "fp8", "tf32"])
         self.assertRegex(ran["lm_head"]["forward"], "bfloat16 .*100 is no multiple of 16")
 
@@ -146,12 +154,17 @@ class SimulationTest(unittest.TestCase):
 
     def test_filters_apply_rules_and_shapes(self):
         model, _ = models.build("llama", layers=1)
-        policy = {"recipe": "mxfp8", "modules": [{"match": "mlp", "recipe": "fp8"}, {"match": "lm_head", "recipe": "none"}]}
+        policy = {
+            "recipe": "mxfp8",
+            "modules": [{"match": "mlp", "recipe": "fp8"}, {"match": "lm_head", "recipe": "none"}],
+        }
 
         def passed(chip, **options):
             filters = mixprec.torch.recipe_filters(policy, chip, **options)
             return {
-                recipe: "".join(n.split(".")[-1][0] for n, m in model.named_modules() if takes(m, n))
+                recipe: "".join(
+                    n.split(".")[-1][0] for n, m in model.named_modules() if takes(m, n)
+                )
                 for recipe, takes in filters.items()
             }
 

@@ -32,10 +32,14 @@ class RecipesTest(Case):
         self.assertRegex(self.cli("show", policy).stdout, "recipe +fp8")
         self.assertEqual(self.json("show --module mlp", policy)["recipe"]["value"], "mxfp8")
         found = self.json("modules --names", self.write("n", "mlp\nmlp.gate\nhead\n"), policy)
-        self.assertEqual([one["recipe"] for one in found["modules"].values()], ["mxfp8", None, None])
+        self.assertEqual(
+            [one["recipe"] for one in found["modules"].values()], ["mxfp8", None, None]
+        )
 
     def test_accuracy_lists_recipes(self):
-        recipes = self.json(f"accuracy --hardware sm_90 --size {32 if SANITIZED else 128}")["recipes"]
+        recipes = self.json(f"accuracy --hardware sm_90 --size {32 if SANITIZED else 128}")[
+            "recipes"
+        ]
         # Rounding to 4 significant bits leaves a relative error of 2^-5.25 in each operand.
         self.assertAlmostEqual(recipes["fp8"]["rms_bits"], 4.75, delta=0.2)
         self.assertLess(recipes["mxfp4"]["rms_bits"], 3)
@@ -65,7 +69,11 @@ class RecipesTest(Case):
         self.assertIn("quant_method", got["not_carried"][-1])
 
     def test_a_file_without_skip_lists_is_refused(self):
-        for text, cause in [("{}", "quantization_config"), ("[1]", "config.json"), ("{,", "line 1")]:
+        for text, cause in [
+            ("{}", "quantization_config"),
+            ("[1]", "config.json"),
+            ("{,", "line 1"),
+        ]:
             self.assertIn(cause, self.cli("import", self.write("c.json", text), code=1).stderr)
 
 

@@ -1,8 +1,8 @@
 #include "policy/sections/recipe.h"
 
 #include "base/recipe_checks.h"
-#include "mixprec/hardware.h"
 #include "mixprec/names.h"
+#include "mixprec/profile.h"
 #include "policy/schema.h"
 #include "vocabulary/recipe_names.h"
 

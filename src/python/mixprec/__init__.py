@@ -10,7 +10,15 @@ from types import ModuleType
 from mixprec import _core, translate
 from mixprec._errors import Error, PolicyWarning
 from mixprec._hardware import hardware, hardware_names
-from mixprec._policy import Answer, Decision, Difference, OperandFormat, Policy, PolicyLike, RecipeDecision
+from mixprec._policy import (
+    Answer,
+    Decision,
+    Difference,
+    OperandFormat,
+    Policy,
+    PolicyLike,
+    RecipeDecision,
+)
 from mixprec._process import (
     AutocastState,
     allows,

@@ -28,5 +28,3 @@ def as_matrices(a: ArrayLike, b: ArrayLike, dtype: type) -> tuple[NDArray[Any], 
     if left.ndim != 2 or right.ndim != 2:
         raise Error(f"expected two matrices, but the shapes are {left.shape} and {right.shape}")
     return left, right
-
-

@@ -1,5 +1,6 @@
 """The private extension module. src/python has its C++."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 _Site: TypeAlias = tuple[str, int]
@@ -42,6 +43,8 @@ class Policy:
     def users_rule(self, device: str, op: str, /) -> tuple[str, str] | None: ...
     def users_ops(self, device: str, /) -> list[str]: ...
     def autocast_settings(self, device: str, /) -> tuple[bool | None, str | None]: ...
+    def autocast_dtype(self, device: str, /) -> str: ...
+    def fp32_precision(self, node: str, /) -> str: ...
     def nvidia_tf32_vetoed(self) -> bool: ...
 
 def diff_json(left: str, right: str, /) -> list[tuple[str, str, str]]: ...
@@ -114,7 +117,6 @@ _Format = tuple[str, str, tuple[int, int], str]
 
 class Arithmetic:
     def name(self) -> str: ...
-    def cost(self, chip: str, /) -> float: ...
     def obstacle(self, chip: str, /) -> str: ...
     def multiply(self, a: _Array, b: _Array, threads: int, out: _Array, /) -> None: ...
 
@@ -126,14 +128,62 @@ def decide_recipe(
 def device_type_of(chip: str, /) -> str: ...
 def scale_grid(scaling: str, rows: int, columns: int, /) -> tuple[int, int, bool, bool]: ...
 def quantize(
-    values: _Array, element: str, scaling: str, codes: _Array, scales: _Array, scale_codes: _Array, power_of_two: bool, /
+    values: _Array,
+    element: str,
+    scaling: str,
+    codes: _Array,
+    scales: _Array,
+    scale_codes: _Array,
+    power_of_two: bool,
+    /,
 ) -> float: ...
 def dequantize(
-    out: _Array, element: str, scaling: str, codes: _Array, scales: _Array, scale_codes: _Array, tensor_scale: float, /
+    out: _Array,
+    element: str,
+    scaling: str,
+    codes: _Array,
+    scales: _Array,
+    scale_codes: _Array,
+    tensor_scale: float,
+    /,
 ) -> None: ...
 def recipe_arithmetic(policy: Policy, chip: str | None, /) -> Arithmetic: ...
 def layer_arithmetic(
     policy: Policy, chip: str, operands: str, takes_recipe: bool, shape: _Shape, product: str, /
 ) -> Arithmetic: ...
-def recipe_accuracy(a: _Array, b: _Array, chip: str | None, threads: int, /) -> list[tuple[str, float, float]]: ...
-def import_skip_lists(source: bytes, is_path: bool, names: list[str], /) -> tuple[Policy, list[str]]: ...
+def recipe_accuracy(
+    a: _Array, b: _Array, chip: str | None, threads: int, /
+) -> list[tuple[str, float, float]]: ...
+def import_skip_lists(
+    source: bytes, is_path: bool, names: list[str], /
+) -> tuple[Policy, list[str]]: ...
+def diagnose(
+    modules: list[tuple[str, float, float, bool, bool]], /
+) -> tuple[list[str], list[int]]: ...
+def suggest_loss_scale(largest_gradient: float, /) -> float: ...
+
+class SearchProblem:
+    def lowest(self) -> Policy: ...
+    def add_unit(
+        self,
+        names: list[str],
+        chip: str,
+        products: list[tuple[int, int, int, bool]],
+        values: float,
+        own_error: float,
+        is_suspect: bool,
+        /,
+    ) -> list[float]: ...
+    def search(
+        self,
+        score: Callable[[Policy], float],
+        max_error: float,
+        headroom: float,
+        max_passes: int,
+        progress: Callable[[int, float, float], None],
+        /,
+    ) -> tuple[Policy, list[int], float, float, int]: ...
+
+def search_problem(
+    policy: Policy, device: str, ladder: list[str] | None, names: list[str], /
+) -> SearchProblem: ...

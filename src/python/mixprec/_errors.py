@@ -47,6 +47,11 @@ def printable(value: str) -> str:
     return value.encode(errors="backslashreplace").decode()
 
 
+def shown(value: str) -> str:
+    """Safe to print on a terminal."""
+    return value if value.isprintable() else ascii(value)
+
+
 def wrong_type(value: object, expected: str) -> WrongTypeError:
     found = f"{type(value).__name__} {reprlib.repr(value)}"
     return WrongTypeError(f"expected {expected}, but found the {found}")

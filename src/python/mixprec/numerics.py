@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mixprec import _core
 from mixprec._arrays import as_array, as_matrices, as_reals
-from mixprec._errors import Error, boolean, count, dtype_name, hardware_name, text, warn, wrong_type
+from mixprec._errors import Error, boolean, count, dtype_name, hardware_name, text, warn
 from mixprec._hardware import hardware as profile_of
 from mixprec._policy import Policy
 from mixprec._quantize import Quantized as Quantized

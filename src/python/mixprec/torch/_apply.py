@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -89,19 +90,25 @@ def apply(model: nn.Module, policy: PolicyLike, *, simulate: str | None = None) 
     With `simulate`, a chip's name, the linear layers are computed on the CPU as that chip would
     compute them under the policy, and PyTorch's flags stay as they are.
     """
-    model = unwrapped(model)
+    return put_in_force(unwrapped(model), Policy(policy), hardware_name(simulate), warn)
+
+
+def put_in_force(
+    model: nn.Module, policy: Policy, simulate: str | None, warn: Callable[[str], None] | None
+) -> Applied:
+    """Without `warn`, nothing is checked for a warning or a report."""
     modules = set(model.modules())
     if any(map(governance, modules)) or any(modules & {*one._model.modules()} for one in _in_force):
         raise Error(
             "this model, or a part of it, already has a policy; "
             "call remove() on the result of apply(), or mixprec.torch.remove(model), first"
         )
-    plan = plan_model(model, Policy(policy), hardware_name(simulate))
+    plan = plan_model(model, policy, simulate)
     before = _Globals.now()
     dtypes = dict((_layers or [before])[0].dtypes)
     name = plan.view._native.autocast_settings(plan.settings_device)[1]
     if simulate is not None:
-        name = plan.view.explain(f"autocast.{plan.settings_device}.dtype").value
+        name = plan.view._native.autocast_dtype(plan.settings_device)
     dtype = torch_dtype(name)
     if plan.device in dtypes and dtype is not None and dtype is not torch.float32:
         dtypes[plan.device] = dtype
@@ -117,6 +124,8 @@ def apply(model: nn.Module, policy: PolicyLike, *, simulate: str | None = None) 
         for module, own in plan.plans.items():
             module.__class__ = make_class(type(module), own, "forward" in vars(module))
         applied._wanted.write()
+        if warn is None:
+            return applied
         matters, rest = _not_held(plan) if simulate is None else (plan.not_held, [])
         applied._not_held = matters + rest
         if any(other._wanted.flags != applied._wanted.flags for other in _in_force):

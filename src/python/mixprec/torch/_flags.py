@@ -155,10 +155,10 @@ class DeviceFlags:
     def __init__(self, policy: Policy, device: str) -> None:
         self.flags = flags_for(policy)
         leaves = [node for node in _NODES if node.startswith(f"{BACKENDS.get(device)}.")]
-        held = Policy._of(_core.from_torch_flags(self.flags))
+        held = _core.from_torch_flags(self.flags)
         own = {node: value for node, value in self.flags.nodes if value != "none"}
         self._precisions = [
-            (_NODES[node], own.get(node) or held.explain(node).value) for node in leaves
+            (_NODES[node], own.get(node) or held.fp32_precision(node)) for node in leaves
         ]
         self._allows = [
             (f"_get_{accessor}", tuple(self.flags.allows[name] for name in names))

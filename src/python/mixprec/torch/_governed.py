@@ -104,6 +104,9 @@ def _run(plan: Plan, method: _Method, module: nn.Module, args: Any, kwargs: Any)
 
     for stored, updated in statistics:
         stored.copy_(updated)
+    if outside == _region.FLOAT32 and inside[0]:
+        # The float32 module around this one has no autocast that would widen the result.
+        return map_tensors(widen, output)
     narrow = plan.narrow_result
     if narrow is not None and is_wide and inside != _region.FLOAT32:
         return map_tensors(lambda x: x.to(narrow) if x.dtype is torch.float32 else x, output)

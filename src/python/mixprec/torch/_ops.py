@@ -120,13 +120,33 @@ def _decide(
     return _decide_once(token, op, region, inputs, has_dtype_arg)
 
 
-class OpRuleMode(TorchFunctionMode):
+class Redispatching(TorchFunctionMode):
+    """A mode that also sees the ops which PyTorch's own Python functions call."""
+
+    inside: object = None
+
+    def goes_inside(self, func: Callable[..., Any]) -> bool:
+        # Tensor.unflatten and its like call a native method that reports itself as them.
+        is_python = isinstance(func, types.FunctionType) and func is not self.inside
+        return is_python and not torch.compiler.is_compiling()
+
+    def pass_on(self, func: Callable[..., Any], classes: Any, args: Any, kwargs: Any) -> Any:
+        if not self.goes_inside(func):
+            return func(*args, **kwargs)
+        outer, self.inside = self.inside, func
+        try:
+            with self:
+                return _OVERRIDES.redispatch_function(func, classes, args, kwargs)
+        finally:
+            self.inside = outer
+
+
+class OpRuleMode(Redispatching):
     """A thread has at most one. A module swaps its rules in, so an outer module's never show."""
 
     def __init__(self, rules: OpRules | None) -> None:
         super().__init__()
         self.rules = rules
-        self.inside: object = None
 
     def __torch_function__(
         self,
@@ -157,19 +177,6 @@ class OpRuleMode(TorchFunctionMode):
             kwargs = {**kwargs, "dtype": casts[1]}
         with torch.autocast(rules.runs_on, enabled=False):
             return func(*args, **kwargs)
-
-    def pass_on(self, func: Callable[..., Any], classes: Any, args: Any, kwargs: Any) -> Any:
-        # Tensor.unflatten and its like call a native method that reports itself as them.
-        is_python = isinstance(func, types.FunctionType) and func is not self.inside
-        if not is_python or torch.compiler.is_compiling():
-            return func(*args, **kwargs)
-        # The ops that a Python function calls can have rules too.
-        outer, self.inside = self.inside, func
-        try:
-            with self:
-                return _OVERRIDES.redispatch_function(func, classes, args, kwargs)
-        finally:
-            self.inside = outer
 
 
 def _resolve(family: str, args: Any, kwargs: dict[str, Any]) -> str:

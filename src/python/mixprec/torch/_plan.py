@@ -33,7 +33,7 @@ class Step(Tracked):
         self.enabled, dtype = own._native.autocast_settings(device)
         self.dtype = torch_dtype(dtype)
         # For a region that this turns on without a dtype of its own.
-        self.default = torch_dtype(view.explain(f"autocast.{device}.dtype").value)
+        self.default = torch_dtype(view._native.autocast_dtype(device))
         sets_flags = own.to_dict().keys() & {"fp32_precision", "accumulation"}
         self.flags = DeviceFlags(whole, device) if sets_flags and not simulates else None
         self.policy = whole

@@ -31,7 +31,11 @@ def recipe_filters(
         return all(one.runs and one.requested == recipe for one in decisions)
 
     document = view.to_dict()
-    asked = [Policy({"recipe": one["recipe"]}) for one in (document, *document.get("modules", ())) if "recipe" in one]
+    asked = [
+        Policy({"recipe": one["recipe"]})
+        for one in (document, *document.get("modules", ()))
+        if "recipe" in one
+    ]
     names = [_core.requested_recipe(one._native) for one in asked]
     return {name: functools.partial(passes, name) for name in names if name != "none"}
 
@@ -52,4 +56,6 @@ def recipes_not_run(model: nn.Module, view: Policy) -> dict[str, str]:
 
 def _is_converted(module: nn.Module) -> bool:
     parts = (module, module._parameters.get("weight"))
-    return any(type(part).__module__.startswith(("torchao", "transformer_engine")) for part in parts)
+    return any(
+        type(part).__module__.startswith(("torchao", "transformer_engine")) for part in parts
+    )

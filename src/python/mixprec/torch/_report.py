@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Mapping
 
+from mixprec._errors import shown
 from mixprec.torch._plan import ModelPlan
 
 
@@ -42,8 +43,7 @@ class Report:
         lines += _grouped("left in the region's dtype, not {}", not_run)
         lines += [f"never fired: {line}" for line in self.never_fired]
         lines += [f"not held: {line}" for line in self.not_held]
-        shown_lines = (line if line.isprintable() else ascii(line) for line in lines)
-        return "\n".join(shown_lines) or "no module rules, and PyTorch holds every setting"
+        return "\n".join(map(shown, lines)) or "no module rules, and PyTorch holds every setting"
 
 
 def _few(names: list[str]) -> str:

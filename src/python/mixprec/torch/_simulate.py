@@ -5,20 +5,46 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
 
 from mixprec import _core
 from mixprec._policy import Policy
 from mixprec.torch import _region
 from mixprec.torch._ops import OpRuleMode, op_name, open_modes
-from mixprec.torch._tensors import NARROW, dtype_named, tensors_in
+from mixprec.torch._tensors import NARROW, dtype_named, is_weight, tensors_in
 
 _STORED = (torch.float32, *NARROW)
 # Ops that multiply and add, and that PyTorch's CPU kernels compute unless they are a linear layer.
 _PRODUCTS = frozenset(
-    """linear addmm mm matmul bmm baddbmm addbmm einsum tensordot bilinear mv addmv dot _grouped_mm
-    grouped_mm scaled_dot_product_attention conv1d conv2d conv3d conv_transpose1d conv_transpose2d
-    conv_transpose3d lstm gru rnn_tanh rnn_relu lstm_cell gru_cell""".split()
+    [
+        "linear",
+        "addmm",
+        "mm",
+        "matmul",
+        "bmm",
+        "baddbmm",
+        "addbmm",
+        "einsum",
+        "tensordot",
+        "bilinear",
+        "mv",
+        "addmv",
+        "dot",
+        "_grouped_mm",
+        "grouped_mm",
+        "scaled_dot_product_attention",
+        "conv1d",
+        "conv2d",
+        "conv3d",
+        "conv_transpose1d",
+        "conv_transpose2d",
+        "conv_transpose3d",
+        "lstm",
+        "gru",
+        "rnn_tanh",
+        "rnn_relu",
+        "lstm_cell",
+        "gru_cell",
+    ]
 )
 
 
@@ -34,7 +60,9 @@ class Simulated:
     """For each of a layer's products, its arithmetic, and why a recipe gave way to that."""
     left_out: set[str] = dataclasses.field(default_factory=set)
 
-    def multiply(self, call: "_Call", product: str, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    def multiply(
+        self, call: "_Call", product: str, a: torch.Tensor, b: torch.Tensor
+    ) -> torch.Tensor:
         how = _core.layer_arithmetic(
             self.policy._native, self.chip, str(call.dtype), call.takes_recipe, call.shape, product
         )
@@ -74,7 +102,11 @@ class _Product(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         # Autograd sums the bias's gradient to its shape, and casts each to its input's dtype.
-        call, (x, w), (_, for_x, for_w, for_bias) = ctx.call, ctx.saved_tensors, ctx.needs_input_grad
+        call, (x, w), (_, for_x, for_w, for_bias) = (
+            ctx.call,
+            ctx.saved_tensors,
+            ctx.needs_input_grad,
+        )
         return (
             None,
             call.layer.multiply(call, "input_grad", grad, w.T).to(call.dtype) if for_x else None,
@@ -98,7 +130,7 @@ def _addmm(input: Any, mat1: Any, mat2: Any, *, beta: float = 1, alpha: float = 
 
 
 def _matmul(input: Any, other: Any) -> _Operands:
-    return input, other, None, any(isinstance(x, nn.Parameter) for x in (other, other._base))
+    return input, other, None, is_weight(other)
 
 
 _LAYERS: dict[str, Callable[..., _Operands]] = {
@@ -136,7 +168,7 @@ class SimulationMode(OpRuleMode):
     def _simulate(self, op: str, args: Any, kwargs: dict[str, Any]) -> torch.Tensor | None:
         """None for a call that is no linear layer's, or that PyTorch should refuse."""
         try:
-            x, w, bias, is_weight = _LAYERS[op](*args, **kwargs)
+            x, w, bias, has_weight = _LAYERS[op](*args, **kwargs)
         except (KeyError, TypeError, AttributeError):
             return None
         given = tensors_in((x, w, bias))
@@ -151,7 +183,7 @@ class SimulationMode(OpRuleMode):
             return None
         rows = x.reshape(-1, w.shape[0])
         shape = (rows.shape[0], w.shape[0], w.shape[1])
-        call = _Call(self.layer, dtype, is_weight and region is not None, shape)
+        call = _Call(self.layer, dtype, has_weight and region is not None, shape)
         result: torch.Tensor = _Product.apply(call, rows, w, bias)  # type: ignore[no-untyped-call]
         return result.reshape(*x.shape[:-1], w.shape[1])
 
@@ -161,7 +193,9 @@ class SimulationMode(OpRuleMode):
         if self.rules is not None and (label := self.rules.label(op)):
             self.rules.used.add(label)
         inputs = [(str(one.dtype), device) for one in given]
-        names = self.layer.policy._native.decide(device, op, inputs, False, str(region), None, "keep")
+        names = self.layer.policy._native.decide(
+            device, op, inputs, False, str(region), None, "keep"
+        )
         return {dtype_named(name) for name in names[0]}
 
 

@@ -1,6 +1,7 @@
 """Dtypes, and casting the tensors in arguments and modules."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -43,6 +44,26 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
         return []
     items = value.values() if isinstance(value, dict) else value
     return [tensor for item in items for tensor in tensors_in(item)]
+
+
+def floats_in(value: Any) -> list[torch.Tensor]:
+    """The floating-point tensors of a module's result, which can also be a dataclass."""
+    if isinstance(value, torch.Tensor):
+        return [value] if value.is_floating_point() else []
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    elif dataclasses.is_dataclass(value):
+        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    return [x for item in value for x in floats_in(item)] if isinstance(value, tuple | list) else []
+
+
+def is_ordinary(tensor: torch.Tensor) -> torch.Tensor:
+    """Finite, and not the lowest float32, which masks use in place of minus infinity."""
+    return tensor.float().abs() < 1e38
+
+
+def is_weight(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor, nn.Parameter) or isinstance(tensor._base, nn.Parameter)
 
 
 def widen(tensor: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,137 @@
+#include "analysis/ladder.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/lookup.h"
+#include "mixprec/analysis/arithmetic.h"
+#include "mixprec/modules.h"
+#include "mixprec/names.h"
+
+namespace mixprec {
+namespace {
+
+Rung RungAt(const Policy& policy, DeviceType device, std::string_view name) {
+  const Policy own = policy.ForModule(name);
+  return {own.AutocastDType(device).value, own.RequestedRecipe().value};
+}
+
+// What a module gets on a rung, given what it has under the lowest policy.
+Rung Raised(const SearchProblem& problem, const Rung& lowest, std::size_t rung) {
+  if (rung == 0 || lowest.dtype == DType::kFloat32) return lowest;
+  const Rung& step = problem.ladder[rung];
+  return {step.dtype != DType::kNone ? step.dtype : lowest.dtype, step.recipe};
+}
+
+}  // namespace
+
+absl::StatusOr<Rung> ParseRung(std::string_view name) {
+  if (const absl::StatusOr<Recipe> recipe = ParseRecipe(name); recipe.ok() && !recipe->empty())
+    return Rung{DType::kNone, *recipe};
+  const DType dtype = ParseDType(name).value_or(DType::kNone);
+  if (dtype == DType::kFloat32 || dtype == DType::kBFloat16 || dtype == DType::kFloat16)
+    return Rung{dtype};
+  return detail::Invalid(
+      "{} is no rung; expected float32, bfloat16, float16 or a recipe such as mxfp8",
+      detail::Quote(name));
+}
+
+absl::StatusOr<Policy> LowestPolicy(const SearchProblem& problem) {
+  if (problem.ladder.size() < 2) return detail::Invalid("a ladder needs at least two rungs");
+  Policy policy = problem.policy;
+  MIXPREC_RETURN_IF_ERROR(policy.SetAutocastEnabled(problem.device, true));
+  const Rung& first = problem.ladder[0];
+  if (first == Rung{}) return policy;
+  if (first.recipe != policy.RequestedRecipe().value)
+    MIXPREC_RETURN_IF_ERROR(policy.SetRecipe(first.recipe));
+  // Recipes run in a region of the ladder's first 16-bit dtype.
+  const auto region = std::find_if(problem.ladder.begin(), problem.ladder.end(),
+                                   [](const Rung& rung) { return rung.dtype != DType::kNone; });
+  if (region != problem.ladder.end() && region->dtype != DType::kFloat32)
+    MIXPREC_RETURN_IF_ERROR(policy.SetAutocastDType(problem.device, region->dtype));
+  return policy;
+}
+
+std::vector<double> LadderCosts(const SearchProblem& problem, const Hardware& hardware,
+                                std::string_view name, const std::vector<Work>& products,
+                                double values) {
+  const Policy view = LowestPolicy(problem).value_or(problem.policy).ForHardware(hardware.name);
+  const Rung lowest = RungAt(view, problem.device, name);
+  std::vector<double> costs;
+  for (std::size_t i = 0; i < problem.ladder.size(); ++i) {
+    const Rung rung = Raised(problem, lowest, i);
+    Policy settings;
+    settings.SetRecipe(rung.recipe).IgnoreError();
+    double cost = values * Info(rung.dtype).bits / 32;
+    for (const auto& [shape, has_weight] : products) {
+      const double terms =
+          static_cast<double>(shape.rows * shape.columns) * static_cast<double>(shape.inner);
+      cost += terms *
+              CostOf(ArithmeticFor(settings, hardware, {rung.dtype, has_weight, shape}), hardware);
+    }
+    costs.push_back(cost);
+  }
+  return costs;
+}
+
+namespace detail {
+
+absl::StatusOr<Policy> PolicyFor(const SearchProblem& problem, const Rungs& rungs, bool fold) {
+  MIXPREC_ASSIGN_OR_RETURN(lowest, LowestPolicy(problem));
+  std::vector<std::string> names = problem.names;
+  std::map<std::string, Rung> wanted;  // A parent sorts before its children.
+  for (const std::string& name : problem.names) {
+    const Rung rung = RungAt(lowest, problem.device, name);
+    if (rung.dtype == DType::kFloat32) wanted[NormalizeModulePath(name)] = rung;
+  }
+  for (std::size_t i = 0; i < rungs.size(); ++i) {
+    for (const std::string& name : problem.units[i].names) {
+      wanted[NormalizeModulePath(name)] =
+          Raised(problem, RungAt(lowest, problem.device, name), rungs[i]);
+      names.push_back(name);
+    }
+  }
+
+  // A module needs a rule if it differs from what it inherits. Rules for inner modules come later.
+  struct Group {
+    std::size_t depth;
+    Rung rung;
+    std::vector<std::string> names;
+  };
+  std::vector<Group> groups;
+  std::map<std::string, std::size_t> ruled;  // The depth of each module's rule.
+  for (const auto& entry : wanted) {
+    const std::string& name = entry.first;
+    std::string above = name;
+    while (!above.empty() && ruled.count(above) == 0) {
+      const std::size_t dot = above.rfind('.');
+      above.resize(dot == std::string::npos ? 0 : dot);
+    }
+    const bool is_nested = ruled.count(above) != 0;
+    if (entry.second == (is_nested ? wanted[above] : RungAt(lowest, problem.device, name)))
+      continue;
+    const std::size_t depth = is_nested ? ruled[above] + 1 : 0;
+    ruled[name] = depth;
+    auto group = std::find_if(groups.begin(), groups.end(), [&](const Group& one) {
+      return one.depth == depth && one.rung == entry.second;
+    });
+    if (group == groups.end()) group = groups.insert(group, {depth, entry.second, {}});
+    group->names.push_back(name);
+  }
+  std::stable_sort(groups.begin(), groups.end(),
+                   [](const Group& a, const Group& b) { return a.depth < b.depth; });
+
+  Policy policy = lowest;
+  for (const Group& group : groups) {
+    ModuleRule rule{group.names, group.rung.dtype};
+    std::transform(rule.patterns.begin(), rule.patterns.end(), rule.patterns.begin(), ExactPattern);
+    if (fold) rule.patterns = FoldIntoPatterns(group.names, names);
+    if (!group.rung.recipe.empty())
+      MIXPREC_RETURN_IF_ERROR(rule.settings.SetRecipe(group.rung.recipe));
+    MIXPREC_RETURN_IF_ERROR(AddModuleRule(policy, rule));
+  }
+  return policy;
+}
+
+}  // namespace detail
+}  // namespace mixprec
