@@ -8,8 +8,8 @@ namespace {
 
 Verdict VerdictOn(const Observation& module) {
   if (module.overflows) return Verdict::kOverflows;
-  // Rounding alone gives an error below the dtype's epsilon.
-  const double ordinary = std::max(16 * Info(module.dtype).Epsilon(), 1e-3);
+  // Rounding alone gives less than this, also that of a float32 module's 16-bit inputs.
+  const double ordinary = std::max(16 * Info(module.dtype).Epsilon(), 0.02);
   if (module.own_error > ordinary)
     return module.underflow > 0.01 ? Verdict::kUnderflows : Verdict::kInexact;
   return module.spoilt ? Verdict::kVictim : Verdict::kFine;

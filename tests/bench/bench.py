@@ -225,6 +225,13 @@ def fp8():
         report(label, times[name, isa], times.get("torch"), (name, isa) == recipes[0] and 1)
 
 
+def tuning():
+    if HAS_PEERS:
+        tests = pathlib.Path(__file__).parents[1]
+        env = {**os.environ, "PYTHONPATH": f"{BUILD / 'python'}:{tests / 'peers'}"}
+        subprocess.run([sys.executable, "-B", tests / "bench/tuning.py"], env=env, check=True)
+
+
 def tensor_cores():
     if not HAS_PEERS:
         return
@@ -339,7 +346,7 @@ if __name__ == "__main__":
         if HAS_PEERS
         else "No peers; ./dev peers installs them."
     )
-    for section in [calls, scopes, python, patterns, fp8, tensor_cores, includes, memory, commands]:
+    for section in [calls, scopes, python, patterns, fp8, tensor_cores, includes, memory, commands, tuning]:
         if section.__name__ in (sys.argv[2:] or [section.__name__]):
             section()
             print()

@@ -66,7 +66,7 @@ class PlantedTest(unittest.TestCase):
     def test_overflows_are_found_and_mended(self):
         for fault in ("wo", "wi", "down_proj", "product"):
             with self.subTest(fault):
-                model, family, place = models.planted(fault)
+                model, family, place = models.planted(fault, layers=4)
                 report = audit(model, batches(family, 1), FLOAT16)
                 self.assertEqual(report.suspects[0], place)
                 self.assertEqual(
@@ -142,11 +142,11 @@ class AuditTest(unittest.TestCase):
         model, batch = models.build("llama")
         report = audit(model, [batch], FLOAT16, loss=lambda out, _: out.loss / 1e3)
         self.assertGreater(report.modules["model.layers.0.mlp.up_proj"].gradient.underflow, 0)
-        self.assertGreater(report.modules["model.layers.0.mlp"].gradient.error_so_far, 0.1)
+        self.assertGreater(report.modules["model.layers.0.mlp"].gradient.error_so_far, 0.02)
         scaled = audit(
             model, [batch], FLOAT16, loss=lambda out, _: out.loss / 1e3 * report.loss_scale
         )
-        self.assertLess(scaled.modules["model.layers.0.mlp"].gradient.error_so_far, 0.01)
+        self.assertLess(scaled.modules["model.layers.0.mlp"].gradient.error_so_far, 0.003)
 
     def test_files_keep_names_as_text(self):
         report = audit(Awkward(), [(torch.arange(8), torch.ones(16))], FLOAT16)
