@@ -92,9 +92,12 @@ mixprec_library(mixprec_analysis analysis
   analysis/fold.cc
   analysis/hardware_warnings.cc
   analysis/ladder.cc
+  analysis/min_cut.cc
   analysis/module_names.cc
   analysis/module_report.cc
   analysis/name_tree.cc
+  analysis/node_rules.cc
+  analysis/planner.cc
   analysis/recommend.cc
   analysis/report.cc
   analysis/safetensors.cc

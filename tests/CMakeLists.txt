@@ -44,7 +44,7 @@ endfunction()
 
 mixprec_test(core LINK mixprec::analysis THREADED "~[#property_test]~[#conformance_test]" SOURCES
   answers_test.cc c_api_test.cc chips_test.cc config_test.cc conformance_test.cc environment_test.cc
-  hardware_test.cc headers_test.cc modules_test.cc promises_test.cc
+  hardware_test.cc headers_test.cc modules_test.cc planner_test.cc promises_test.cc
   property_test.cc recipe_test.cc scenarios_test.cc scope_test.cc search_test.cc threads_test.cc tree_test.cc)
 mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics THREADED "[#matmul_test]" SOURCES
   matmul_test.cc quantize_test.cc round_test.cc tensor_core_test.cc)

@@ -16,7 +16,7 @@ namespace detail {
 
 struct OpEntry {
   std::size_t index;         // Its row in the rule tables.
-  std::uint64_t family_bit;  // Its bit in Overlay::ruled_families.
+  std::uint64_t family_bit;  // Its bit in Overlay::ruled_families, and its counterparts'.
   const char* name;
 };
 MIXPREC_LOCAL inline const OpEntry& EntryOf(OpHandle op);

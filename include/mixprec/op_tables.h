@@ -10,6 +10,7 @@
 #include "mixprec/cast.h"
 #include "mixprec/detail/aten_rows.h"
 #include "mixprec/detail/macros.h"
+#include "mixprec/dialects.h"
 
 namespace mixprec {
 
@@ -35,9 +36,11 @@ MIXPREC_LOCAL constexpr const aten::OpRow* FirstRowOf(std::string_view family) {
 }  // namespace detail
 
 // The built-in rule for one overload, named as PyTorch does: "softmax.int" or "aten::softmax.int".
-// A bare name is the overload "default". It is kUnlisted for an op or a device without a row.
+// A bare name is the overload "default". dialects.h has other names. It is kUnlisted for an op or a
+// device without a row.
 MIXPREC_LOCAL constexpr OpRule BuiltInRule(DeviceType device, std::string_view op) {
   if (detail::Index(device) >= std::size(detail::kDeviceDefaults)) return {};
+  if (const DialectOp other = FindDialectOp(op); !other.name.empty()) return other.Rule();
   constexpr std::string_view kAten = "aten::";
   if (op.substr(0, kAten.size()) == kAten) op.remove_prefix(kAten.size());
   const std::string_view family = op.substr(0, op.find('.'));

@@ -1,5 +1,6 @@
 #include "policy/op_rules.h"
 
+#include "mixprec/dialects.h"
 #include "vocabulary/op_names.h"
 
 namespace mixprec::detail {
@@ -18,12 +19,24 @@ std::size_t OpRules::BucketOf(std::string_view key) {
   return std::hash<std::string_view>{}(FamilyOf(key)) % kBuckets;
 }
 
+const Setting<OpRule>* OpRules::Find(std::string_view key) const {
+  const Shared<Bucket>& own = bucket(BucketOf(key));
+  return own.id() != nullptr ? FindOrNull(own->rules, key) : nullptr;
+}
+
 const Setting<OpRule>* OpRules::Covering(std::string_view overload_key) const {
-  const Shared<Bucket>& own = bucket(BucketOf(overload_key));
-  if (own.id() == nullptr) return nullptr;
-  if (const Setting<OpRule>* exact = FindOrNull(own->rules, overload_key)) return exact;
-  const Setting<OpRule>* family = FindOrNull(own->rules, FamilyOf(overload_key));
-  return family != nullptr && !WritesOut(overload_key) ? family : nullptr;
+  return Covering(overload_key, FindDialectOp(overload_key).counterparts);
+}
+
+const Setting<OpRule>* OpRules::Covering(std::string_view overload_key,
+                                         std::string_view counterparts) const {
+  if (const Setting<OpRule>* exact = Find(overload_key)) return exact;
+  const Setting<OpRule>* rule = Find(FamilyOf(overload_key));
+  if (rule != nullptr) return WritesOut(overload_key) ? nullptr : rule;
+  while (!counterparts.empty() && (rule == nullptr || rule->value == kBuiltInRule)) {
+    if (const Setting<OpRule>* next = Find(TakeUntil(counterparts, ','))) rule = next;
+  }
+  return rule;
 }
 
 std::size_t OpRules::size() const {
@@ -50,6 +63,15 @@ void OpRules::Lay(const OpRules& over, Layering how) {
         it = WritesOut(it->first) ? std::next(it) : under.erase(it);
       }
       under[key] = setting;
+    }
+  }
+  if (how != Layering::kSubtrees) return;
+  // An inner rule for a counterpart also hides whatever else reached a dialect's op.
+  for (const auto& [key, counterparts] : DialectKeys()) {
+    const Setting<OpRule>* inner = over.Covering(key, counterparts);
+    if (inner != nullptr && Covering(key, counterparts)->value != inner->value) {
+      Edit(key).erase(key);
+      Edit(key)[std::string(FamilyOf(key))] = *inner;
     }
   }
 }

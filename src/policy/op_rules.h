@@ -38,8 +38,11 @@ class OpRules {
     return buckets_.id() == other.buckets_.id();
   }
 
-  // The rule for an overload itself, or else for its family. Does not allocate.
+  // The rule for an overload itself, or else for its family, or else for one of a dialect's op's
+  // counterparts. Does not allocate.
   [[nodiscard]] const Setting<OpRule>* Covering(std::string_view overload_key) const;
+  [[nodiscard]] const Setting<OpRule>* Covering(std::string_view overload_key,
+                                                std::string_view counterparts) const;
   [[nodiscard]] std::size_t size() const;
 
   // Calls `visit(key, setting)` for each rule, in no particular order.
@@ -56,6 +59,7 @@ class OpRules {
   void Sift(Sieve keep);
 
  private:
+  [[nodiscard]] const Setting<OpRule>* Find(std::string_view key) const;
   SettingMap<std::string, OpRule>& Edit(std::size_t index);
 
   Shared<std::array<Shared<Bucket>, kBuckets>> buckets_;

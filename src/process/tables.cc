@@ -125,6 +125,11 @@ absl::StatusOr<OpHandle> Tables::Intern(const std::string& overload_key) {
   auto& [name, op] = *ops_.try_emplace(overload_key).first;
   op = {ops_.size() - 1, FamilyBit(bucket), name.c_str()};
   ops_by_bucket_[bucket].push_back(&op);
+  for (std::string_view rest = FindDialectOp(name).counterparts; !rest.empty();) {
+    const std::size_t other = OpRules::BucketOf(TakeUntil(rest, ','));
+    op.family_bit |= FamilyBit(other);
+    ops_by_bucket_[other].push_back(&op);
+  }
   const Vocabulary& names = RegisteredNames();
   for (const DeviceType device : names.Devices()) WriteBuiltInRule(names, device, op);
   for (const DeviceType device : names.Devices()) {

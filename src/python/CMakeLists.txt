@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
-  module.cc numerics.cc policies.cc process.cc recipes.cc scopes.cc search.cc vendors.cc)
+  graphs.cc module.cc numerics.cc policies.cc process.cc recipes.cc scopes.cc search.cc vendors.cc)
 target_link_libraries(_core PRIVATE mixprec_analysis)
 mixprec_defaults(_core)
 mixprec_internals(_core)

@@ -86,6 +86,7 @@ void BindVendors(nb::module_& m);
 void BindNumerics(nb::module_& m);
 void BindRecipes(nb::module_& m);
 void BindSearch(nb::module_& m);
+void BindGraphs(nb::module_& m);
 
 }  // namespace mixprec::python
 

@@ -8,6 +8,6 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
       fmt::format("{}.{}.{}", MIXPREC_VERSION_MAJOR, MIXPREC_VERSION_MINOR, MIXPREC_VERSION_PATCH);
   for (const auto bind :
        {python::BindPolicies, python::BindProcess, python::BindScopes, python::BindVendors,
-        python::BindNumerics, python::BindRecipes, python::BindSearch})
+        python::BindNumerics, python::BindRecipes, python::BindSearch, python::BindGraphs})
     bind(m);
 }

@@ -161,11 +161,10 @@ void BindPolicies(nb::module_& m) {
                  enabled_by.kind != Source::Kind::kDefault ? std::optional(enabled) : std::nullopt,
                  NameOrNone(dtype_by.kind != Source::Kind::kDefault ? dtype : DType::kNone));
            })
-      .def("autocast_dtype", [](const Policy& self, Text device) { return Name(self.AutocastDType(Get(ParseDeviceType(device))).value); })
-      .def("fp32_precision", [](const Policy& self, Text name) {
-        const Node node = Get(ParseNode(name));
-        return Name(self.Fp32Precision(node.backend, node.op));
-      })
+      .def("autocast_dtype",
+           [](const Policy& self, Text device) {
+             return Name(self.AutocastDType(Get(ParseDeviceType(device))).value);
+           })
       .def("nvidia_tf32_vetoed", &Policy::NvidiaTf32Vetoed);
 
   // Two other processes' policies, which may declare one name differently.

@@ -27,11 +27,34 @@ bool HasRows(std::string_view family) {
   return row != std::end(aten::kRows) && row->family == family;
 }
 
+// The ops of the dialect that `key` names, each with its prefix. None if it names no dialect.
+std::vector<std::string> OpsOfDialect(std::string_view key) {
+  std::vector<std::string> ops;
+  if (key.find("::") == std::string_view::npos) return ops;
+  const std::string dialect = Fold(key.substr(0, key.find("::") + 2));
+  if (!IsDialect(dialect)) return ops;
+  ForEachDialectOp([&](const DialectOp& op) {
+    if (op.dialect == dialect) ops.push_back(dialect + std::string(op.name));
+  });
+  return ops;
+}
+
+// Whether a bare name is spelt as an op of ONNX's that is not PyTorch's of that name, as Sum is.
+bool IsOnlyOnnx(std::string_view name) {
+  if (name.empty() || name[0] < 'A' || name[0] > 'Z') return false;
+  const DialectOp op = FindDialectOp(fmt::format("onnx::{}", name));
+  return !op.name.empty() && Cut(op.counterparts, ',').first != Fold(name) &&
+         op.op_class != OpClass::kProduct;
+}
+
 // In the tables' own letter case, as far as they know the name.
 std::string Respell(std::string_view name) {
   const auto [family, overload] = Cut(name, '.');
   const std::string folded = Fold(family);
-  if (!HasRows(folded)) return std::string(name);
+  for (const std::string& op : OpsOfDialect(family)) {
+    if (Fold(op) == folded) return op + std::string(name.substr(family.size()));
+  }
+  if (!HasRows(folded) || IsOnlyOnnx(name)) return std::string(name);
   for (const std::string_view known : ListedOverloads(folded)) {
     if (Fold(overload) == Fold(known)) return fmt::format("{}.{}", folded, known);
   }
@@ -46,6 +69,9 @@ bool ConsumeInAnyCase(std::string_view& text, std::string_view prefix) {
 
 // The listed op that an unknown one probably stands for; empty if there is none.
 std::string LikelyOp(std::string_view key) {
+  if (std::string onnx = fmt::format("onnx::{}", key); !FindDialectOp(onnx).name.empty())
+    return onnx;
+  if (std::string jax = fmt::format("jax::{}", key); !FindDialectOp(jax).name.empty()) return jax;
   // A Python path, as in "torch.nn.functional.linear" or "nn.Linear".
   std::string last = Fold(key.substr(key.rfind('.') + 1));
   if (HasRows(last)) return last;
@@ -113,9 +139,27 @@ std::vector<std::string_view> ListedOverloads(std::string_view family) {
   return overloads;
 }
 
+const std::vector<std::pair<std::string, std::string_view>>& DialectKeys() {
+  static const auto* const kKeys = [] {
+    auto* keys = new std::vector<std::pair<std::string, std::string_view>>;
+    ForEachDialectOp([&](const DialectOp& op) {
+      if (!op.counterparts.empty())
+        keys->emplace_back(fmt::format("{}{}.default", op.dialect, op.name), op.counterparts);
+    });
+    return keys;
+  }();
+  return *kKeys;
+}
+
 std::string DoubtAboutOp(std::string_view key) {
   const auto [family, overload] = Cut(key, '.');
-  if (family.find("::") != std::string_view::npos) return "";
+  if (family.find("::") != std::string_view::npos) {
+    const std::vector<std::string> ops = OpsOfDialect(key);
+    if (ops.empty() || !FindDialectOp(key).name.empty()) return "";
+    const std::string near = NearMiss(family, ops);
+    return fmt::format("no table lists the op {}{}", Quote(key),
+                       near.empty() ? "" : fmt::format("; did you mean \"{}\"?", near));
+  }
   // No overload's name has a dot or starts with a digit, as parts of a module's path do.
   const bool is_path = overload.find('.') != std::string_view::npos ||
                        overload.find_first_of("0123456789") == 0 || overload == "weight" ||

@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -29,6 +30,9 @@ std::vector<std::string> BuiltInOps(DeviceType table);
 
 // The overloads of a family that any device type lists.
 std::vector<std::string_view> ListedOverloads(std::string_view family);
+
+// The overload key and the counterparts of each op of a dialect that has any.
+const std::vector<std::pair<std::string, std::string_view>>& DialectKeys();
 
 // Why a rule of that name may never apply; empty if it looks fine.
 std::string DoubtAboutOp(std::string_view key);

@@ -346,7 +346,18 @@ if __name__ == "__main__":
         if HAS_PEERS
         else "No peers; ./dev peers installs them."
     )
-    for section in [calls, scopes, python, patterns, fp8, tensor_cores, includes, memory, commands, tuning]:
+    for section in [
+        calls,
+        scopes,
+        python,
+        patterns,
+        fp8,
+        tensor_cores,
+        includes,
+        memory,
+        commands,
+        tuning,
+    ]:
         if section.__name__ in (sys.argv[2:] or [section.__name__]):
             section()
             print()

@@ -7,9 +7,8 @@ import time
 
 import models
 import torch
-from torch import nn
-
 from mixprec.torch import apply, audit, tune
+from torch import nn
 
 
 @torch.no_grad()
@@ -25,7 +24,9 @@ def error_of(model, policy, batches, simulate=None):
 def compare(label, model, seen, fresh, policy, budget, simulate=None, ladder=None):
     """The peer starts with every layer on the second rung, and lowers each if the error allows."""
     kinds = (nn.MultiheadAttention, nn.Linear)
-    layers = [n for n, m in model.eval().named_modules() if isinstance(m, kinds) and "out_proj" not in n]
+    layers = [
+        n for n, m in model.eval().named_modules() if isinstance(m, kinds) and "out_proj" not in n
+    ]
 
     def keeping(names):
         rule = {"match": [f"^{name}" for name in names], "dtype": (ladder or [0, "float32"])[1]}
@@ -81,7 +82,9 @@ def growth(layers):
     with torch.no_grad():
         model(**batches[0])
     ratio = seconds / (time.perf_counter() - start)
-    print(f"audit of {layers:2} layers: {seconds:.1f} s, or {ratio:.0f} forward passes; {memory:.0f} MiB more")
+    print(
+        f"audit of {layers:2} layers: {seconds:.1f} s, or {ratio:.0f} forward passes; {memory:.0f} MiB more"
+    )
 
 
 if __name__ == "__main__":

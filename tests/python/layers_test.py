@@ -11,7 +11,7 @@ INCLUDE = ROOT / "include" / "mixprec"
 HEADERS = {
     "unlinked": (
         "accumulation cast dtype enum_set legacy_flags limits op_tables precision tensor_cores "
-        "matrix_units recipe recipe_decision scaling "
+        "dialects detail/dialect_rows matrix_units recipe recipe_decision scaling "
         "translate tree version detail/aten_rows detail/codec detail/macros detail/table",
         [],
     ),

@@ -1,7 +1,7 @@
 """One file that sets a model's numerical precision, layer by layer.
 
-`mixprec.torch` applies a policy to a PyTorch model, and `mixprec.numerics` computes in narrow
-formats. Each imports its dependency only when it is first used.
+`mixprec.torch`, `mixprec.onnx` and `mixprec.jax` apply a policy to a model, and `mixprec.numerics`
+computes in narrow formats. Each imports its dependency only when it is first used.
 """
 
 import importlib
@@ -83,6 +83,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name not in ("numerics", "torch"):
+    if name not in ("jax", "numerics", "onnx", "torch"):
         raise AttributeError(f"module 'mixprec' has no attribute {name!r}")
     return importlib.import_module(f"mixprec.{name}")

@@ -158,7 +158,7 @@ class DeviceFlags:
         held = _core.from_torch_flags(self.flags)
         own = {node: value for node, value in self.flags.nodes if value != "none"}
         self._precisions = [
-            (_NODES[node], own.get(node) or held.fp32_precision(node)) for node in leaves
+            (_NODES[node], own.get(node) or _core.precision_on(held, node, None)) for node in leaves
         ]
         self._allows = [
             (f"_get_{accessor}", tuple(self.flags.allows[name] for name in names))

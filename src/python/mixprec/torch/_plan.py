@@ -106,9 +106,11 @@ def _steps(
 ) -> tuple[list[Step], list[list[int]], list[str]]:
     """Each name's step and deciding rules, and the complaints about the rules."""
     group_of, groups, complaints = view._native.report_modules(names)
-    has_ops = any(view._native.for_module(name).users_ops(device) for *_, name in groups)
-    steps = [Step(view, device, name, has_ops, simulates) for *_, name in groups]
-    by_name = [steps[group] for group in group_of]
+    # Modules that the same rules match share a step, whichever of their patterns matched.
+    examples = {tuple(rules): name for rules, _, name in reversed(groups)}
+    has_ops = any(view._native.for_module(name).users_ops(device) for name in examples.values())
+    steps = {key: Step(view, device, name, has_ops, simulates) for key, name in examples.items()}
+    by_name = [steps[tuple(groups[group][0])] for group in group_of]
     if view._native.autocast_settings(device)[0]:
         by_name[0] = Step(view, device, "", has_ops, simulates)
         by_name[0].opens = True

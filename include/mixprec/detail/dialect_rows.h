@@ -1,0 +1,207 @@
+// The ops of ONNX's default domain, up to opset 25, and the primitives of JAX 0.9, classified from
+// their definitions. dialects.h reads these rows.
+#ifndef MIXPREC_DETAIL_DIALECT_ROWS_H_
+#define MIXPREC_DETAIL_DIALECT_ROWS_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "mixprec/detail/macros.h"
+
+namespace mixprec {
+
+enum class OpClass : std::uint8_t {
+  kProduct,  // Runs in the region's dtype.
+  kWide,     // Runs in float32.
+  kFollows,  // Is safe in either.
+  kMoves,    // Only moves data, so it takes either.
+  kReads,    // Takes its inputs in whatever dtype they have, and its results do not depend on it.
+  kKeeps,    // Keeps the dtypes that it has.
+};
+
+// What an op does to the range of its values.
+enum class RangeEffect : std::uint8_t {
+  kPlain,
+  kGrows,       // Its result can pass float16's range when its inputs are ordinary.
+  kBounds,      // Its result is ordinary whatever its inputs.
+  kInverts,     // A product with its result normalises.
+  kMultiplies,  // It grows if both inputs are one tensor.
+  kDivides,
+  kTakesAngle,  // It bounds, and a large input needs all of its digits.
+};
+
+namespace detail::dialect {
+
+struct Rows {
+  OpClass op_class;
+  RangeEffect range;
+  std::uint32_t kept_inputs;
+  // Each op is followed by a space. After `=` come its ATen counterparts, the closest first.
+  std::string_view ops;
+};
+
+MIXPREC_LOCAL inline constexpr OpClass kProduct = OpClass::kProduct;
+MIXPREC_LOCAL inline constexpr OpClass kWide = OpClass::kWide;
+MIXPREC_LOCAL inline constexpr OpClass kFollows = OpClass::kFollows;
+MIXPREC_LOCAL inline constexpr OpClass kMoves = OpClass::kMoves;
+MIXPREC_LOCAL inline constexpr OpClass kReads = OpClass::kReads;
+MIXPREC_LOCAL inline constexpr OpClass kKeeps = OpClass::kKeeps;
+MIXPREC_LOCAL inline constexpr RangeEffect kPlain = RangeEffect::kPlain;
+MIXPREC_LOCAL inline constexpr RangeEffect kGrows = RangeEffect::kGrows;
+MIXPREC_LOCAL inline constexpr RangeEffect kBounds = RangeEffect::kBounds;
+MIXPREC_LOCAL inline constexpr RangeEffect kInverts = RangeEffect::kInverts;
+MIXPREC_LOCAL inline constexpr RangeEffect kMultiplies = RangeEffect::kMultiplies;
+MIXPREC_LOCAL inline constexpr RangeEffect kDivides = RangeEffect::kDivides;
+MIXPREC_LOCAL inline constexpr RangeEffect kTakesAngle = RangeEffect::kTakesAngle;
+
+MIXPREC_LOCAL inline constexpr std::string_view kOnnxPrefix = "onnx::";
+MIXPREC_LOCAL inline constexpr std::string_view kJaxPrefix = "jax::";
+
+// clang-format off
+MIXPREC_LOCAL inline constexpr Rows kOnnx[] = {
+  {kProduct, kPlain, 0,
+   "Attention=scaled_dot_product_attention Conv=conv2d,conv1d,conv3d,convolution "
+   "ConvTranspose=conv_transpose2d,conv_transpose1d,conv_transpose3d,convolution Einsum=einsum "
+   "GRU=gru,gru_cell Gemm=linear,addmm,mm LSTM=lstm,lstm_cell MatMul=linear,matmul,mm,bmm "
+   "RNN=rnn_tanh,rnn_relu "},
+  {kProduct, kPlain, 0b100,
+   "DeformConv "},
+  {kWide, kGrows, 0,
+   "Cosh=cosh Det=linalg_det Exp=exp Pow=pow ReduceProd=prod ReduceSumSquare Sinh=sinh "},
+  {kWide, kInverts, 0,
+   "Reciprocal=reciprocal "},
+  {kWide, kBounds, 0,
+   "Acos=acos Asin=asin GroupNormalization=group_norm InstanceNormalization=instance_norm LRN "
+   "LayerNormalization=layer_norm Log=log LogSoftmax=log_softmax LpNormalization "
+   "MeanVarianceNormalization NegativeLogLikelihoodLoss=nll_loss RMSNormalization=rms_norm "
+   "ReduceLogSum ReduceLogSumExp=logsumexp Softmax=softmax "
+   "SoftmaxCrossEntropyLoss=cross_entropy_loss "},
+  {kWide, kPlain, 0,
+   "CumSum=cumsum DFT=fft_fft GlobalLpPool LpPool Mod=remainder,fmod ReduceL1=norm "
+   "ReduceL2=norm,linalg_vector_norm ReduceSum=sum STFT=stft Softplus=softplus Tan=tan "},
+  {kFollows, kPlain, 0,
+   "Abs=abs Add=add AveragePool=avg_pool2d,avg_pool1d,avg_pool3d BatchNormalization=batch_norm "
+   "Celu=celu Clip=clamp,hardtanh Col2Im=col2im Elu=elu Gelu=gelu "
+   "GlobalAveragePool=adaptive_avg_pool2d GlobalMaxPool=adaptive_max_pool2d HardSwish=hardswish "
+   "LeakyRelu=leaky_relu Max=maximum MaxPool=max_pool2d,max_pool1d,max_pool3d Mean Min=minimum "
+   "Mish=mish Neg=neg PRelu=prelu ReduceMax=amax ReduceMean=mean ReduceMin=amin Relu=relu "
+   "RotaryEmbedding Scatter=scatter ScatterElements=scatter,scatter_add ScatterND=index_put "
+   "Selu=selu Shrink=softshrink Sqrt=sqrt Sub=sub Sum=add Swish=silu ThresholdedRelu=threshold "},
+  {kFollows, kMultiplies, 0,
+   "Mul=mul "},
+  {kFollows, kDivides, 0,
+   "Div=div "},
+  {kFollows, kBounds, 0,
+   "Acosh=acosh Asinh=asinh Atan=atan Atanh=atanh Erf=erf HardSigmoid=hardsigmoid "
+   "Sigmoid=sigmoid Sign=sign Softsign Tanh=tanh "},
+  {kFollows, kTakesAngle, 0,
+   "Cos=cos Sin=sin "},
+  // Coordinates, scales and ratios stay as they are.
+  {kFollows, kPlain, 0b110,
+   "Dropout=dropout GridSample=grid_sampler MaxRoiPool "
+   "Resize=upsample_nearest2d,upsample_bilinear2d RoiAlign Upsample=upsample_nearest2d "},
+  {kMoves, kPlain, 0,
+   "CenterCropPad Compress Concat=cat DepthToSpace=pixel_shuffle Expand=expand Flatten=flatten "
+   "Gather=embedding,index_select GatherElements=gather GatherND=index Identity "
+   "MaxUnpool=max_unpool2d Pad=pad Reshape=reshape ReverseSequence Slice=slice "
+   "SpaceToDepth=pixel_unshuffle Split=split Squeeze=squeeze TensorScatter Tile=tile "
+   "Transpose=transpose,permute Trilu=triu,tril Unsqueeze=unsqueeze Where=where "},
+  {kReads, kPlain, 0,
+   "Cast IsInf IsNaN Shape Size "},
+  // Rounding an input of these could change a choice, an index or a count.
+  {kKeeps, kBounds, 0,
+   "AffineGrid ArgMax ArgMin Bernoulli Ceil Equal Floor Greater GreaterOrEqual Hardmax Less "
+   "LessOrEqual Multinomial NonMaxSuppression NonZero OneHot Range Round TopK Unique "},
+  // Sources, control flow, containers, quantised types, integers and text.
+  {kKeeps, kPlain, 0,
+   "And BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor BlackmanWindow CastLike "
+   "ConcatFromSequence Constant ConstantOfShape ConvInteger DequantizeLinear "
+   "DynamicQuantizeLinear EyeLike HammingWindow HannWindow If ImageDecoder Loop MatMulInteger "
+   "MelWeightMatrix Not Optional OptionalGetElement OptionalHasElement Or QLinearConv "
+   "QLinearMatMul QuantizeLinear RandomNormal RandomNormalLike RandomUniform RandomUniformLike "
+   "RegexFullMatch Scan SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert "
+   "SequenceLength SequenceMap SplitToSequence StringConcat StringNormalizer StringSplit "
+   "TfIdfVectorizer Xor "},
+};
+
+MIXPREC_LOCAL inline constexpr Rows kJax[] = {
+  {kProduct, kPlain, 0,
+   "conv_general_dilated=conv2d,conv1d,conv3d,convolution "
+   "dot_general=linear,matmul,mm,bmm,einsum ragged_dot_general=_grouped_mm "},
+  {kWide, kGrows, 0,
+   "cosh=cosh cumprod=cumprod exp=exp exp2=exp2 expm1=expm1 integer_pow=pow pow=pow "
+   "reduce_prod=prod sinh=sinh square=square,pow "},
+  {kWide, kInverts, 0,
+   "rsqrt=rsqrt "},
+  {kWide, kBounds, 0,
+   "acos=acos asin=asin atan2=atan2 cumlogsumexp=logcumsumexp erf_inv=erfinv log=log log1p=log1p "},
+  {kWide, kPlain, 0,
+   "bessel_i0e bessel_i1e cumsum=cumsum digamma=digamma igamma=igamma igamma_grad_a "
+   "igammac=igammac lgamma=lgamma polygamma=polygamma reduce_sum=sum,mean "
+   "reduce_window_sum=avg_pool2d regularized_incomplete_beta rem=fmod tan=tan zeta "},
+  {kFollows, kPlain, 0,
+   "abs=abs add=add add_any=add cbrt clamp=clamp cummax=cummax cummin=cummin max=maximum "
+   "min=minimum neg=neg reduce_max=amax reduce_min=amin reduce_window_max=max_pool2d "
+   "reduce_window_min sqrt=sqrt sub=sub "},
+  {kFollows, kMultiplies, 0,
+   "mul=mul "},
+  {kFollows, kDivides, 0,
+   "div=div "},
+  {kFollows, kBounds, 0,
+   "acosh=acosh asinh=asinh atan=atan atanh=atanh erf=erf erfc=erfc logistic=sigmoid sign=sign "
+   "tanh=tanh "},
+  {kFollows, kTakesAngle, 0,
+   "cos=cos sin=sin "},
+  {kMoves, kPlain, 0,
+   "broadcast_in_dim=expand concatenate=cat copy dynamic_slice dynamic_update_slice "
+   "gather=embedding,index name pad=pad reshape=reshape rev=flip select_n=where "
+   "sharding_constraint slice=slice split=split squeeze=squeeze stop_gradient tile=tile "
+   "transpose=transpose,permute "},
+  {kReads, kPlain, 0,
+   "convert_element_type is_finite "},
+  // Rounding an input of these could change a choice, an index or a count.
+  {kKeeps, kBounds, 0,
+   "approx_top_k argmax argmin bitcast_convert_type ceil eq eq_to floor ge gt le le_to lt lt_to "
+   "ne nextafter round "},
+  // Calls and control flow, and ops that carry a typed function of their own.
+  {kKeeps, kPlain, 0,
+   "call call_exported closed_call composite cond cudnn_fusion custom_jvp_call "
+   "custom_jvp_call_jaxpr custom_lin custom_linear_solve custom_partitioning "
+   "custom_transpose_call custom_vjp_call custom_vmap_call eval_jaxpr jit linear_call reduce "
+   "reduce_window remat2 remat_opt run_state scan scatter scatter-add scatter-max scatter-min "
+   "scatter-mul scatter-sub select_and_gather_add select_and_scatter select_and_scatter_add "
+   "shard_map sort top_k while xla_pmap "},
+  // Linear algebra, complex numbers and kernels with fixed types.
+  {kKeeps, kPlain, 0,
+   "cholesky cholesky_update complex conj dot_product_attention_bwd "
+   "dot_product_attention_bwd_wrapper dot_product_attention_fp8_bwd "
+   "dot_product_attention_fp8_bwd_wrapper dot_product_attention_fp8_fwd "
+   "dot_product_attention_fp8_fwd_wrapper dot_product_attention_fwd "
+   "dot_product_attention_fwd_wrapper eig eigh ffi_call fft geqp3 geqrf hessenberg "
+   "householder_product imag lu lu_pivots_to_permutation qr real reduce_precision scaled_matmul "
+   "scaled_matmul_wrapper schur svd symmetric_product triangular_solve tridiagonal "
+   "tridiagonal_solve "},
+  // Devices and collectives.
+  {kKeeps, kPlain, 0,
+   "all_gather all_gather_invariant all_gather_reduced all_to_all axis_index device_put "
+   "full_to_shard inspect_sharding layout_constraint pbroadcast pgather platform_index pmax pmin "
+   "ppermute precv preduced psend psum psum_invariant pvary ragged_all_to_all reduce_scatter "
+   "reduced_vary_cast_p reshard shard_to_full unreduced_psum unreduced_reduce_scatter "
+   "vary_unreduced_cast_p "},
+  // Sources, state, effects and integers.
+  {kKeeps, kPlain, 0,
+   "accum_grad_in_ref addupdate after_all and broadcast_to clz create_linear create_token "
+   "dce_sink debug_callback debug_print dim_as_value dimension_size empty empty2 freeze "
+   "from_edtype get io_callback iota iota_2x32_shape new_ref not optimization_barrier or pin "
+   "population_count pure_callback random_bits random_clone random_fold_in random_gamma "
+   "random_seed random_split random_unwrap random_wrap reduce_and reduce_or reduce_xor "
+   "rng_bit_generator rng_uniform shape_assertion shift_left shift_right_arithmetic "
+   "shift_right_logical swap threefry2x32 tie to_edtype unpin unreachable xor zeros_like "},
+};
+// clang-format on
+
+}  // namespace detail::dialect
+
+}  // namespace mixprec
+
+#endif  // MIXPREC_DETAIL_DIALECT_ROWS_H_

@@ -1,0 +1,142 @@
+#include "mixprec/analysis/planner.h"
+
+#include <utility>
+
+#include "analysis/min_cut.h"
+#include "analysis/node_rules.h"
+#include "base/errors.h"
+
+namespace mixprec {
+namespace {
+
+using detail::IsCastable;
+using detail::NodeRule;
+
+absl::Status CheckGraph(const Graph& graph) {
+  std::vector<bool> seen(graph.tensors.size());
+  for (std::size_t n = 0; n < graph.nodes.size(); ++n) {
+    const GraphNode& node = graph.nodes[n];
+    for (const std::vector<std::size_t>* side : {&node.inputs, &node.outputs}) {
+      for (const std::size_t i : *side) {
+        if (i >= seen.size())
+          return detail::Invalid("node {} names tensor {}, but there are {}", n, i, seen.size());
+        if (side == &node.outputs && seen[i])
+          return detail::Invalid("node {} makes tensor {}, which was made or used before", n, i);
+        seen[i] = true;
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+// For each tensor: the dtypes in which it must exist, and the free nodes that make or use it.
+struct Needs {
+  DTypeSet fixed;
+  std::vector<std::size_t> free;
+};
+
+std::vector<Needs> NeedsOf(const Graph& graph, const std::vector<NodeRule>& rules) {
+  std::vector<Needs> needs(graph.tensors.size());
+  std::vector<bool> is_made(needs.size());
+  for (std::size_t n = 0; n < rules.size(); ++n) {
+    const GraphNode& node = graph.nodes[n];
+    const auto add = [&](std::size_t tensor, bool is_cast) {
+      if (is_cast && rules[n].reason == PlanReason::kFewestCasts) {
+        needs[tensor].free.push_back(n);
+      } else {
+        needs[tensor].fixed.Insert(is_cast ? rules[n].dtype : graph.tensors[tensor].dtype);
+      }
+    };
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (rules[n].op.op_class != OpClass::kReads)
+        add(node.inputs[i], rules[n].Casts(graph, node, i));
+    }
+    for (const std::size_t output : node.outputs) {
+      add(output, rules[n].dtype != DType::kNone);
+      is_made[output] = true;
+    }
+  }
+  for (std::size_t t = 0; t < needs.size(); ++t) {
+    const GraphTensor& tensor = graph.tensors[t];
+    if (tensor.is_output || !is_made[t]) needs[t].fixed.Insert(tensor.dtype);
+    if (tensor.is_constant || !IsCastable(tensor.dtype)) needs[t] = {};
+  }
+  return needs;
+}
+
+// A tensor costs one for each dtype in which it exists. So it has a vertex that is cut if any of
+// its free nodes is wide, and one for each narrow dtype that is cut if any of them has that.
+std::vector<bool> NarrowNodes(const std::vector<NodeRule>& rules, const std::vector<Needs>& needs) {
+  detail::MinCut cut;
+  for (std::size_t n = 0; n < rules.size(); ++n) cut.AddVertex();
+  for (const auto& [fixed, free] : needs) {
+    if (free.empty()) continue;
+    const bool may_be_wide = !fixed.Contains(DType::kFloat32);
+    // Where both vertices exist, starting with the flow between them saves most of the work.
+    bool carries = may_be_wide && !fixed.Contains(rules[free[0]].dtype);
+    const std::size_t any_wide = may_be_wide ? cut.AddVertex(1) : 0;
+    for (std::size_t i = 0; may_be_wide && i < free.size(); ++i)
+      cut.AddEdge(any_wide, free[i], carries && i == 0);
+    for (const DType narrow : {DType::kBFloat16, DType::kFloat16}) {
+      std::size_t any_narrow = 0;
+      for (const std::size_t n : free) {
+        if (rules[n].dtype != narrow || fixed.Contains(narrow)) continue;
+        if (any_narrow == 0) any_narrow = cut.AddVertex(-1);
+        cut.AddEdge(n, any_narrow, n == free[0] && std::exchange(carries, false));
+      }
+    }
+  }
+  return cut.Solve();
+}
+
+}  // namespace
+
+const char* Describe(PlanReason reason) {
+  constexpr const char* kPhrases[] = {"it keeps its dtypes",
+                                      "the op is not known",
+                                      "the built-in table says so",
+                                      "an op rule says so",
+                                      "its module's settings say so",
+                                      "this takes the fewest casts",
+                                      "its values are not yet normalised",
+                                      "it has a part in an angle",
+                                      "a constant does not fit",
+                                      "the runtime lacks the dtype for this op"};
+  return kPhrases[static_cast<std::size_t>(reason)];
+}
+
+absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device, const Graph& graph) {
+  MIXPREC_RETURN_IF_ERROR(CheckGraph(graph));
+  GraphPlan plan;
+  MIXPREC_ASSIGN_OR_RETURN(rules, detail::RulesForNodes(policy, device, graph, plan.warnings));
+  const std::vector<Needs> needs = NeedsOf(graph, rules);
+  const std::vector<bool> is_narrow = NarrowNodes(rules, needs);
+
+  for (const GraphTensor& tensor : graph.tensors) plan.tensors.push_back(tensor.dtype);
+  plan.nodes.reserve(rules.size());
+  for (std::size_t n = 0; n < rules.size(); ++n) {
+    const NodeRule& rule = rules[n];
+    const GraphNode& node = graph.nodes[n];
+    const bool is_wide = rule.reason == PlanReason::kFewestCasts && !is_narrow[n];
+    NodePlan& own =
+        plan.nodes.emplace_back(NodePlan{is_wide ? DType::kFloat32 : rule.dtype, rule.reason, {}});
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      const std::size_t t = node.inputs[i];
+      const DType as_it_is =
+          rule.op.op_class == OpClass::kReads ? plan.tensors[t] : graph.tensors[t].dtype;
+      own.inputs.push_back(rule.Casts(graph, node, i) ? own.dtype : as_it_is);
+    }
+    for (const std::size_t t : node.outputs) {
+      if (own.dtype != DType::kNone && IsCastable(plan.tensors[t])) plan.tensors[t] = own.dtype;
+    }
+  }
+  for (std::size_t t = 0; t < needs.size(); ++t) {
+    DTypeSet all = needs[t].fixed;
+    for (const std::size_t n : needs[t].free) all.Insert(plan.nodes[n].dtype);
+    for (const DType dtype : {DType::kFloat32, DType::kBFloat16, DType::kFloat16})
+      plan.casts += dtype != plan.tensors[t] && all.Contains(dtype) ? 1U : 0U;
+  }
+  return plan;
+}
+
+}  // namespace mixprec

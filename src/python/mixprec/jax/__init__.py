@@ -1,0 +1,58 @@
+"""Policies for JAX functions. They take the policy's settings for xla."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from mixprec import _core
+from mixprec._errors import Error, hardware_name, wrong_type
+from mixprec._policy import Policy, PolicyLike
+from mixprec.jax._rewrite import Rewriter
+
+__all__ = ["autocast", "fp32_precision"]
+
+
+def autocast(
+    function: Callable[..., Any], policy: PolicyLike, *, hardware: str | None = None
+) -> Callable[..., Any]:
+    """`function`, computed as in an autocast region of the policy's dtype for xla.
+
+    Its results keep their dtypes. Module rules match the names of `jax.named_scope`, which flax's
+    modules set. `hardware` is the chip that will run it, and by default the attached accelerator.
+    The policy is read now. The function is traced on every call, so put the result under `jax.jit`.
+    """
+    return _wrapped(function, policy, hardware, casts=True)
+
+
+def fp32_precision(
+    function: Callable[..., Any], policy: PolicyLike, *, hardware: str | None = None
+) -> Callable[..., Any]:
+    """As autocast(), but it casts nothing: it only sets the precision of float32 products."""
+    return _wrapped(function, policy, hardware, casts=False)
+
+
+def _wrapped(
+    function: Callable[..., Any], policy: PolicyLike, hardware: str | None, *, casts: bool
+) -> Callable[..., Any]:
+    if not callable(function):
+        raise wrong_type(function, "a function as the first argument")
+    chip = hardware_name(hardware) or _attached_chip()
+    view = Policy(policy) if chip is None else Policy(policy).for_hardware(chip)
+
+    # Without `updated`, a jitted function's own methods would show through and skip the policy.
+    @functools.wraps(function, updated=())
+    def governed(*args: Any, **kwargs: Any) -> Any:
+        return Rewriter(view, chip, casts).call(function, args, kwargs)
+
+    return governed
+
+
+def _attached_chip() -> str | None:
+    device = jax.devices()[0]
+    try:
+        _core.device_type_of(device.device_kind)
+    except Error:
+        return None
+    return None if device.platform == "cpu" else str(device.device_kind)

@@ -1,0 +1,169 @@
+#include "mixprec/analysis/planner.h"
+
+#include <random>
+#include <set>
+
+#include "mixprec/dialects.h"
+#include "testing.h"
+
+namespace mixprec::test {
+namespace {
+
+constexpr DeviceType kGpu = DeviceType::kCuda;
+
+// From lines such as "y = Mul x x", with ";" between them. A name that is a number is a constant. A
+// node's module is its result's name, and the last result is the graph's.
+Graph GraphOf(const std::string& text) {
+  Graph graph;
+  std::map<std::string, std::size_t> index;
+  const auto tensor = [&](const std::string& name) {
+    const auto [entry, is_new] = index.try_emplace(name, index.size());
+    const double value = name[0] <= '9' ? std::stod(name) : 0;
+    if (is_new) graph.tensors.push_back({DType::kFloat32, false, value != 0, value, value});
+    return entry->second;
+  };
+  for (const std::string& line : Split(text, ';')) {
+    const Strings words = Split(line, ' ');
+    GraphNode& node =
+        graph.nodes.emplace_back(GraphNode{"onnx::" + words[2], words[0], {}, {tensor(words[0])}});
+    for (std::size_t i = 3; i < words.size(); ++i) node.inputs.push_back(tensor(words[i]));
+  }
+  graph.tensors[graph.nodes.back().outputs[0]].is_output = true;
+  return graph;
+}
+
+// One letter for each node: float32, half, bfloat16, or - for one that is kept.
+std::string Letters(const std::string& graph, const Policy& policy = Policy()) {
+  std::string letters;
+  for (const NodePlan& node : Get(PlanGraph(policy, kGpu, GraphOf(graph))).nodes) {
+    letters += node.dtype == DType::kFloat16 ? 'h'
+               : node.dtype == DType::kNone  ? '-'
+                                             : Name(node.dtype)[0];
+  }
+  return letters;
+}
+
+FRESH_TEST("a chain stays in float32 until it is normalised") {
+  const std::string in = "a = MatMul x 2; ";
+  const std::string out = "; r = Relu n; q = Add r a; y = MatMul q 2";
+  CHECK(Letters(in + "s = Mul a a; m = ReduceMean s; t = Sqrt m; n = Div a t" + out).substr(0, 5) ==
+        "hffff");
+  CHECK(Letters(in + "s = Mul a x; m = ReduceMean s; t = Sqrt m; n = Div a t" + out) == "hhhhhhhh");
+  CHECK(Letters(in + "s = Pow a 2; t = Sqrt s; i = Div 1 t; n = Mul a i; y = MatMul n 2") ==
+        "hffffh");
+  CHECK(Letters(in + "e = Exp a; y = MatMul e 2") == "hff");
+  CHECK(Letters(in + "e = Exp a; y = MatMul e 2", With("autocast.cuda.dtype=bfloat16")) == "bfb");
+  CHECK(Letters("a = MatMul x 2; t = Transpose a; c = Cos t; y = MatMul c 2") == "fffh");
+}
+
+FRESH_TEST("a constant is never lost in silence") {
+  CHECK(Letters("a = MatMul x 2; b = Add a 1e9; c = Relu b; d = Tanh c; y = MatMul d 2") ==
+        "hfffh");
+  CHECK(Letters("a = MatMul x 2; b = Add a 1e-12; c = Div a b; y = MatMul c 2") == "hffh");
+  CHECK_HAS(Get(PlanGraph(Policy(), kGpu, GraphOf("y = MatMul x 1e5"))).warnings.at(0),
+            "does not fit float16");
+  Graph graph = GraphOf("y = MatMul x 2");
+  graph.tensors[2].smallest = 1e-9;
+  CHECK_HAS(Get(PlanGraph(Policy(), kGpu, graph)).warnings.at(0), "become zero");
+}
+
+FRESH_TEST("rules reach a graph by module, by counterpart and by the dialect's own name") {
+  const std::string graph = "a = MatMul x 2; s = Softmax a; u = Mystery s; head = Gemm u 2";
+  CHECK(Letters(graph) == "hf-h");
+  CHECK(Letters(graph, FromJson(R"({"modules": [{"match": "head", "dtype": "float32"}]})")) ==
+        "hf-f");
+  const Policy by_aten =
+      With("autocast.cuda.ops.linear=fp32 autocast.cuda.ops.softmax=lower_precision_fp");
+  CHECK(Letters(graph, by_aten) == "fh-f");
+  CHECK(Letters(graph, With("autocast.cuda.ops.onnx::gemm=bfloat16", by_aten)) == "fh-b");
+  CHECK_HAS(ErrorOf(PlanGraph(With("autocast.cuda.ops.linear=banned"), kGpu, GraphOf(graph))),
+            "banned");
+  CHECK_HAS(ErrorOf(PlanGraph(Policy(), kGpu, GraphOf("a = Relu b; b = Relu x"))), "used before");
+}
+
+FRESH_TEST("the fast query follows counterparts through changes and scopes") {
+  const AutocastRegion region(kGpu);
+  const auto gets = [](const std::string& op) {
+    std::string fast = Cast(kGpu, op, "float32");
+    const std::vector<Input> inputs = InputsOf("float32", "cuda");
+    CHECK(fast == DTypesOf(CurrentPolicy().Autocast(kGpu, op, inputs), inputs));
+    return fast;
+  };
+  CHECK(gets("jax::dot_general") == "float16");
+  SetAll("autocast.cuda.ops.linear=fp32 autocast.cuda.ops.onnx::MatMul=float16");
+  CHECK(gets("jax::dot_general") == "float32");
+  CHECK(gets("onnx::MatMul") == "float16");
+  const ScopedOverride scope(With("autocast.cuda.ops.bmm=bfloat16"));
+  CHECK(gets("jax::dot_general") == "bfloat16");
+  CHECK(gets("onnx::MatMul") == "bfloat16");
+  CHECK(gets("onnx::Gemm") == "float32");
+}
+
+FRESH_TEST("hints stay within a dialect, and every counterpart is an op of ATen's") {
+  std::set<std::string> names;
+  Policy policy;
+  ForEachDialectOp([&](const DialectOp& op) {
+    CHECK(names.insert(fmt::format("{}{}", op.dialect, op.name)).second);
+    for (const std::string& other : Split(std::string(op.counterparts), ','))
+      REQUIRE_OK(ApplySetting(policy, "autocast.cpu.ops." + other, "fp32"));
+  });
+  CHECK(warnings == Strings{});
+  CHECK(Policy().Rule(kGpu, "Sum").value == OpRule());
+  With("autocast.cuda.ops.onnx::Sofmax=fp32 autocast.cuda.ops.Add=fp32");
+  CHECK_HAS(warnings.at(0), "onnx::Softmax");
+  CHECK_HAS(warnings.at(1), "onnx::Add");
+}
+
+// Counted without the planner, for a dtype on each node.
+std::size_t CastsOf(const Graph& graph, const std::vector<DType>& dtypes) {
+  std::vector<std::set<DType>> needed(graph.tensors.size());
+  needed[0].insert(DType::kFloat32);
+  for (std::size_t n = 0; n < dtypes.size(); ++n) {
+    for (const std::size_t t : graph.nodes[n].inputs) needed[t].insert(dtypes[n]);
+    needed[graph.nodes[n].outputs[0]].insert(dtypes[n]);
+  }
+  std::size_t casts = 0;
+  for (std::size_t t = 0; t < needed.size(); ++t) {
+    if (graph.tensors[t].is_output) needed[t].insert(DType::kFloat32);
+    casts += needed[t].size() - 1;
+  }
+  return casts;
+}
+
+FRESH_TEST("the plan has as few casts as brute force finds") {
+  const Policy policy = FromJson(R"({"modules": [{"match": "other", "dtype": "bfloat16"}]})");
+  std::mt19937 random(1);
+  for (int round = 0; round < 60; ++round) {
+    Graph graph{{GraphTensor{}}, {}};
+    std::vector<DType> narrow;
+    std::vector<DType> dtypes;
+    std::vector<std::size_t> free;
+    for (std::size_t n = 0; n < 10; ++n) {
+      const char* ops[] = {"onnx::MatMul", "onnx::Softmax", "onnx::Add", "onnx::Concat",
+                           "onnx::MatMul"};
+      const std::size_t op = random() % 5;
+      const bool is_other = round % 2 == 0 && random() % 3 == 0;
+      graph.nodes.push_back({ops[op],
+                             is_other ? "other" : "",
+                             {random() % (n + 1), n - random() % (n / 2 + 1)},
+                             {n + 1}});
+      graph.tensors.push_back({DType::kFloat32, random() % 6 == 0});
+      narrow.push_back(is_other ? DType::kBFloat16 : DType::kFloat16);
+      dtypes.push_back(op == 1 ? DType::kFloat32 : narrow[n]);
+      if (op == 2 || op == 3) free.push_back(n);
+    }
+    std::size_t fewest = SIZE_MAX;
+    for (std::size_t choice = 0; choice >> free.size() == 0; ++choice) {
+      for (std::size_t i = 0; i < free.size(); ++i)
+        dtypes[free[i]] = (choice >> i & 1U) != 0 ? narrow[free[i]] : DType::kFloat32;
+      fewest = std::min(fewest, CastsOf(graph, dtypes));
+    }
+    const GraphPlan plan = Get(PlanGraph(policy, kGpu, graph));
+    for (const std::size_t n : free) dtypes[n] = plan.nodes[n].dtype;
+    CHECK(CastsOf(graph, dtypes) == fewest);
+    CHECK(plan.casts == fewest);
+  }
+}
+
+}  // namespace
+}  // namespace mixprec::test
