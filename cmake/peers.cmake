@@ -29,7 +29,7 @@ endif()
 
 if("python" IN_LIST MIXPREC_PEERS)
   # Two environments, because PyTorch and JAX pin different versions of Abseil.
-  foreach(interpreter MIXPREC_TORCH_PYTHON MIXPREC_JAX_PYTHON)
+  foreach(interpreter MIXPREC_TORCH_PYTHON MIXPREC_GRAPHS_PYTHON)
     if(NOT EXISTS "${${interpreter}}")
       message(FATAL_ERROR "Set ${interpreter} to a Python that has that peer")
     endif()

@@ -125,7 +125,9 @@ if("python" IN_LIST MIXPREC_PEERS)
     mixprec_python_test(${name} peers/${name}_test.py ${MIXPREC_TORCH_PYTHON} peer)
   endforeach()
   mixprec_python_test(python_docs peers/docs_test.py ${MIXPREC_TORCH_PYTHON} peer)
-  mixprec_python_test(jax peers/jax_test.py ${MIXPREC_JAX_PYTHON} peer)
+  foreach(name onnx flax jax)
+    mixprec_python_test(${name} peers/${name}_test.py ${MIXPREC_GRAPHS_PYTHON} peer)
+  endforeach()
   # All that the tests with the label `peer` need.
   add_custom_target(peers)
   foreach(target _core autocast_backend cublas_matmul first_plugin mixprec_cli onednn_matmul

@@ -76,13 +76,6 @@ MIXPREC_LOCAL constexpr DialectOp FindDialectOp(std::string_view op) {
   return found;
 }
 
-// What a rule comes to in a graph, which has no dtype arguments and no mixed inputs.
-constexpr OpRule InGraph(OpRule rule) {
-  if (rule.policy == CastPolicy::kFp32SetOptDType || rule.policy == CastPolicy::kFp32AppendDType)
-    return CastPolicy::kFp32;
-  return rule.policy == CastPolicy::kUnlisted ? CastPolicy::kPromote : rule;
-}
-
 }  // namespace mixprec
 
 #endif  // MIXPREC_DIALECTS_H_

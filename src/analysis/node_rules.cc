@@ -12,22 +12,12 @@ namespace {
 
 constexpr DType kF32 = DType::kFloat32;
 
-// Counts what goes wrong, so that a large graph gives one warning for each cause.
-class Complaints {
- public:
-  void Add(const std::string& what, const GraphNode& node) {
-    ++found_.try_emplace(what, 0, &node).first->second.first;
-  }
-  void AppendTo(std::vector<std::string>& warnings) const {
-    for (const auto& [what, where] : found_) {
-      warnings.push_back(fmt::format("{} ({} node(s), the first at {})", what, where.first,
-                                     Quote(where.second->module)));
-    }
-  }
-
- private:
-  std::map<std::string, std::pair<std::size_t, const GraphNode*>> found_;
-};
+// What a rule comes to in a graph, which has no dtype arguments and no mixed inputs.
+constexpr OpRule InGraph(OpRule rule) {
+  if (rule.policy == CastPolicy::kFp32SetOptDType || rule.policy == CastPolicy::kFp32AppendDType)
+    return CastPolicy::kFp32;
+  return rule.policy == CastPolicy::kUnlisted ? CastPolicy::kPromote : rule;
+}
 
 // What a module's policy says about an op, whatever its operands.
 absl::StatusOr<NodeRule> RuleFor(const Policy& module, DeviceType device, const std::string& op) {
@@ -132,7 +122,7 @@ class Safety {
   }
 
   // A constant that is wholly out of range, as a mask or an epsilon can be, also marks the result.
-  bool ConstantsFit(const GraphNode& node, const NodeRule& rule, Range& out) {
+  bool ConstantsFit(const GraphNode& node, NodeRule& rule, Range& out) {
     const DTypeInfo& narrow = Info(rule.dtype);
     bool fit = true;
     bool loses_some = false;
@@ -144,13 +134,12 @@ class Safety {
       fit = fit && !misfits;
       loses_some = loses_some || tensor.smallest <= narrow.MinSubnormal() / 2;
     }
-    if (rule.reason == PlanReason::kFewestCasts) return fit && !loses_some;
-    // Large weights nearly always have a few tiny elements, which hardly change a sum.
-    if (!fit || loses_some) {
-      complaints_.Add((fit ? "some elements of a constant become zero in "
-                           : "a node stays in float32, as a constant does not fit ") +
-                          std::string(narrow.name),
-                      node);
+    // Trained weights nearly always have a few tiny elements. They matter only in a divisor.
+    fit = fit && !(loses_some && rule.op.range == RangeEffect::kDivides);
+    rule.loses_elements = loses_some;
+    if (!fit && rule.reason != PlanReason::kFewestCasts) {
+      complaints_.Add(
+          fmt::format("a node stays in float32, as a constant does not fit {}", narrow.name), node);
     }
     return fit;
   }
@@ -184,21 +173,19 @@ void KeepAngles(const Graph& graph, std::vector<NodeRule>& rules) {
 }  // namespace
 
 absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const Policy& policy, DeviceType device,
-                                                    const Graph& graph,
-                                                    std::vector<std::string>& warnings) {
+                                                    const Graph& graph, Complaints& complaints) {
   Policy region = policy;
   MIXPREC_RETURN_IF_ERROR(region.SetAutocastEnabled(device, true));
   std::vector<std::string> paths;
   paths.reserve(graph.nodes.size());
   for (const GraphNode& node : graph.nodes) paths.push_back(node.module);
   const ModuleReport report = ReportModules(region, paths);
-  warnings = report.Complaints();
+  complaints.Add(report.Complaints());
   std::vector<Policy> modules;
   modules.reserve(report.groups.size());
   for (const ModuleReport::Group& group : report.groups)
     modules.push_back(region.ForModule(group.example));
 
-  Complaints complaints;
   std::map<std::pair<std::size_t, std::string_view>, NodeRule> known;
   std::vector<NodeRule> rules;
   rules.reserve(graph.nodes.size());
@@ -216,7 +203,6 @@ absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const Policy& policy, Device
   KeepAngles(graph, rules);
   Safety safety(graph, complaints);
   for (std::size_t n = 0; n < rules.size(); ++n) safety.Check(graph.nodes[n], rules[n]);
-  complaints.AppendTo(warnings);
   return rules;
 }
 

@@ -108,7 +108,8 @@ const char* Describe(PlanReason reason) {
 absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device, const Graph& graph) {
   MIXPREC_RETURN_IF_ERROR(CheckGraph(graph));
   GraphPlan plan;
-  MIXPREC_ASSIGN_OR_RETURN(rules, detail::RulesForNodes(policy, device, graph, plan.warnings));
+  detail::Complaints complaints;
+  MIXPREC_ASSIGN_OR_RETURN(rules, detail::RulesForNodes(policy, device, graph, complaints));
   const std::vector<Needs> needs = NeedsOf(graph, rules);
   const std::vector<bool> is_narrow = NarrowNodes(rules, needs);
 
@@ -126,6 +127,9 @@ absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device, con
           rule.op.op_class == OpClass::kReads ? plan.tensors[t] : graph.tensors[t].dtype;
       own.inputs.push_back(rule.Casts(graph, node, i) ? own.dtype : as_it_is);
     }
+    if (rule.loses_elements && !is_wide)
+      complaints.Add(fmt::format("some elements of a constant become zero in {}", Name(own.dtype)),
+                     node);
     for (const std::size_t t : node.outputs) {
       if (own.dtype != DType::kNone && IsCastable(plan.tensors[t])) plan.tensors[t] = own.dtype;
     }
@@ -136,6 +140,7 @@ absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device, con
     for (const DType dtype : {DType::kFloat32, DType::kBFloat16, DType::kFloat16})
       plan.casts += dtype != plan.tensors[t] && all.Contains(dtype) ? 1U : 0U;
   }
+  plan.warnings = complaints.Lines();
   return plan;
 }
 

@@ -34,7 +34,9 @@ const Setting<OpRule>* OpRules::Covering(std::string_view overload_key,
   const Setting<OpRule>* rule = Find(FamilyOf(overload_key));
   if (rule != nullptr) return WritesOut(overload_key) ? nullptr : rule;
   while (!counterparts.empty() && (rule == nullptr || rule->value == kBuiltInRule)) {
-    if (const Setting<OpRule>* next = Find(TakeUntil(counterparts, ','))) rule = next;
+    const Setting<OpRule>* next = Find(TakeUntil(counterparts, ','));
+    // `unlisted` is about ATen's table. For most ops it says nothing, and no fingerprint shows it.
+    if (next != nullptr && next->value != CastPolicy::kUnlisted) rule = next;
   }
   return rule;
 }

@@ -9,7 +9,7 @@ function(mixprec_bench name)
   mixprec_test_target(${name})
 endfunction()
 
-mixprec_bench(mixprec_bench mixprec::mixprec mixprec::numerics Threads::Threads)
+mixprec_bench(mixprec_bench mixprec::mixprec mixprec::analysis Threads::Threads)
 add_custom_target(bench DEPENDS mixprec_bench mixprec_cli)
 if(TARGET _core)
   add_dependencies(bench _core)

@@ -225,6 +225,15 @@ def fp8():
         report(label, times[name, isa], times.get("torch"), (name, isa) == recipes[0] and 1)
 
 
+def planner():
+    for label, reach in [("near inputs", 8), ("inputs from anywhere", 10**9)]:
+        runs = {
+            n: functools.partial(benchmark("PlanNodes"), n, reach) for n in (10**4, 10**5, 10**6)
+        }
+        for n, took in medians(runs, 3).items():
+            report(f"plan {n:,} nodes, {label}", took, unit="ms")
+
+
 def tuning():
     if HAS_PEERS:
         tests = pathlib.Path(__file__).parents[1]

@@ -1,10 +1,12 @@
 // mixprec's side of the benchmarks, as a plugin that bench.py opens with dlopen.
 #include <atomic>
 #include <future>
+#include <random>
 #include <string>
 #include <vector>
 
 #include "bench/timing.h"
+#include "mixprec/analysis/planner.h"
 #include "mixprec/c_api.h"
 #include "mixprec/mixprec.h"
 #include "mixprec/numerics/quantize.h"
@@ -160,6 +162,22 @@ MIXPREC_BENCHMARK Reloads(std::size_t n, const char* first, const char* second) 
   std::size_t loaded = 0;
   const double time = Time(n, [&] { loaded += Reload(texts[loaded % 2]).ok() ? 1U : 0U; });
   return loaded == n ? time : -1;
+}
+
+// Milliseconds to plan `n` nodes, each with a module of its own. An op takes the last result and an
+// earlier one, at most `reach` nodes back. Half of the ops are free to take either dtype.
+MIXPREC_BENCHMARK PlanNodes(std::size_t n, int reach) {
+  const char* ops[] = {"onnx::MatMul", "onnx::Softmax", "onnx::Add", "onnx::Concat"};
+  std::minstd_rand random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  Graph graph{std::vector<GraphTensor>(n + 1), {}};
+  for (std::size_t i = 0; i < n; ++i) {
+    const std::size_t back = random() % std::min(i + 1, static_cast<std::size_t>(reach));
+    graph.nodes.push_back(
+        {ops[random() % 4], "model.layers." + std::to_string(i) + ".mlp", {i, i - back}, {i + 1}});
+  }
+  Policy policy;
+  AddModuleRule(policy, {{"layers.{0..9}.mlp", "lm_head"}, DType::kFloat32}).IgnoreError();
+  return Time(1, [&] { Use(PlanGraph(policy, DeviceType::kCuda, graph)->casts); }) / 1e6;
 }
 
 // For each value. `isa` is the widest instruction set to use.

@@ -87,7 +87,9 @@ class AbiTest(Case):
             "|EnumSet|Module|Reader|Region|Frame|Policy::|Resolution|Effective|Diagnostic|Setting"
         )
         plain += "|Translation|operator[=!<|]|PrecisionTree::(PrecisionTree|Cell)"
-        plain += "|Recipe::|RecipeDecision::(runs|Element)|ProductShape|DialectOp::|TakeUntil|InGraph|PackRecipe"
+        plain += (
+            "|Recipe::|RecipeDecision::(runs|Element)|ProductShape|DialectOp::|TakeUntil|PackRecipe"
+        )
         plain += "| std::|::{lambda"  # These make the tables, while compiling.
         self.assertEqual([name for name in shared if not re.search(plain, name)], [])
 

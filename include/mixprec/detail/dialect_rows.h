@@ -165,6 +165,7 @@ MIXPREC_LOCAL inline constexpr Rows kJax[] = {
    "ne nextafter round "},
   // Calls and control flow, and ops that carry a typed function of their own.
   {kKeeps, kPlain, 0,
+   "call_hi_primitive call_hi_primitive_linearized "
    "call call_exported closed_call composite cond cudnn_fusion custom_jvp_call "
    "custom_jvp_call_jaxpr custom_lin custom_linear_solve custom_partitioning "
    "custom_transpose_call custom_vjp_call custom_vmap_call eval_jaxpr jit linear_call reduce "
@@ -183,6 +184,7 @@ MIXPREC_LOCAL inline constexpr Rows kJax[] = {
    "tridiagonal_solve "},
   // Devices and collectives.
   {kKeeps, kPlain, 0,
+   "global_array_to_host_local_array host_local_array_to_global_array "
    "all_gather all_gather_invariant all_gather_reduced all_to_all axis_index device_put "
    "full_to_shard inspect_sharding layout_constraint pbroadcast pgather platform_index pmax pmin "
    "ppermute precv preduced psend psum psum_invariant pvary ragged_all_to_all reduce_scatter "

@@ -92,14 +92,6 @@ std::uint64_t HashRules(const Listing& listing, DeviceType device, const std::st
     }
     dtypes |= bucket.FixedDTypes();
   }
-  if (rules == nullptr) return hash;
-  // A rule that repeats ATen's own can still change a dialect's op.
-  for (const auto& [key, counterparts] : DialectKeys()) {
-    const Setting<OpRule>* rule = rules->Covering(key, counterparts);
-    if (rule != nullptr && rule->value != kBuiltInRule &&
-        InGraph(rule->value) != InGraph(FindDialectOp(key).Rule()))
-      hash += HashLine(prefix + key, Name(InGraph(rule->value)));
-  }
   return hash;
 }
 

@@ -11,7 +11,7 @@ from mixprec import _core
 from mixprec._errors import text, warn
 from mixprec._graph import NodePlan, Tensor, plan_graph
 from mixprec._policy import Policy, PolicyLike
-from mixprec.onnx._flatten import ELEMENT, Flattened, Scope
+from mixprec.onnx._flatten import ELEMENT, Flattened, Scope, allows
 from mixprec.onnx._load import ModelLike, load
 
 
@@ -145,8 +145,8 @@ class _Rewriter:
 
     def _constants(self, proto: onnx.NodeProto, tensor: Tensor) -> list[onnx.NodeProto]:
         """A Constant or a ConstantOfShape, once for each dtype."""
-        allowed = onnx.defs.get_schema(proto.op_type, self.flat.opset).outputs[0].types
-        if "bfloat16" in self.names[tensor] and "tensor(bfloat16)" not in allowed:
+        schema = onnx.defs.get_schema(proto.op_type, self.flat.opset)
+        if not all(allows(schema, schema.outputs[0].type_str, one) for one in self.names[tensor]):
             names, tensor.made_in = self.names[tensor], tensor.dtype
             proto.output[0] = names.setdefault(tensor.dtype, self._fresh(f"{tensor.source}_wide"))
             return [proto, *self._casts(tensor)]

@@ -165,5 +165,10 @@ def _unsupported(
         one.type_str in variables for one in left
     ):
         return [*CASTABLE]
-    spelt = {dtype: f"tensor({dtype.removesuffix('32')})" for dtype in CASTABLE}
-    return [dtype for dtype in CASTABLE if any(spelt[dtype] not in one.types for one in cast)]
+    return [dtype for dtype in CASTABLE if not all(allows(schema, one, dtype) for one in variables)]
+
+
+def allows(schema: onnx.defs.OpSchema, variable: str, dtype: str) -> bool:
+    """`variable` is a type variable such as "T", or a fixed type."""
+    choices = {one.type_param_str: one.allowed_type_strs for one in schema.type_constraints}
+    return f"tensor({dtype.removesuffix('32')})" in choices.get(variable, [variable])
