@@ -17,6 +17,7 @@ option(MIXPREC_BUILD_CLI "Build the mixprec command" ${PROJECT_IS_TOP_LEVEL})
 option(MIXPREC_BUILD_PYTHON "Build the Python package" OFF)
 option(MIXPREC_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(MIXPREC_HEADERS_ONLY "Offer only mixprec::headers, and look for no dependency" OFF)
+option(MIXPREC_FETCH "Download a dependency that is not installed" ON)
 option(MIXPREC_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -45,10 +46,7 @@ if(MIXPREC_HEADERS_ONLY)
   return()
 endif()
 
-find_package(absl CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
-find_package(nlohmann_json 3.10 CONFIG REQUIRED)
-find_package(Threads REQUIRED)
+include(cmake/dependencies.cmake)
 
 # A conda environment's Abseil needs that environment's libstdc++, which is newer than the system's.
 if(SKBUILD AND EXISTS ${absl_DIR}/../../libstdc++.so)

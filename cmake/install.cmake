@@ -9,10 +9,16 @@ if(NOT MIXPREC_HEADERS_ONLY)
   if(SKBUILD)
     set(links LIBRARY NAMELINK_SKIP)
   endif()
-  install(TARGETS ${libraries} EXPORT mixprec-targets ${links})
+  install(TARGETS ${libraries} mixprec_c EXPORT mixprec-targets ${links})
   install(EXPORT mixprec-targets NAMESPACE mixprec:: DESTINATION ${package_directory})
 endif()
 install(DIRECTORY include/mixprec TYPE INCLUDE)
+if(mixprec_abseil_release)
+  file(CONFIGURE OUTPUT built_with.h
+       CONTENT "#define MIXPREC_BUILT_WITH_ABSEIL ${mixprec_abseil_release}\n")
+  install(FILES ${PROJECT_BINARY_DIR}/built_with.h
+          DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/mixprec/detail)
+endif()
 install(DIRECTORY examples/policies
         DESTINATION ${CMAKE_INSTALL_DATADIR}/mixprec)
 install(FILES docs/policy.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/mixprec)
@@ -21,8 +27,9 @@ if(TARGET mixprec_cli)
 endif()
 
 write_basic_package_version_file(mixprec-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/mixprec-config.cmake ${PROJECT_BINARY_DIR}/mixprec-config-version.cmake
-        DESTINATION ${package_directory})
+configure_file(cmake/mixprec-config.cmake.in mixprec-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/mixprec-config.cmake
+        ${PROJECT_BINARY_DIR}/mixprec-config-version.cmake DESTINATION ${package_directory})
 
 # Paths start from the .pc file's own folder, so that the prefix can move.
 file(RELATIVE_PATH pc_to_includes ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
@@ -30,15 +37,25 @@ file(RELATIVE_PATH pc_to_includes ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
 if(NOT MIXPREC_INITIAL_EXEC_TLS)
   set(pc_flags -DMIXPREC_NO_INITIAL_EXEC_TLS)
 endif()
-foreach(pc_library ${libraries})
-  set(pc_requires "absl_status absl_statusor")
-  if(pc_library STREQUAL "mixprec_analysis")
-    set(pc_requires "mixprec mixprec_numerics")
+list(TRANSFORM mixprec_cxx_runtime PREPEND -l OUTPUT_VARIABLE pc_runtime)
+list(JOIN pc_runtime " " pc_runtime)
+function(mixprec_pc_file pc_name pc_requires pc_libraries)
+  if(NOT MIXPREC_SHARED)
+    string(APPEND pc_libraries " ${pc_runtime} -pthread")
   endif()
-  configure_file(cmake/mixprec.pc.in ${pc_library}.pc @ONLY)
-  install(FILES ${PROJECT_BINARY_DIR}/${pc_library}.pc
-          DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-endforeach()
+  configure_file(cmake/mixprec.pc.in ${pc_name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${pc_name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+if(NOT MIXPREC_HEADERS_ONLY)
+  set(pc_abseil "absl_status absl_statusor absl_strings")
+  mixprec_pc_file(mixprec "${pc_abseil}" -lmixprec)
+  mixprec_pc_file(mixprec_numerics "${pc_abseil}" -lmixprec_numerics)
+  mixprec_pc_file(mixprec_analysis "mixprec mixprec_numerics" -lmixprec_analysis)
+  if(MIXPREC_SHARED)
+    set(pc_abseil "")
+  endif()
+  mixprec_pc_file(mixprec_c "${pc_abseil}" "-lmixprec_analysis -lmixprec_numerics -lmixprec")
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)

@@ -12,8 +12,12 @@ endfunction()
 # Gives a target the headers under src/ and what they include.
 function(mixprec_internals target)
   target_include_directories(${target} PRIVATE ${mixprec_SOURCE_DIR}/src)
-  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>
-                        $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> absl::strings)
+  foreach(dependency absl::strings fmt::fmt-header-only nlohmann_json::nlohmann_json)
+    target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:${dependency}>)
+    # Our warnings are not for the sources of a dependency.
+    target_include_directories(${target} SYSTEM PRIVATE
+                               $<TARGET_PROPERTY:${dependency},INTERFACE_INCLUDE_DIRECTORIES>)
+  endforeach()
 endfunction()
 
 # Lets an installed target find the libraries, wherever the prefix is moved.
@@ -48,7 +52,9 @@ function(mixprec_library target public_name)
   if(NOT SKBUILD)  # A wheel has no links, so each further name would be a copy.
     set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION})
   endif()
-  target_link_libraries(${target} PUBLIC mixprec_headers absl::status absl::statusor
+  # Once installed, mixprec-config.cmake adds Abseil for the callers that need it.
+  target_link_libraries(${target} PUBLIC mixprec_headers
+                        "$<BUILD_INTERFACE:absl::status;absl::statusor>"
                         PRIVATE Threads::Threads)
   mixprec_internals(${target})
   mixprec_defaults(${target})

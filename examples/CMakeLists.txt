@@ -14,7 +14,7 @@ function(mixprec_example name)
 endfunction()
 
 mixprec_example(transformer_block SOURCES transformer_block.cc ARGS ${policies}/inference.json
-  EXPECT "linear +bf16 bf16 bf16 .*bmm +f32 f32 +-> f32 +tf32 +fp32 .file.*In float32")
+  EXPECT "linear +bf16 bf16 bf16 .*bmm +f32 f32 +-> f32 +tf32 +fp32, as you set.*In float32")
 mixprec_example(fleet SOURCES fleet.cc ARGS ${policies}/mixed_fleet.json
   EXPECT "sm_70 +float16 +ieee.*sm_90 +bfloat16 +tf32.*gfx942 +bfloat16 +ieee.*\
 tpu_v4 +bfloat16 +bf16x3.*trn1 +float8_e4m3 +tf32")
@@ -22,7 +22,9 @@ mixprec_example(eager_modules SOURCES eager_modules.cc ARGS ${policies}/llama.js
   EXPECT "0.self_attn.q_proj +float32 .*rule 1.*10.self_attn.q_proj +bfloat16 .*lm_head +float32")
 mixprec_example(c_backend SOURCES c_backend.c ARGS ${policies}/fast_training.json
   EXPECT "cuda.matmul: tf32. mm under autocast: bfloat16")
-set_target_properties(c_backend PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
+mixprec_example(c_runtime SOURCES c_runtime.c LINK mixprec::c m ARGS ${policies}/fp8.json sm_90
+  EXPECT "mlp +float8_e4m3fn.lm_head +float32.* 68.relative error [1-6]e-02")
+set_target_properties(c_backend c_runtime PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
                       LINKER_LANGUAGE CXX)  # For the sanitizers' C++ runtime.
 
 add_executable(headers_only headers_only.cc)

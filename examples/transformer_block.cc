@@ -31,11 +31,12 @@ constexpr Step kBlock[] = {
 };
 
 // Explanations are for people and are not on the hot path, so they come from a captured Policy.
-std::string ExplainAlgorithm(const mixprec::Hardware& hardware) {
+void ExplainAlgorithm(const mixprec::Hardware& hardware) {
   const mixprec::Effective answer = mixprec::EffectivePrecision(
       mixprec::CurrentPolicy(), hardware, {mixprec::Backend::kCuda, mixprec::Op::kMatmul});
-  return "from " + Name(answer.requested.from) + ", " + Describe(answer.requested.source) + "; " +
-         answer.reason;
+  std::printf("\nFloat32 products run as %s, by the setting of %s.\nOn %s, %s.\n",
+              Name(answer.value), Name(answer.requested.from).c_str(), hardware.name.c_str(),
+              answer.reason.c_str());
 }
 
 absl::Status Walk(const mixprec::Hardware& hardware, mixprec::BoundHardware gpu) {
@@ -63,10 +64,9 @@ absl::Status Walk(const mixprec::Hardware& hardware, mixprec::BoundHardware gpu)
       dtypes += std::string(Info(casts.For(input)).mlir) + " ";
     const auto [rule, source] = view.Rule(DeviceType::kCuda, step.op);
     std::string why;
-    if (gpu.CurrentAutocast(DeviceType::kCuda).enabled) {
-      why = Name(rule) + (" (" + Describe(source) + ") ");
-    }
-    if (in_float32) why += ExplainAlgorithm(hardware);
+    if (gpu.CurrentAutocast(DeviceType::kCuda).enabled && rule != mixprec::OpRule())
+      why = Name(rule);
+    if (!why.empty() && source.kind != mixprec::Source::Kind::kDefault) why += ", as you set";
     std::printf("  %-9s %-12s %-15s -> %-5s %-7s %s\n", step.label, step.op, dtypes.c_str(),
                 Info(x).mlir, algorithm, why.c_str());
   }
@@ -86,6 +86,7 @@ absl::Status Run(const char* policy_path, const char* hardware_name) {
     std::printf("%s on %s:\n", autocast ? "With autocast" : "\nIn float32", hardware->name.c_str());
     status.Update(Walk(*hardware, *gpu));
   }
+  ExplainAlgorithm(*hardware);
   return status;
 }
 

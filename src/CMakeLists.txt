@@ -1,4 +1,5 @@
 mixprec_library(mixprec mixprec
+  base/abseil_version.cc
   base/cursor.cc
   base/input.cc
   base/report.cc
@@ -53,17 +54,21 @@ mixprec_library(mixprec mixprec
   config/syntax.cc
   config/writer.cc
   c_api/boundary.cc
+  c_api/listings.cc
   c_api/modules.cc
   c_api/policies.cc
   c_api/queries.cc
   c_api/recipes.cc
-  c_api/scopes.cc)
-target_link_libraries(mixprec PRIVATE absl::cleanup absl::function_ref absl::inlined_vector)
+  c_api/scopes.cc
+  c_api/vendors.cc)
+target_link_libraries(mixprec PRIVATE
+  "$<BUILD_INTERFACE:absl::cleanup;absl::function_ref;absl::inlined_vector>")
 if(NOT MIXPREC_INITIAL_EXEC_TLS)
   target_compile_definitions(mixprec PUBLIC MIXPREC_NO_INITIAL_EXEC_TLS)
 endif()
 
 mixprec_library(mixprec_numerics numerics
+  base/abseil_version.cc
   numerics/accuracy.cc
   numerics/chain.cc
   numerics/dispatch.cc
@@ -102,11 +107,24 @@ mixprec_library(mixprec_analysis analysis
   analysis/report.cc
   analysis/safetensors.cc
   analysis/search.cc
-  analysis/skip_lists.cc)
+  analysis/skip_lists.cc
+  c_analysis/graphs.cc
+  c_analysis/numerics.cc
+  c_analysis/reports.cc)
 target_link_libraries(mixprec_analysis PUBLIC mixprec mixprec_numerics)
 
+# For C callers: the libraries, without Abseil's headers or any demand on a C++ compiler.
+add_library(mixprec_c INTERFACE)
+add_library(mixprec::c ALIAS mixprec_c)
+set_target_properties(mixprec_c PROPERTIES EXPORT_NAME c)
+target_include_directories(mixprec_c INTERFACE
+  $<BUILD_INTERFACE:${mixprec_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(mixprec_c INTERFACE $<LINK_ONLY:mixprec_analysis>)
+if(NOT MIXPREC_SHARED)
+  target_link_libraries(mixprec PRIVATE ${mixprec_cxx_runtime})
+endif()
+
 if(MIXPREC_BUILD_CLI)
-  find_package(CLI11 CONFIG REQUIRED)
   add_executable(mixprec_cli
     cli/accuracy.cc
     cli/autocast.cc

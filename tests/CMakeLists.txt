@@ -43,12 +43,18 @@ function(mixprec_python_test name script python label)
 endfunction()
 
 mixprec_test(core LINK mixprec::analysis THREADED "~[#property_test]~[#conformance_test]" SOURCES
-  answers_test.cc c_api_test.cc chips_test.cc config_test.cc conformance_test.cc environment_test.cc
+  answers_test.cc c_analysis_test.cc c_api_test.cc chips_test.cc config_test.cc conformance_test.cc environment_test.cc
   hardware_test.cc headers_test.cc modules_test.cc planner_test.cc promises_test.cc
   property_test.cc recipe_test.cc scenarios_test.cc scope_test.cc search_test.cc threads_test.cc tree_test.cc)
 mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics THREADED "[#matmul_test]" SOURCES
   matmul_test.cc quantize_test.cc round_test.cc tensor_core_test.cc)
 mixprec_test(translate LINK mixprec::mixprec LABEL peer SOURCES translate_test.cc)
+# CTest hides the output of a test that passes, so each missing header is a skipped test of its own.
+foreach(vendor cuBLAS cuDNN hipBLASLt oneDNN)
+  add_test(NAME translate.${vendor} COMMAND translate_test)
+  set_tests_properties(translate.${vendor} PROPERTIES LABELS peer
+                       SKIP_REGULAR_EXPRESSION "${vendor}'s numbers were not checked")
+endforeach()
 if(CUDAToolkit_FOUND)
   target_include_directories(translate_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()

@@ -18,6 +18,26 @@
 namespace mixprec::test {
 namespace {
 
+// The checks against a vendor's header are made while compiling. These say which were not.
+[[maybe_unused]] void Skipped(const char* vendor) {
+  WARN(vendor << "'s numbers were not checked against its header, which is not installed");
+}
+
+TEST_CASE("say which vendors' headers are missing") {
+#ifndef CUBLAS_VER_MAJOR
+  Skipped("cuBLAS");
+#endif
+#ifndef CUDNN_MAJOR
+  Skipped("cuDNN");
+#endif
+#if !__has_include(<hipblas-common/hipblas-common.h>)
+  Skipped("hipBLASLt");
+#endif
+#ifndef DNNL_VERSION_MAJOR
+  Skipped("oneDNN");
+#endif
+}
+
 #ifdef CUBLAS_VER_MAJOR
 constexpr bool Gives(Precision answer, CublasOptions options, int compute_type, int math_mode) {
   const CublasSetting setting = ToCublas(answer, options).setting;

@@ -3,7 +3,7 @@
  * A function that returns mixprec_status writes its outputs only on MIXPREC_OK. A null pointer or
  * a number that names nothing gives MIXPREC_INVALID_ARGUMENT, and no exception escapes. Text is
  * UTF-8. Everything is thread-safe, except changing one mixprec_policy while another thread uses
- * it. Numbers and functions are only ever added. */
+ * it. Numbers and functions are only ever added. c_analysis.h has the numerics and the planner. */
 #ifndef MIXPREC_C_API_H_
 #define MIXPREC_C_API_H_
 
@@ -280,6 +280,11 @@ MIXPREC_API mixprec_status mixprec_policy_for_module(const mixprec_policy* polic
 MIXPREC_API mixprec_status mixprec_policy_module_rules(const mixprec_policy* policy,
                                                        const char* path, size_t* rules,
                                                        size_t capacity, size_t* count);
+/* Adds a rule after the others. `dtype` may be NONE, and `settings` may be null. */
+MIXPREC_API mixprec_status mixprec_policy_add_module_rule(mixprec_policy* policy,
+                                                          const char* const* patterns, size_t count,
+                                                          mixprec_dtype dtype,
+                                                          const mixprec_policy* settings);
 /* A handle follows every change of the policy. It may be destroyed while it is entered. */
 MIXPREC_API mixprec_status mixprec_module_create(const char* path, mixprec_module** module);
 MIXPREC_API void mixprec_module_destroy(mixprec_module* module);
@@ -335,6 +340,16 @@ MIXPREC_API mixprec_status mixprec_hardware_autocast(const mixprec_hardware* har
                                                      const mixprec_call* call,
                                                      mixprec_if_not_native if_not_native,
                                                      mixprec_dtype* dtypes, mixprec_casts* casts);
+MIXPREC_API mixprec_status mixprec_hardware_autocast_state(const mixprec_hardware* hardware,
+                                                           mixprec_device device, int* enabled,
+                                                           mixprec_dtype* dtype);
+MIXPREC_API mixprec_status mixprec_hardware_autocast_rule(const mixprec_hardware* hardware,
+                                                          mixprec_device device,
+                                                          const mixprec_op_handle* op,
+                                                          mixprec_cast_policy* policy);
+/* The device type of its tensors. */
+MIXPREC_API mixprec_status mixprec_hardware_device(const mixprec_hardware* hardware,
+                                                   mixprec_device* device);
 /* A given policy, as it comes out on the hardware. */
 MIXPREC_API mixprec_status mixprec_hardware_explain(const mixprec_hardware* hardware,
                                                     const mixprec_policy* policy,
@@ -344,6 +359,86 @@ MIXPREC_API mixprec_status mixprec_hardware_explain(const mixprec_hardware* hard
 MIXPREC_API mixprec_status mixprec_hardware_fingerprint(const mixprec_hardware* hardware,
                                                         const mixprec_policy* policy,
                                                         uint64_t* fingerprint);
+
+/* Decisions from a policy value alone. They look rules up by name, and so cost more. */
+
+MIXPREC_API mixprec_status mixprec_policy_for_hardware(const mixprec_policy* policy,
+                                                       const mixprec_hardware* hardware,
+                                                       mixprec_policy** result);
+MIXPREC_API mixprec_status mixprec_policy_fp32_precision(const mixprec_policy* policy,
+                                                         mixprec_backend backend, mixprec_op op,
+                                                         mixprec_precision* value);
+MIXPREC_API mixprec_status mixprec_policy_allows(const mixprec_policy* policy,
+                                                 mixprec_accumulation flag, int* allowed);
+MIXPREC_API mixprec_status mixprec_policy_autocast_state(const mixprec_policy* policy,
+                                                         mixprec_device device, int* enabled,
+                                                         mixprec_dtype* dtype);
+/* The rule and its source, whether or not autocast is on. */
+MIXPREC_API mixprec_status mixprec_policy_rule(const mixprec_policy* policy, mixprec_device device,
+                                               const mixprec_op_handle* op,
+                                               mixprec_cast_policy* rule, char** source);
+MIXPREC_API mixprec_status mixprec_policy_autocast(const mixprec_policy* policy,
+                                                   const mixprec_call* call, mixprec_dtype* dtypes,
+                                                   mixprec_casts* casts);
+
+/* Listings. Each is an array of texts that ends with a null pointer. */
+
+MIXPREC_API void mixprec_list_free(char** list);
+MIXPREC_API mixprec_status mixprec_list_nodes(char*** names);
+MIXPREC_API mixprec_status mixprec_list_devices(char*** names);
+MIXPREC_API mixprec_status mixprec_list_hardware(char*** names);
+MIXPREC_API mixprec_status mixprec_policy_list_ops(const mixprec_policy* policy,
+                                                   mixprec_device device, char*** names);
+/* What can make a stock stack on the chip less accurate than the policy's answers. */
+MIXPREC_API mixprec_status mixprec_hardware_caveats(const mixprec_hardware* hardware,
+                                                    const mixprec_policy* policy, char*** caveats);
+
+/* Diagnostics. These apply a file as the other functions do, and tell `sink` every finding. */
+
+typedef int32_t mixprec_diagnostic;
+enum {
+  MIXPREC_DIAGNOSTIC_ERROR = 0,
+  MIXPREC_DIAGNOSTIC_WARNING = 1,
+  MIXPREC_DIAGNOSTIC_OVERRIDE = 2
+};
+typedef void (*mixprec_diagnostic_sink)(mixprec_diagnostic kind, const char* message, void* user);
+MIXPREC_API mixprec_status mixprec_policy_check_file(mixprec_policy* policy, const char* path,
+                                                     mixprec_diagnostic_sink sink, void* user);
+MIXPREC_API mixprec_status mixprec_policy_check_json(mixprec_policy* policy, const char* json,
+                                                     size_t size, mixprec_diagnostic_sink sink,
+                                                     void* user);
+
+/* An answer in each vendor's terms. translate.h says what each number is. */
+
+typedef struct mixprec_translation {
+  int32_t setting;  /* For cuBLAS the compute type, and for XLA the precision. */
+  int32_t second;   /* For cuBLAS the math mode, and for XLA the algorithm. Otherwise 0. */
+  const char* name; /* For XLA, JAX's name for both, and for Triton its input_precision. */
+  int exact;        /* 0 if it is more accurate than the answer. It is never less accurate. */
+} mixprec_translation;
+
+typedef int32_t mixprec_triton_target;
+enum { MIXPREC_TRITON_NVIDIA = 0, MIXPREC_TRITON_GFX942 = 1, MIXPREC_TRITON_OTHER_AMD = 2 };
+
+MIXPREC_API mixprec_status mixprec_to_cublas(mixprec_precision answer, int32_t cuda_version,
+                                             int pedantic, int allow_reduced_reduction,
+                                             mixprec_translation* result);
+MIXPREC_API mixprec_status mixprec_to_cudnn(mixprec_precision answer, mixprec_translation* result);
+MIXPREC_API mixprec_status mixprec_to_cudnn_graph(mixprec_precision answer,
+                                                  mixprec_translation* result);
+MIXPREC_API mixprec_status mixprec_to_miopen(mixprec_precision answer, int tf32_is_emulated,
+                                             mixprec_translation* result);
+MIXPREC_API mixprec_status mixprec_to_hipblaslt(mixprec_precision answer, int tf32_is_emulated,
+                                                mixprec_translation* result);
+MIXPREC_API mixprec_status mixprec_to_onednn(mixprec_precision answer, int32_t major, int32_t minor,
+                                             mixprec_translation* result);
+MIXPREC_API mixprec_status mixprec_to_xla(mixprec_precision answer, mixprec_translation* result);
+MIXPREC_API mixprec_status mixprec_to_xla_level(mixprec_precision answer,
+                                                mixprec_translation* result);
+MIXPREC_API mixprec_status mixprec_to_triton(mixprec_precision answer, mixprec_triton_target target,
+                                             int has_bf16_passes, mixprec_translation* result);
+MIXPREC_API mixprec_status mixprec_to_stablehlo(mixprec_precision answer, const char** precision,
+                                                char** algorithm);
 
 /* Recipes. Set one with mixprec_policy_set(policy, "recipe", "mxfp8"), or in a file. */
 

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "mixprec/cast.h"
+#include "mixprec/detail/abseil_version.h"
 #include "mixprec/detail/macros.h"
 #include "mixprec/dtype.h"
 #include "mixprec/precision.h"

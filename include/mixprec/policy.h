@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "mixprec/accumulation.h"
 #include "mixprec/cast.h"
+#include "mixprec/detail/abseil_version.h"
 #include "mixprec/detail/macros.h"
 #include "mixprec/detail/shared.h"
 #include "mixprec/precision.h"

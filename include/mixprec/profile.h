@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "mixprec/cast.h"
+#include "mixprec/detail/abseil_version.h"
 #include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/matrix_units.h"

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "mixprec/autocast.h"
+#include "mixprec/detail/abseil_version.h"
 #include "mixprec/detail/macros.h"
 #include "mixprec/precision.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/errors.h"
+#include "base/lookup.h"
 #include "mixprec/hardware.h"
 #include "mixprec/names.h"
 
@@ -47,6 +47,35 @@ Arithmetic ArithmeticFor(const Policy& policy, const Hardware& hardware, const L
   // What the tensor cores lack, software does with float32 sums.
   if (!units.native.Contains(is_narrow ? call.operands : Info(how.algorithm).operand))
     how.summation = {};
+  return how;
+}
+
+absl::StatusOr<Arithmetic> RecipeArithmetic(const Recipe& recipe, const Hardware* hardware) {
+  if (recipe.empty())
+    return detail::Invalid("the recipe none is no arithmetic; name a dtype instead");
+  Arithmetic how{{recipe, recipe}};
+  if (hardware == nullptr) return how;
+  how.recipe = DecideRecipe(recipe, DType::kBFloat16, MatrixUnitsOf(*hardware));
+  how.summation.core = TensorCoreOf(*hardware);
+  if (how.recipe.runs()) return how;
+  return detail::Invalid("{} cannot run: {}", Describe(recipe), Reason(how.recipe, *hardware));
+}
+
+absl::StatusOr<Arithmetic> ParseArithmetic(std::string_view name, const Hardware* hardware) {
+  if (const absl::StatusOr<Recipe> recipe = ParseRecipe(name); recipe.ok())
+    return RecipeArithmetic(*recipe, hardware);
+  Arithmetic how;
+  if (hardware != nullptr) how.summation.core = TensorCoreOf(*hardware);
+  if (const absl::StatusOr<Precision> algorithm = ParsePrecision(name); algorithm.ok()) {
+    how.algorithm = *algorithm;
+  } else if (const absl::StatusOr<DType> dtype = ParseDType(name); dtype.ok()) {
+    how.operands = *dtype == DType::kFloat32 ? DType::kNone : *dtype;
+  } else {
+    return detail::Invalid(
+        "unknown arithmetic {}; expected an algorithm such as tf32, a dtype such as "
+        "bfloat16, or a recipe such as mxfp8",
+        detail::Quote(name));
+  }
   return how;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "process/registry.h"
 #include "process/thread_state.h"
 
 namespace mixprec::c_api {
@@ -54,6 +55,21 @@ absl::Status Give(const std::string& text, char** out) {
   return absl::OkStatus();
 }
 
+// One block holds the pointers and then the texts.
+absl::Status Give(const std::vector<std::string>& texts, char*** out) {
+  std::size_t size = (texts.size() + 1) * sizeof(char*);
+  for (const std::string& text : texts) size += text.size() + 1;
+  auto** list = static_cast<char**>(std::calloc(1, size));
+  if (list == nullptr) return absl::ResourceExhaustedError("out of memory");
+  char* next = reinterpret_cast<char*>(list + texts.size() + 1);
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    list[i] = next;
+    next += texts[i].copy(next, texts[i].size()) + 1;
+  }
+  *out = list;
+  return absl::OkStatus();
+}
+
 absl::Status Give(const Policy& policy, mixprec_policy** out) {
   *out = new mixprec_policy{policy};
   return absl::OkStatus();
@@ -67,3 +83,5 @@ const char* mixprec_last_error() {
 }
 
 void mixprec_string_free(char* text) { std::free(text); }
+
+void mixprec_list_free(char** list) { std::free(list); }

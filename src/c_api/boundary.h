@@ -1,14 +1,16 @@
 // What every C entry point does: check its arguments, and turn errors and exceptions into codes.
+// The exported functions are for the analysis library, which has entry points too.
 #ifndef MIXPREC_SRC_C_API_BOUNDARY_H_
 #define MIXPREC_SRC_C_API_BOUNDARY_H_
 
 #include <cstdint>
 #include <new>
 #include <string>
+#include <vector>
 
+#include "base/errors.h"
 #include "mixprec/c_api.h"
 #include "mixprec/mixprec.h"
-#include "process/registry.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct mixprec_policy {
@@ -27,8 +29,12 @@ namespace mixprec::c_api {
 
 inline constexpr CallSite kCaller{"C API", 0};
 
+inline const Hardware* ChipOf(const mixprec_hardware* hardware) {
+  return hardware != nullptr ? &hardware->profile : nullptr;
+}
+
 // Records an error's text for mixprec_last_error.
-mixprec_status Fail(const absl::Status& status) noexcept;
+MIXPREC_API mixprec_status Fail(const absl::Status& status) noexcept;
 
 // Runs `body`, which returns an absl::Status, unless one of `required` is null.
 template <typename Body>
@@ -46,6 +52,11 @@ mixprec_status Call(std::initializer_list<const void*> required, Body body) noex
   }
 }
 
+// For Call's list: an array may be null if it is empty.
+inline const void* IfAny(std::size_t count, const void* array) {
+  return count != 0 ? array : &kCaller;
+}
+
 // The enumerator with a given number, where there are `count` of them.
 template <typename Enum>
 absl::StatusOr<Enum> ToEnum(const char* what, std::int32_t number, std::size_t count) {
@@ -56,8 +67,11 @@ absl::StatusOr<Enum> ToEnum(const char* what, std::int32_t number, std::size_t c
 inline absl::StatusOr<DType> ToDType(mixprec_dtype dtype) {
   return ToEnum<DType>("dtype", dtype, std::size(kDTypes));
 }
+inline absl::StatusOr<Precision> ToPrecision(mixprec_precision precision) {
+  return ToEnum<Precision>("precision", precision, std::size(kPrecisions));
+}
 absl::StatusOr<Node> ToNode(mixprec_backend backend, mixprec_op op);
-absl::StatusOr<DeviceType> ToDevice(mixprec_device device, bool allow_other = false);
+MIXPREC_API absl::StatusOr<DeviceType> ToDevice(mixprec_device device, bool allow_other = false);
 
 // Stores a result in a C output: an enumerator as its number, a string as a copy to be freed.
 template <typename Value, typename Out>
@@ -65,8 +79,9 @@ absl::Status Give(const Value& value, Out* out) {
   *out = static_cast<Out>(value);
   return absl::OkStatus();
 }
-absl::Status Give(const std::string& text, char** out);
-absl::Status Give(const Policy& policy, mixprec_policy** out);
+MIXPREC_API absl::Status Give(const std::string& text, char** out);
+MIXPREC_API absl::Status Give(const std::vector<std::string>& texts, char*** out);
+MIXPREC_API absl::Status Give(const Policy& policy, mixprec_policy** out);
 template <typename Value, typename Out>
 absl::Status Give(const absl::StatusOr<Value>& result, Out* out) {
   return result.ok() ? Give(*result, out) : result.status();

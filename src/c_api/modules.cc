@@ -38,6 +38,20 @@ mixprec_status mixprec_enter_module(const mixprec_module* module, mixprec_scope*
   });
 }
 
+mixprec_status mixprec_policy_add_module_rule(mixprec_policy* policy, const char* const* patterns,
+                                              size_t count, mixprec_dtype dtype,
+                                              const mixprec_policy* settings) {
+  return Call({policy, patterns}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToDType(dtype));
+    if (std::count(patterns, patterns + count, nullptr) != 0)
+      return detail::Invalid("a pattern is null");
+    return AddModuleRule(
+        policy->value,
+        {{patterns, patterns + count}, known, settings != nullptr ? settings->value : Policy()},
+        kCaller);
+  });
+}
+
 }  // extern "C"
 #pragma GCC visibility pop
 }  // namespace mixprec::c_api

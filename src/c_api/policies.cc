@@ -4,10 +4,6 @@
 namespace mixprec::c_api {
 namespace {
 
-absl::StatusOr<Precision> ToPrecision(mixprec_precision precision) {
-  return ToEnum<Precision>("precision", precision, std::size(kPrecisions));
-}
-
 absl::StatusOr<LegacyFlag> ToFlag(mixprec_legacy_flag flag) {
   return ToEnum<LegacyFlag>("legacy flag", flag, std::size(kLegacyFlags));
 }

@@ -1,4 +1,4 @@
-// The C ABI's queries, plain and for bound hardware.
+// The C ABI's queries, of the thread's view, on bound hardware and of a policy value.
 #include <atomic>
 
 #include "absl/container/inlined_vector.h"
@@ -13,6 +13,11 @@ absl::StatusOr<Accumulation> ToAccumulation(mixprec_accumulation flag) {
 
 OpHandle ToHandle(const mixprec_op_handle* op) {
   return OpHandle(*reinterpret_cast<const detail::OpEntry*>(op));
+}
+
+absl::Status GiveState(AutocastState state, int* enabled, mixprec_dtype* dtype) {
+  *enabled = static_cast<int>(state.enabled);
+  return Give(state.dtype, dtype);
 }
 
 // Bit N of a backend's entry is set once ToNode has accepted op N. Names are never removed, so
@@ -100,9 +105,7 @@ mixprec_status mixprec_get_op_handle(const char* name, const mixprec_op_handle**
 mixprec_status mixprec_autocast_state(mixprec_device device, int* enabled, mixprec_dtype* dtype) {
   return Call({enabled, dtype}, [&] {
     MIXPREC_ASSIGN_OR_RETURN(known, ToDevice(device));
-    const AutocastState state = CurrentAutocast(known);
-    *enabled = static_cast<int>(state.enabled);
-    return Give(state.dtype, dtype);
+    return GiveState(CurrentAutocast(known), enabled, dtype);
   });
 }
 
@@ -190,6 +193,79 @@ mixprec_status mixprec_hardware_fingerprint(const mixprec_hardware* hardware,
                                             const mixprec_policy* policy, uint64_t* fingerprint) {
   return Call({hardware, policy, fingerprint}, [&] {
     return Give(EffectiveFingerprint(policy->value, hardware->profile), fingerprint);
+  });
+}
+
+mixprec_status mixprec_hardware_device(const mixprec_hardware* hardware, mixprec_device* device) {
+  return Call({hardware, device}, [&] { return Give(DeviceTypeOf(hardware->profile), device); });
+}
+
+mixprec_status mixprec_hardware_autocast_state(const mixprec_hardware* hardware,
+                                               mixprec_device device, int* enabled,
+                                               mixprec_dtype* dtype) {
+  return Call({hardware, enabled, dtype}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToDevice(device));
+    return GiveState(hardware->bound.CurrentAutocast(known), enabled, dtype);
+  });
+}
+
+mixprec_status mixprec_hardware_autocast_rule(const mixprec_hardware* hardware,
+                                              mixprec_device device, const mixprec_op_handle* op,
+                                              mixprec_cast_policy* policy) {
+  return Call({hardware, op, policy}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToDevice(device));
+    return Give(hardware->bound.CurrentRule(known, ToHandle(op)).policy, policy);
+  });
+}
+
+mixprec_status mixprec_policy_for_hardware(const mixprec_policy* policy,
+                                           const mixprec_hardware* hardware,
+                                           mixprec_policy** result) {
+  return Call({policy, hardware, result},
+              [&] { return Give(policy->value.ForHardware(hardware->profile.name), result); });
+}
+
+mixprec_status mixprec_policy_fp32_precision(const mixprec_policy* policy, mixprec_backend backend,
+                                             mixprec_op op, mixprec_precision* value) {
+  return Call({policy, value}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(node, ToNode(backend, op));
+    return Give(policy->value.Fp32Precision(node.backend, node.op), value);
+  });
+}
+
+mixprec_status mixprec_policy_allows(const mixprec_policy* policy, mixprec_accumulation flag,
+                                     int* allowed) {
+  return Call({policy, allowed}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToAccumulation(flag));
+    return Give(policy->value.Allows(known).value, allowed);
+  });
+}
+
+mixprec_status mixprec_policy_autocast_state(const mixprec_policy* policy, mixprec_device device,
+                                             int* enabled, mixprec_dtype* dtype) {
+  return Call({policy, enabled, dtype}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToDevice(device));
+    return GiveState(policy->value.AutocastStateOf(known), enabled, dtype);
+  });
+}
+
+mixprec_status mixprec_policy_rule(const mixprec_policy* policy, mixprec_device device,
+                                   const mixprec_op_handle* op, mixprec_cast_policy* rule,
+                                   char** source) {
+  return Call({policy, op, rule, source}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(known, ToDevice(device));
+    const Sourced<OpRule> found = policy->value.Rule(known, ToHandle(op).name());
+    MIXPREC_RETURN_IF_ERROR(Give(Describe(found.source), source));
+    return Give(found.value.policy, rule);
+  });
+}
+
+mixprec_status mixprec_policy_autocast(const mixprec_policy* policy, const mixprec_call* call,
+                                       mixprec_dtype* dtypes, mixprec_casts* casts) {
+  return Call({policy, call, casts}, [&] {
+    return DecideCall(*call, dtypes, casts, [&](DeviceType device, OpHandle op, Inputs inputs) {
+      return policy->value.Autocast(device, op.name(), inputs, call->has_dtype_arg != 0);
+    });
   });
 }
 

@@ -34,6 +34,7 @@ struct Options {
   std::optional<std::string> hardware;
   std::optional<std::string> module;
   bool json = false;
+  bool all = false;
 
   std::string names;
   bool strict = false;

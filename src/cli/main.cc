@@ -28,6 +28,11 @@ void AddQueryOptions(CLI::App& app, Options& options) {
       ->type_name("PATH");
 }
 
+void AddShowOptions(CLI::App& app, Options& options) {
+  AddQueryOptions(app, options);
+  app.add_flag("--all", options.all, "Also print the answers that are left at their defaults");
+}
+
 void AddModulesOptions(CLI::App& app, Options& options) {
   AddPolicyOptions(app, options);
   app.add_option("--names", options.names,
@@ -104,7 +109,7 @@ struct Command {
 };
 
 constexpr Command kCommands[] = {
-    {"show", "Print a policy's answers and where each comes from", AddQueryOptions, RunShow},
+    {"show", "Print what a policy sets, and what follows from it", AddShowOptions, RunShow},
     {"autocast", "Decide one call, or print a device's op table", AddAutocastOptions, RunAutocast},
     {"modules", "Show which rules reach each module of a model", AddModulesOptions, RunModules},
     {"check", "Report every problem in policy files", AddPolicyOptions, RunCheck},

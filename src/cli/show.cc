@@ -1,45 +1,120 @@
-// `show`: every answer of a policy, with its source.
+// `show`: what a policy sets, what follows from that, and what differs on a chip.
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "mixprec/analysis/report.h"
 
 namespace mixprec::cli {
 namespace {
 
-Style StyleOf(std::string_view precision) {
-  if (precision == Name(Precision::kNone)) return Style::kDim;
-  return precision == Name(Precision::kIeee) ? Style::kGreen : Style::kYellow;
-}
-
-// An answer that is inherited is drawn as a branch of its tree. `next` is the answer after it.
-Row BranchRow(const Answer& answer, const Answer* next) {
-  const std::string& node = answer.path.back();
-  const std::string& from = *answer.Detail("from");
-  const std::string& value = *answer.Detail("value");
-  const auto [backend, op] = detail::Cut(node, '.');
-  const bool is_last = next == nullptr || detail::Cut(next->path.back(), '.').first != backend ||
-                       next->path[0] != answer.path[0];
-  std::string label = (node == Name(Node{}) ? "" : "  ") + node;
-  if (!op.empty()) label = fmt::format("  {} {}", is_last ? "└─" : "├─", op);
-  std::string why = Describe(answer.source);
-  if (from != node) why = fmt::format("from {}: {}", from, why);
-  if (from != node && value == Name(Precision::kNone)) why += " (its value is not accepted here)";
-  Row row = {label, {value, StyleOf(value)}, {why, Style::kDim}};
-  if (const std::string* runs = answer.Detail("effective")) {
-    row.emplace_back("runs " + *runs,
-                     *answer.Detail("falls_short") == "true" ? Style::kRed : StyleOf(*runs));
-    const bool as_asked =
-        *runs == (value == Name(Precision::kNone) ? Name(Precision::kIeee) : value);
-    if (!as_asked) row.emplace_back(*answer.Detail("reason"));
+// Items under keys, in the order in which the keys first came.
+template <typename Item>
+class Groups : public std::vector<std::pair<std::string, std::vector<Item>>> {
+ public:
+  void Add(const std::string& key, Item item) {
+    auto group =
+        std::find_if(this->begin(), this->end(), [&](const auto& one) { return one.first == key; });
+    if (group == this->end()) group = this->insert(group, {key, {}});
+    group->second.push_back(std::move(item));
   }
-  return row;
+};
+
+void PrintSection(std::string_view heading, const std::vector<Row>& rows) {
+  if (rows.empty()) return;
+  PrintParagraph(heading, Style::kBold);
+  PrintTable(rows, Wrap::kLastCell);
+  PrintLine();
 }
 
-Row PlainRow(const Answer& answer) {
-  const std::string label =
-      answer.path.size() > 1 ? answer.Key().substr(answer.path[0].size() + 1) : answer.Key();
-  if (const std::string* error = answer.Detail("error")) return {label, {*error, Style::kRed}};
-  if (answer.kind == Answer::Kind::kView) return {label, answer.value};
-  return {label, answer.value, {Describe(answer.source), Style::kDim}};
+bool IsNode(const Answer& answer) { return answer.Detail("from") != nullptr; }
+bool IsInherited(const Answer& answer) {
+  return IsNode(answer) && *answer.Detail("from") != answer.path.back();
+}
+
+// What the policy asks for, before any chip has its say.
+Cell Asked(const Answer& answer) {
+  if (const std::string* error = answer.Detail("error")) return {*error, Style::kRed};
+  const std::string* asked = answer.Detail("value");
+  if (asked == nullptr) return answer.value;
+  if (*asked == Name(Precision::kNone)) return {*asked, Style::kDim};
+  return {*asked, *asked == Name(Precision::kIeee) ? Style::kGreen : Style::kYellow};
+}
+
+void PrintWhatIsSet(const std::vector<Answer>& answers) {
+  Groups<Row> by_source;
+  for (const Answer& answer : answers) {
+    if (answer.IsSet() && !IsInherited(answer))
+      by_source.Add(Describe(answer.source), {answer.Key(), Asked(answer)});
+  }
+  for (const auto& [source, rows] : by_source) PrintSection("Set by " + source, rows);
+  if (by_source.empty()) PrintLine("Nothing is set, so every answer is its default.\n");
+}
+
+void PrintWhatFollows(const std::vector<Answer>& answers) {
+  const std::vector<Answer> defaults = Answers(Policy());
+  Groups<std::string> nodes;
+  std::vector<Row> rows;
+  const Answer* backend = nullptr;
+  for (const Answer& answer : answers) {
+    const bool is_op = answer.path.back().find('.') != std::string::npos;
+    if (IsNode(answer) && !is_op) backend = &answer;
+    // An op that has its backend's value needs no mention.
+    if (IsInherited(answer) && answer.IsSet() &&
+        !(is_op && backend != nullptr && Asked(*backend).text == Asked(answer).text)) {
+      const bool is_refused = Asked(answer).text == Name(Precision::kNone);
+      nodes.Add(is_refused ? "ieee, as the value above is not accepted there" : Asked(answer).text,
+                answer.path.back());
+    }
+    const auto is_same = [&](const Answer& one) {
+      return one.path == answer.path && one.value == answer.value;
+    };
+    if (answer.kind == Answer::Kind::kView &&
+        std::none_of(defaults.begin(), defaults.end(), is_same))
+      rows.push_back({answer.path.back(), Asked(answer)});
+  }
+  for (auto group = nodes.rbegin(); group != nodes.rend(); ++group)
+    rows.insert(rows.begin(), {fmt::format("{}", fmt::join(group->second, ", ")), group->first});
+  PrintSection("What follows", rows);
+}
+
+void PrintWhatDiffers(const std::vector<Answer>& answers, const Hardware& hardware) {
+  Groups<std::string> by_outcome;
+  for (const Answer& answer : answers) {
+    const std::string* runs = answer.Detail("effective");
+    const std::string asked = Asked(answer).text;
+    if (runs == nullptr || *runs == asked ||
+        (asked == Name(Precision::kNone) && *runs == Name(Precision::kIeee)))
+      continue;
+    by_outcome.Add(fmt::format("runs {}: {}", *runs, *answer.Detail("reason")), answer.path.back());
+  }
+  std::vector<Row> rows;
+  for (const auto& [outcome, names] : by_outcome)
+    rows.push_back({fmt::format("{}", fmt::join(names, ", ")), {outcome, Style::kYellow}});
+  if (rows.empty()) rows.push_back({"Everything above runs as asked."});
+  PrintSection("On " + hardware.name, rows);
+}
+
+// Section by section, with the nodes drawn as a tree.
+void PrintEverything(const std::vector<Answer>& answers) {
+  Groups<Row> sections;
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    const Answer& answer = answers[i];
+    std::string label = answer.Key().substr(answer.path.size() > 1 ? answer.path[0].size() + 1 : 0);
+    std::string why = answer.IsSet() ? "set above" : "default";
+    if (IsNode(answer)) {
+      const auto [backend, op] = detail::Cut(answer.path.back(), '.');
+      const bool is_last = i + 1 == answers.size() || !IsNode(answers[i + 1]) ||
+                           detail::Cut(answers[i + 1].path.back(), '.').first != backend;
+      if (label != Name(Node{}))
+        label = op.empty() ? "  " + label : fmt::format("  {} {}", is_last ? "└─" : "├─", op);
+      if (IsInherited(answer)) why = "from " + *answer.Detail("from");
+      if (const std::string* runs = answer.Detail("effective")) why += "; runs " + *runs;
+    }
+    const bool is_plain = answer.kind == Answer::Kind::kView || (!IsNode(answer) && answer.IsSet());
+    sections.Add(answer.path[0], is_plain ? Row{label, Asked(answer)}
+                                          : Row{label, Asked(answer), {why, Style::kDim}});
+  }
+  for (const auto& [heading, rows] : sections) PrintSection(heading, rows);
 }
 
 }  // namespace
@@ -51,31 +126,20 @@ Result RunShow(const Options& options) {
     return Exit::kOk;
   }
   const std::vector<Answer> answers = ShownAnswers(loaded.policy, loaded.chip());
-  std::vector<Row> rows;
-  for (std::size_t i = 0; i < answers.size(); ++i) {
-    const Answer& answer = answers[i];
-    const Answer* next = i + 1 < answers.size() ? &answers[i + 1] : nullptr;
-    rows.push_back(answer.Detail("from") != nullptr ? BranchRow(answer, next) : PlainRow(answer));
-    if (next != nullptr && next->path[0] == answer.path[0]) continue;
-    PrintHeading(answer.path[0]);
-    PrintTable(std::exchange(rows, {}));
-    PrintLine();
+  PrintWhatIsSet(answers);
+  options.all ? PrintEverything(answers) : PrintWhatFollows(answers);
+  if (loaded.hardware) {
+    PrintWhatDiffers(answers, *loaded.hardware);
+    std::vector<Row> caveats;
+    for (const std::string& caveat : Caveats(loaded.policy, *loaded.hardware))
+      caveats.push_back({"-", {caveat, Style::kYellow}});
+    PrintSection("Caveats", caveats);
+  } else if (const auto sections = loaded.policy.HardwareSections(); !sections.empty()) {
+    PrintParagraph(fmt::format("There are sections for {}; apply one with --hardware.",
+                               fmt::join(sections, ", ")));
   }
-  if (loaded.policy.NvidiaTf32Vetoed()) {
-    PrintLine("NVIDIA_TF32_OVERRIDE=0 forbids tf32 on NVIDIA hardware.\n");
-  }
-  if (const auto caveats =
-          loaded.hardware ? Caveats(loaded.policy, *loaded.hardware) : std::vector<std::string>();
-      !caveats.empty()) {
-    PrintHeading("caveats");
-    for (const std::string& caveat : caveats) PrintLine("  " + Paint(Style::kYellow, caveat));
-    PrintLine();
-  }
-  if (const auto sections = loaded.policy.HardwareSections();
-      !sections.empty() && !loaded.hardware) {
-    PrintLine(fmt::format("There are sections for {}; apply one with --hardware.\n",
-                          fmt::join(sections, ", ")));
-  }
+  if (loaded.policy.NvidiaTf32Vetoed())
+    PrintParagraph("NVIDIA_TF32_OVERRIDE=0 forbids tf32 on NVIDIA hardware.");
   PrintLine(fmt::format("{} {}{}", Paint(Style::kBold, "fingerprint"),
                         FingerprintText(loaded.policy, loaded.chip()),
                         loaded.hardware ? " on " + loaded.hardware->name : ""));

@@ -36,7 +36,10 @@ struct Cell {
 using Row = std::vector<Cell>;
 
 Row Header(const std::vector<std::string>& titles);
-void PrintTable(const std::vector<Row>& rows);
+// Wrapping keeps to the terminal's width, or to COLUMNS, or to 80. It never breaks a word.
+enum class Wrap : std::uint8_t { kNone, kLastCell };
+void PrintTable(const std::vector<Row>& rows, Wrap wrap = Wrap::kNone);
+void PrintParagraph(std::string_view text, Style style = Style::kPlain);
 void PrintLine(std::string_view text = "");
 void PrintHeading(std::string_view text);
 

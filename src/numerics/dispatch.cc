@@ -3,18 +3,17 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/cpu.h"
+
 namespace mixprec::detail {
 namespace {
 
 std::atomic<Isa> isa_limit{Isa::kAvx512};
 
 Isa DetectIsa() {
-#if defined(__x86_64__)
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) return Isa::kAvx512;
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return Isa::kAvx2;
-#endif
-  return Isa::kBaseline;
+  const X86Features has = DetectX86();
+  if (has.avx512) return Isa::kAvx512;
+  return has.avx2 ? Isa::kAvx2 : Isa::kBaseline;
 }
 
 }  // namespace

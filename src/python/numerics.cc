@@ -1,4 +1,5 @@
 // The numerics, on contiguous arrays that the Python side has made.
+#include "mixprec/analysis/arithmetic.h"
 #include "mixprec/numerics/tolerance.h"
 #include "numerics/option_names.h"
 #include "python/arrays.h"
@@ -35,14 +36,9 @@ DType OperandsOf(DType dtype) { return dtype; }
 // Calls `use` with the algorithm or the dtype that `arithmetic` names.
 template <typename Use>
 auto WithArithmetic(Text arithmetic, Use use) {
-  if (const absl::StatusOr<Precision> algorithm = ParsePrecision(arithmetic); algorithm.ok())
-    return use(*algorithm);
-  const absl::StatusOr<DType> dtype = ParseDType(arithmetic);
-  if (!dtype.ok())
-    Raise("Error", fmt::format("unknown arithmetic {}; expected an algorithm such as tf32, a "
-                               "dtype such as bfloat16, or a recipe such as mxfp8",
-                               detail::Quote(arithmetic)));
-  return *dtype == DType::kFloat32 ? use(Precision::kIeee) : use(*dtype);
+  const Arithmetic how = Get(ParseArithmetic(arithmetic, nullptr));
+  if (how.recipe.runs()) Raise("Error", "this takes an algorithm or a dtype, and no recipe");
+  return how.operands != DType::kNone ? use(how.operands) : use(how.algorithm);
 }
 
 template <typename Code>

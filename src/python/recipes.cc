@@ -66,17 +66,9 @@ void MultiplyInto(const Arithmetic& how, const Matrix& a, const Matrix& b, int t
   Check(Warning([&] { return Multiply(ViewOf(a), ViewOf(b), how, SpanOf(product), options); }));
 }
 
-// The policy's recipe for any shape. It is refused where the chip lacks its formats.
-Arithmetic RecipeArithmetic(const Policy& policy, const std::optional<Text>& chip) {
-  const Recipe recipe = policy.RequestedRecipe().value;
-  if (recipe.empty()) Raise("Error", "the recipe none is no arithmetic; name a dtype instead");
+Arithmetic ArithmeticOfRecipe(const Policy& policy, const std::optional<Text>& chip) {
   const std::optional<Hardware> hardware = ChipOrNone(chip);
-  if (!hardware.has_value()) return {{recipe, recipe}};
-  Arithmetic how = ArithmeticFor(policy, *hardware, {DType::kBFloat16});
-  if (!how.recipe.runs())
-    Raise("Error",
-          fmt::format("{} cannot run: {}", Describe(recipe), Reason(how.recipe, *hardware)));
-  return how;
+  return Get(RecipeArithmetic(policy.RequestedRecipe().value, hardware ? &*hardware : nullptr));
 }
 
 }  // namespace
@@ -116,7 +108,7 @@ void BindRecipes(nb::module_& m) {
              return was_asked ? Reason(self.recipe, Get(FindHardware(chip))) : "";
            })
       .def("multiply", MultiplyInto);
-  m.def("recipe_arithmetic", RecipeArithmetic, nb::arg(), none);
+  m.def("recipe_arithmetic", ArithmeticOfRecipe, nb::arg(), none);
   m.def("layer_arithmetic", [](const Policy& policy, Text chip, Text operands, bool takes_recipe,
                                const Shape& shape, Text product) {
     return ArithmeticFor(

@@ -48,6 +48,11 @@ IN_REGIONS = [
     ("  inside a scope", "LegacyGetterInScope", 2),
     ("  that gives a level", "LegacyLevel", 2),
     ("mixprec_fp32_precision in C", "QueryFromC", 0.5),
+    ("mixprec_autocast in C", "DecisionFromC", None),
+    ("  on a policy value", "ValueDecisionFromC", None),
+    ("mixprec_hardware_recipe in C", "RecipeFromC", None),
+    ("entering and leaving a module in C", "ModuleFromC", None),
+    ("mixprec_to_cublas in C", "TranslationFromC", None),
     ("changing one rule of the process policy", "ChangeOneRule", None),
 ]
 
@@ -365,6 +370,7 @@ if __name__ == "__main__":
         includes,
         memory,
         commands,
+        planner,
         tuning,
     ]:
         if section.__name__ in (sys.argv[2:] or [section.__name__]):

@@ -138,6 +138,63 @@ MIXPREC_BENCHMARK QueryFromC(std::size_t n) {
       n, [&] { Use(mixprec_fp32_precision(MIXPREC_BACKEND_CUDA, MIXPREC_OP_MATMUL, &value)); });
 }
 
+template <typename Decide>
+static double TimeCallInC(std::size_t n, Decide decide) {
+  const AutocastRegion region(DeviceType::kCuda);
+  const mixprec_input inputs[] = {{MIXPREC_DTYPE_FLOAT32, MIXPREC_DEVICE_CUDA},
+                                  {MIXPREC_DTYPE_FLOAT16, MIXPREC_DEVICE_CUDA}};
+  mixprec_call call = {MIXPREC_DEVICE_CUDA, 0, nullptr, inputs, 2};
+  mixprec_policy* policy = nullptr;
+  Use(mixprec_get_op_handle("mm", &call.op) + mixprec_current_policy(&policy));
+  mixprec_dtype dtypes[2];
+  mixprec_casts casts;
+  const double time = Time(n, [&] { Use(decide(policy, &call, dtypes, &casts)); });
+  mixprec_policy_destroy(policy);
+  return time;
+}
+
+MIXPREC_BENCHMARK DecisionFromC(std::size_t n) {
+  return TimeCallInC(
+      n, [](mixprec_policy* /*policy*/, auto... rest) { return mixprec_autocast(rest...); });
+}
+
+MIXPREC_BENCHMARK ValueDecisionFromC(std::size_t n) {
+  return TimeCallInC(n, mixprec_policy_autocast);
+}
+
+MIXPREC_BENCHMARK RecipeFromC(std::size_t n) {
+  Policy settings;
+  settings.SetRecipe(NamedRecipe(RecipeName::kMxfp8)).IgnoreError();
+  const ScopedOverride scope(settings);
+  const AutocastRegion region(DeviceType::kCuda);
+  mixprec_hardware* chip = nullptr;
+  Use(mixprec_hardware_bind("sm_100", &chip));
+  mixprec_operand operand;
+  const double time = Time(n, [&] {
+    Use(mixprec_hardware_recipe(chip, MIXPREC_DEVICE_CUDA, MIXPREC_ROLE_INPUT, {32, 768, 768},
+                                &operand));
+  });
+  mixprec_hardware_destroy(chip);
+  return time;
+}
+
+MIXPREC_BENCHMARK ModuleFromC(std::size_t n) {
+  mixprec_module* module = nullptr;
+  Use(mixprec_module_create("model.layers.3.mlp.gate", &module));
+  mixprec_scope scope = 0;
+  const double time = Time(n, [&] {
+    Use(mixprec_enter_module(module, &scope));
+    Use(mixprec_leave(scope));
+  });
+  mixprec_module_destroy(module);
+  return time;
+}
+
+MIXPREC_BENCHMARK TranslationFromC(std::size_t n) {
+  mixprec_translation result;
+  return Time(n, [&] { Use(mixprec_to_cublas(MIXPREC_PRECISION_TF32, 12090, 0, 1, &result)); });
+}
+
 MIXPREC_BENCHMARK ChangeOneRule(std::size_t n) {
   bool on = false;
   return Time(n, [&] {

@@ -13,6 +13,11 @@ function(snapshot result)
   set(${result} "${options} ${definitions} ${values}" PARENT_SCOPE)
 endfunction()
 
+# As a project does that has its own copies of the dependencies.
+foreach(folder ${VENDORED})
+  add_subdirectory(${folder})
+endforeach()
+
 snapshot(before)
 if(MIXPREC_FOLDER)
   add_subdirectory(${MIXPREC_FOLDER} mixprec EXCLUDE_FROM_ALL)
@@ -31,4 +36,4 @@ endif()
 add_executable(backend backend.cc)
 add_executable(c_backend c_backend.c)
 target_link_libraries(backend PRIVATE mixprec::mixprec)
-target_link_libraries(c_backend PRIVATE mixprec::mixprec)
+target_link_libraries(c_backend PRIVATE mixprec::c)

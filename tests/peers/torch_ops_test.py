@@ -2,31 +2,39 @@
 
 import unittest
 
+import record_ops
 import torch
 from support import Case
 
-# xla's table is registered by torch_xla, which is not a peer here.
-DEVICES = ["cpu", "cuda", "xpu", "mps", "mtia", "maia"]
-
 
 class TorchOpsTest(Case):
+    @classmethod
+    def setUpClass(cls):
+        cls.observed = record_ops.observed()
+
     def drift(self, device, settings=""):
         table = self.json(f"autocast --device {device} {settings}")["ops"]
-        ours = {op for op, rule in table.items() if rule["policy"] != "unlisted"}
-        names = torch._C._dispatch_get_registrations_for_dispatch_key(f"Autocast{device.upper()}")
-        theirs = {name.removeprefix("aten::") for name in names if name.startswith("aten::")}
+        ours = {op: rule["policy"] for op, rule in table.items()}
+        both = {
+            op: [side.get(op, "unlisted") for side in (self.observed[device], ours)]
+            for op in sorted({*ours, *self.observed[device]})
+        }
         return [
-            f"{device}: only in PyTorch {torch.__version__}: {op}" for op in sorted(theirs - ours)
-        ] + [f"{device}: only in mixprec: {op}" for op in sorted(ours - theirs)]
+            f"{device}: {op} is {a} in PyTorch, and {b} in mixprec"
+            for op, (a, b) in both.items()
+            if a != b
+        ]
 
-    def test_the_same_ops_are_listed(self):
-        self.assertEqual([line for device in DEVICES for line in self.drift(device)], [])
+    def test_every_op_has_the_same_policy(self):
+        lines = [line for device in self.observed for line in self.drift(device)]
+        self.assertEqual(lines, [], "./dev record takes PyTorch's side")
 
     def test_drift_would_show(self):
-        settings = (
-            "--set autocast.cpu.ops.mm.default=unlisted --set autocast.cpu.ops.relu.default=fp32"
+        changes = {"bmm": "fp32", "mm": "unlisted", "relu": "fp32"}
+        settings = " ".join(
+            f"--set autocast.cuda.ops.{op}.default={to}" for op, to in changes.items()
         )
-        self.assertRegex("\n".join(self.drift("cpu", settings)), r"PyTorch.*: mm\n.*mixprec: relu$")
+        self.assertEqual([line.split()[1] for line in self.drift("cuda", settings)], [*changes])
 
     def test_a_familys_rule_skips_every_out_overload(self):
         writers = [

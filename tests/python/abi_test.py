@@ -10,7 +10,7 @@ from support import BUILD, CACHE, POLICIES, ROOT, Case
 
 INCLUDE = ROOT / "include" / "mixprec"
 LIBRARY = BUILD / "lib" / "libmixprec.so"
-C_HEADER = (INCLUDE / "c_api.h").read_text()
+C_HEADER = "".join(path.read_text() for path in INCLUDE.glob("c_*.h"))
 C_FUNCTIONS = set(re.findall(r"^MIXPREC_API [^(]*?(\w+)\(", C_HEADER, re.M))
 C_NUMBERS = dict(re.findall(r"(MIXPREC_\w+) = (\d+)", C_HEADER))
 CPP_NUMBERS = {
@@ -31,6 +31,10 @@ C_PREFIXES = {
     "Role": "ROLE",
     "Scaling": "SCALING",
     "Obstacle": "OBSTACLE",
+    "Rounding": "ROUND",
+    "LinearProduct": "PRODUCT",
+    "PlanReason": "REASON",
+    "TritonTarget": "TRITON",
     "Support": "SUPPORT",
     "IfNotNative": "IFNOTNATIVE",
 }
@@ -55,12 +59,18 @@ class AbiTest(Case):
             enum, name = qualified.split("::k")
             if enum in C_PREFIXES:
                 self.assertEqual(in_c.pop(f"MIXPREC{C_PREFIXES[enum]}{name.upper()}"), number)
+        for name in ("Error", "Warning", "Override"):
+            self.assertEqual(
+                in_c.pop(f"MIXPRECDIAGNOSTIC{name.upper()}"), CPP_NUMBERS[f"Kind::k{name}"]
+            )
         self.assertEqual(len(in_c), 7)  # The status codes.
 
     def test_only_our_own_symbols_are_exported(self):
-        symbols = self.exports(LIBRARY)
+        symbols = self.exports(LIBRARY).union(
+            *map(self.exports, BUILD.glob("lib/libmixprec_[an]*.so"))
+        )
         self.assertEqual({s for s in symbols if not s.startswith("mixprec::")}, C_FUNCTIONS)
-        for symbol in symbols.union(*map(self.exports, BUILD.glob("lib/libmixprec_[an]*.so"))):
+        for symbol in symbols:
             self.assertRegex(symbol, "^mixprec")
             self.assertNotRegex(symbol, "fmt::|nlohmann")
 

@@ -16,16 +16,17 @@ HEADERS = {
         [],
     ),
     "kernel": ("autocast bound_hardware query detail/state", ["unlinked"]),
-    "c": ("c_api", ["unlinked"]),
+    "c": ("c_api c_analysis", ["unlinked"]),
+    "abseil": ("detail/abseil_version", ["unlinked"]),
     "values": (
         "answers diagnostic modules names policy profile source detail/shared",
-        ["unlinked"],
+        ["unlinked", "abseil"],
     ),
     "core": (
         "config hardware legacy mixprec process registry warnings",
-        ["unlinked", "kernel", "values"],
+        ["unlinked", "kernel", "values", "abseil"],
     ),
-    "numerics": ("numerics/*", ["unlinked"]),
+    "numerics": ("numerics/*", ["unlinked", "abseil"]),
     "analysis": ("analysis/*", ["unlinked", "values", "numerics"]),
     "adapters": ("adapters/*", ["unlinked", "values"]),
 }
@@ -37,7 +38,7 @@ GROUP_OF = {
 }
 
 # What each folder may include besides itself: folders, single files, and groups of public headers.
-PURE = ["base", "unlinked", "values"]
+PURE = ["base", "unlinked", "values", "abseil"]
 CORE = [*PURE, "kernel", "core"]
 EXPORTED = ["process/held_scopes.h", "process/isolation.h", "process/warn.h"]
 FOLDERS = {
@@ -48,6 +49,7 @@ FOLDERS = {
     "process": [*CORE, "vocabulary", "hardware", "policy"],
     "config": [*CORE, "vocabulary", "hardware", "policy", "process"],
     "c_api": [*CORE, "c", "process"],
+    "c_analysis": [*CORE, "c", "numerics", "analysis", "c_api/boundary.h"],
     "numerics": ["base", "unlinked"],
     "analysis": [*CORE, "numerics"],
     "python": [*CORE, "numerics", "analysis", "adapters", *EXPORTED],

@@ -3,7 +3,7 @@
 import json
 import unittest
 
-from support import SANITIZED, Case
+from support import POLICIES, SANITIZED, Case
 
 
 class RecipesTest(Case):
@@ -35,6 +35,17 @@ class RecipesTest(Case):
         self.assertEqual(
             [one["recipe"] for one in found["modules"].values()], ["mxfp8", None, None]
         )
+
+    def test_show_fits_the_terminal(self):
+        files = [POLICIES / name for name in ("reproducible.json", "llama.json", "fp8.json")]
+        for words in ("show --hardware sm_80", "show --all --hardware tpu_v4"):
+            text = self.cli(words, *(file.name for file in files), cwd=POLICIES).stdout
+            self.assertLessEqual(max(map(len, text.splitlines())), 80)
+            self.assertEqual(text.count("llama.json"), 1)
+            self.assertEqual("├─ matmul" in text, "--all" in words)
+            self.assertRegex(text, "recipe +runs none: .* has no float8_e4m3fn")
+        narrow = self.cli("show --hardware sm_70 --set generic=tf32", env={"COLUMNS": "50"}).stdout
+        self.assertLessEqual(max(map(len, narrow.splitlines())), 50)
 
     def test_accuracy_lists_recipes(self):
         recipes = self.json(f"accuracy --hardware sm_90 --size {32 if SANITIZED else 128}")[

@@ -3,6 +3,7 @@
 #define MIXPREC_ANALYSIS_ARITHMETIC_H_
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "mixprec/numerics/matmul.h"
@@ -18,9 +19,10 @@ struct Arithmetic {
   // Such as "mxfp8", "bfloat16" or "tf32".
   [[nodiscard]] MIXPREC_API std::string Name() const;
 
-  RecipeDecision recipe{};                 // It also says why a recipe does not run.
-  DType operands = DType::kNone;           // A 16-bit dtype.
-  Precision algorithm = Precision::kIeee;  // For float32 operands.
+  RecipeDecision recipe =
+      DecideRecipe(Recipe(), DType::kNone, {});  // It also says why a recipe does not run.
+  DType operands = DType::kNone;                 // A 16-bit dtype.
+  Precision algorithm = Precision::kIeee;        // For float32 operands.
   LinearProduct product = LinearProduct::kForward;
   Summation summation{};
 };
@@ -35,6 +37,13 @@ struct LinearCall {
 // Pass Policy::ForModule's result for one layer. Float32 operands never take the recipe.
 MIXPREC_API Arithmetic ArithmeticFor(const Policy& policy, const Hardware& hardware,
                                      const LinearCall& call);
+
+// An algorithm, a narrow dtype or a recipe by its name, on a chip or with a chain of float32 sums.
+MIXPREC_API absl::StatusOr<Arithmetic> ParseArithmetic(std::string_view name,
+                                                       const Hardware* hardware);
+// A recipe for any shape. It is refused where the chip lacks its formats.
+MIXPREC_API absl::StatusOr<Arithmetic> RecipeArithmetic(const Recipe& recipe,
+                                                        const Hardware* hardware);
 
 // Writes lhs x rhs to `product`, before any rounding of the result to 16 bits.
 MIXPREC_API absl::Status Multiply(MatrixView<float> lhs, MatrixView<float> rhs,

@@ -1,0 +1,169 @@
+/* The C ABI of the numerics, the planner and the reports, which are in libmixprec_analysis. The
+ * conventions of c_api.h hold. Where `hardware` may be null, that stands for no particular chip. */
+#ifndef MIXPREC_C_ANALYSIS_H_
+#define MIXPREC_C_ANALYSIS_H_
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming) */
+#include "mixprec/c_api.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Rounding. A code is a uint8_t, or a uint16_t for a dtype of more than 8 bits. */
+
+typedef int32_t mixprec_rounding;
+enum {
+  MIXPREC_ROUND_NEAREST_EVEN = 0,
+  MIXPREC_ROUND_NEAREST_AWAY = 1,
+  MIXPREC_ROUND_TOWARD_ZERO = 2
+};
+
+MIXPREC_API mixprec_status mixprec_round(const float* values, size_t count, mixprec_dtype dtype,
+                                         mixprec_rounding rounding, int saturate, float* rounded);
+MIXPREC_API mixprec_status mixprec_encode(const float* values, size_t count, mixprec_dtype dtype,
+                                          mixprec_rounding rounding, int saturate, void* codes);
+MIXPREC_API mixprec_status mixprec_decode(const void* codes, size_t count, mixprec_dtype dtype,
+                                          float* values);
+
+/* Scaled formats. Groups run along the rows. */
+
+typedef struct mixprec_quantized {
+  mixprec_dtype element;
+  mixprec_scaling scaling;
+  size_t rows;
+  size_t columns;
+  uint8_t* codes;     /* One for each value. */
+  void* scales;       /* mixprec_scale_count floats, or as many bytes for MX and NVFP4. */
+  float tensor_scale; /* mixprec_quantize sets it. */
+} mixprec_quantized;
+
+MIXPREC_API mixprec_status mixprec_scale_count(mixprec_scaling scaling, size_t rows, size_t columns,
+                                               size_t* count);
+MIXPREC_API mixprec_status mixprec_quantize(const float* values, int power_of_two,
+                                            mixprec_quantized* quantized);
+MIXPREC_API mixprec_status mixprec_dequantize(const mixprec_quantized* quantized, float* values);
+
+/* Products, as a chip adds them. Results are by rows. A `threads` of 0 uses every core. */
+
+typedef struct mixprec_matrix {
+  const float* values;
+  size_t rows;
+  size_t columns;
+  int column_major;
+} mixprec_matrix;
+
+typedef int32_t mixprec_product;
+enum {
+  MIXPREC_PRODUCT_FORWARD = 0,
+  MIXPREC_PRODUCT_INPUT_GRAD = 1,
+  MIXPREC_PRODUCT_WEIGHT_GRAD = 2
+};
+
+/* `arithmetic` names an algorithm, a dtype or a recipe. `hardware` may be null. */
+MIXPREC_API mixprec_status mixprec_matmul(mixprec_matrix lhs, mixprec_matrix rhs,
+                                          const char* arithmetic, const mixprec_hardware* hardware,
+                                          int32_t threads, float* product);
+/* One of a linear layer's products under the policy: in its recipe or its dtype if autocast is on,
+ * and else with its float32 algorithm. It is input x weight, grad x weight or grad x input. */
+MIXPREC_API mixprec_status mixprec_linear_product(mixprec_matrix lhs, mixprec_matrix rhs,
+                                                  mixprec_product which,
+                                                  const mixprec_policy* policy,
+                                                  const mixprec_hardware* hardware, int32_t threads,
+                                                  float* product);
+/* d[i] = c[i] + a[i] . b[i], for each row i. */
+MIXPREC_API mixprec_status mixprec_mma(mixprec_matrix a, mixprec_matrix b, const float* c,
+                                       mixprec_dtype operands, mixprec_dtype accumulator,
+                                       const mixprec_hardware* hardware, float* d);
+
+/* numerics/tolerance.h says how a test uses these. */
+typedef struct mixprec_tolerance {
+  double worst_case;
+  double relative;
+  double noise;
+} mixprec_tolerance;
+MIXPREC_API mixprec_status mixprec_tolerance_for(const char* arithmetic, size_t inner_dimension,
+                                                 const mixprec_hardware* hardware,
+                                                 mixprec_dtype result,
+                                                 mixprec_tolerance* tolerance);
+
+/* The cast planner. analysis/planner.h describes the fields. */
+
+typedef struct mixprec_graph_tensor {
+  mixprec_dtype dtype;
+  int is_output;
+  int is_constant;
+  double largest;
+  double smallest;
+} mixprec_graph_tensor;
+
+typedef struct mixprec_graph_node {
+  const char* op;
+  const char* module; /* May be null. */
+  const size_t* inputs;
+  size_t input_count;
+  const size_t* outputs;
+  size_t output_count;
+  uint64_t unsupported; /* Bit N stands for the dtype with the number N. */
+} mixprec_graph_node;
+
+typedef struct mixprec_graph {
+  const mixprec_graph_tensor* tensors;
+  size_t tensor_count;
+  const mixprec_graph_node* nodes;
+  size_t node_count;
+} mixprec_graph;
+
+typedef int32_t mixprec_reason;
+enum {
+  MIXPREC_REASON_KEPT = 0,
+  MIXPREC_REASON_UNKNOWN_OP = 1,
+  MIXPREC_REASON_TABLE = 2,
+  MIXPREC_REASON_OP_RULE = 3,
+  MIXPREC_REASON_MODULE = 4,
+  MIXPREC_REASON_FEWEST_CASTS = 5,
+  MIXPREC_REASON_RANGE = 6,
+  MIXPREC_REASON_ANGLE = 7,
+  MIXPREC_REASON_CONSTANT = 8,
+  MIXPREC_REASON_UNSUPPORTED = 9
+};
+
+/* The caller gives the four arrays, and any of them may be null. */
+typedef struct mixprec_plan {
+  mixprec_dtype* node_dtypes;
+  mixprec_reason* reasons;
+  mixprec_dtype*
+      input_dtypes; /* For each input of the first node, then of the second, and so on. */
+  mixprec_dtype* tensor_dtypes;
+  size_t casts;
+  char** warnings; /* Free it with mixprec_list_free. */
+} mixprec_plan;
+
+MIXPREC_API mixprec_status mixprec_plan_graph(const mixprec_policy* policy, mixprec_device device,
+                                              const mixprec_graph* graph, mixprec_plan* plan);
+MIXPREC_API mixprec_status mixprec_describe_reason(mixprec_reason reason, const char** phrase);
+
+/* Reports. */
+
+/* The JSON of `mixprec show`, for which `hardware` may be null, and that of `mixprec hardware`. */
+MIXPREC_API mixprec_status mixprec_policy_report(const mixprec_policy* policy,
+                                                 const mixprec_hardware* hardware, char** json);
+MIXPREC_API mixprec_status mixprec_hardware_report(const mixprec_hardware* hardware, char** json);
+/* What the policy asks for and the chip cannot give. */
+MIXPREC_API mixprec_status mixprec_hardware_warnings(const mixprec_hardware* hardware,
+                                                     const mixprec_policy* policy,
+                                                     char*** warnings);
+/* The patterns that match none of a model's modules, and the rules that never win. */
+MIXPREC_API mixprec_status mixprec_policy_check_modules(const mixprec_policy* policy,
+                                                        const char* const* names, size_t count,
+                                                        char*** complaints);
+/* Three texts for each difference: its key, the left value and the right value. */
+MIXPREC_API mixprec_status mixprec_policy_diff(const mixprec_policy* left,
+                                               const mixprec_policy* right, char*** differences);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,readability-identifier-naming) */
+
+#endif /* MIXPREC_C_ANALYSIS_H_ */

@@ -1,0 +1,51 @@
+// The C ABI's reports on a policy.
+#include <algorithm>
+
+#include "c_api/boundary.h"
+#include "mixprec/analysis/diff.h"
+#include "mixprec/analysis/module_report.h"
+#include "mixprec/analysis/report.h"
+#include "mixprec/c_analysis.h"
+
+namespace mixprec::c_api {
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+mixprec_status mixprec_policy_report(const mixprec_policy* policy, const mixprec_hardware* hardware,
+                                     char** json) {
+  return Call({policy, json},
+              [&] { return Give(ReportJson(policy->value, ChipOf(hardware)), json); });
+}
+
+mixprec_status mixprec_hardware_report(const mixprec_hardware* hardware, char** json) {
+  return Call({hardware, json}, [&] { return Give(HardwareJson(hardware->profile), json); });
+}
+
+mixprec_status mixprec_hardware_warnings(const mixprec_hardware* hardware,
+                                         const mixprec_policy* policy, char*** warnings) {
+  return Call({hardware, policy, warnings},
+              [&] { return Give(HardwareWarnings(policy->value, hardware->profile), warnings); });
+}
+
+mixprec_status mixprec_policy_check_modules(const mixprec_policy* policy, const char* const* names,
+                                            size_t count, char*** complaints) {
+  return Call({policy, IfAny(count, names), complaints}, [&] {
+    if (std::count(names, names + count, nullptr) != 0) return detail::Invalid("a name is null");
+    return Give(ReportModules(policy->value, {names, names + count}).Complaints(), complaints);
+  });
+}
+
+mixprec_status mixprec_policy_diff(const mixprec_policy* left, const mixprec_policy* right,
+                                   char*** differences) {
+  return Call({left, right, differences}, [&] {
+    std::vector<std::string> texts;
+    for (const Difference& one : Diff(left->value, right->value))
+      texts.insert(texts.end(), {one.key, one.left, one.right});
+    return Give(texts, differences);
+  });
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
+}  // namespace mixprec::c_api
