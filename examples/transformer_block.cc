@@ -34,9 +34,8 @@ constexpr Step kBlock[] = {
 void ExplainAlgorithm(const mixprec::Hardware& hardware) {
   const mixprec::Effective answer = mixprec::EffectivePrecision(
       mixprec::CurrentPolicy(), hardware, {mixprec::Backend::kCuda, mixprec::Op::kMatmul});
-  std::printf("\nFloat32 products run as %s, by the setting of %s.\nOn %s, %s.\n",
-              Name(answer.value), Name(answer.requested.from).c_str(), hardware.name.c_str(),
-              answer.reason.c_str());
+  std::printf("\nFloat32 products follow the setting of %s:\n  %s.\n",
+              Name(answer.requested.from).c_str(), answer.reason.c_str());
 }
 
 absl::Status Walk(const mixprec::Hardware& hardware, mixprec::BoundHardware gpu) {

@@ -79,6 +79,7 @@ if(MIXPREC_SHARED)
                           VISIBILITY_INLINES_HIDDEN ON)
     # With GCC's unique symbols, dlclose would not really unload it.
     target_compile_options(${plugin} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+    target_link_options(${plugin} PRIVATE LINKER:--exclude-libs,ALL)  # For a static Abseil's.
     mixprec_defaults(${plugin})
   endforeach()
   mixprec_test(plugins SOURCES plugins/plugin_test.cc)

@@ -46,7 +46,8 @@ void PrintWhatIsSet(const std::vector<Answer>& answers) {
     if (answer.IsSet() && !IsInherited(answer))
       by_source.Add(Describe(answer.source), {answer.Key(), Asked(answer)});
   }
-  for (const auto& [source, rows] : by_source) PrintSection("Set by " + source, rows);
+  for (const auto& [source, rows] : by_source)
+    PrintSection(fmt::format("Set by {}", detail::StripPrefix(source, "call ")), rows);
   if (by_source.empty()) PrintLine("Nothing is set, so every answer is its default.\n");
 }
 
@@ -85,7 +86,11 @@ void PrintWhatDiffers(const std::vector<Answer>& answers, const Hardware& hardwa
     if (runs == nullptr || *runs == asked ||
         (asked == Name(Precision::kNone) && *runs == Name(Precision::kIeee)))
       continue;
-    by_outcome.Add(fmt::format("runs {}: {}", *runs, *answer.Detail("reason")), answer.path.back());
+    // A node's reason says what runs.
+    const std::string& reason = *answer.Detail("reason");
+    const std::string outcome =
+        fmt::format("runs {}{}{}", *runs, reason.empty() ? "" : ": ", reason);
+    by_outcome.Add(IsNode(answer) ? reason : outcome, answer.path.back());
   }
   std::vector<Row> rows;
   for (const auto& [outcome, names] : by_outcome)

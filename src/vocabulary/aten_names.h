@@ -1,4 +1,4 @@
-// The names of PyTorch 2.14's own ops. tests/peers/torch_ops_test.py shows what a release adds.
+// The names of PyTorch 2.14's own ops. `./dev record` adds those of a newer release.
 #ifndef MIXPREC_SRC_VOCABULARY_ATEN_NAMES_H_
 #define MIXPREC_SRC_VOCABULARY_ATEN_NAMES_H_
 

@@ -55,7 +55,7 @@ def arrival(op, device, dtypes):
 
     given = {one.name: value(str(one.type)) for one in op._schema.arguments}
     try:
-        with torch._C._IncludeDispatchKeyGuard(torch._C.DispatchKey.Tracer):
+        with torch._C._IncludeDispatchKeyGuard(torch._C._parse_dispatch_key("Tracer")):
             torch.set_autocast_enabled(device, True)
             torch.set_autocast_dtype(device, torch.float16)
             op._op(**given)
@@ -156,7 +156,11 @@ def names_header():
     }
     text = path.read_text()
     for constant, words in (("kOtherOutOverloads", hidden), ("kAtenOps", ops)):
-        lines = "".join(f'\n    "{line} "' for line in textwrap.wrap(" ".join(sorted(words)), 92))
+        # An op that PyTorch has dropped stays known, since files may still name it.
+        before = re.search(rf"{constant} =([^;]*)", text)[1].replace('"', "").split()
+        lines = "".join(
+            f'\n    "{line} "' for line in textwrap.wrap(" ".join(sorted({*words, *before})), 92)
+        )
         text = re.sub(rf"({constant} =)[^;]*", rf"\1{lines}", text)
     return path, text
 

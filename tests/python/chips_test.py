@@ -63,7 +63,7 @@ class ChipsTest(Case):
                 self.assertNotIn(setting, str(self.json(command)["caveats"]))
                 (caveat,) = self.json(command, env={name: value})["caveats"]
                 self.assertTrue(caveat.startswith(setting))
-                self.assertIn(caveat, self.cli(command, env={name: value}).stdout)
+                self.assertIn(caveat, self.cli(command, env={name: value, "COLUMNS": "999"}).stdout)
                 elsewhere = self.json(command.replace(chip, other), env={name: value})
                 self.assertEqual(elsewhere["caveats"], [])
         self.assertEqual(self.json("show --hardware x86_amx_bf16", env=ONEDNN)["caveats"], [])

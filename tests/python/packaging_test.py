@@ -167,6 +167,8 @@ class PackagingTest(Case):
 
     def test_static_with_fetched_dependencies_and_without_initial_exec_tls(self):
         source = self.copy_sources()
+        for folder in ["docs", "examples"]:  # These are installed.
+            shutil.copytree(ROOT / folder, source / folder)
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
         for words in ["init -b main", "add .", "commit -m sources"]:
             self.run_program("git", *identity, *words.split(), cwd=source)

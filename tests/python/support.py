@@ -18,7 +18,7 @@ SANITIZED = "-fsanitize" in CACHE["CMAKE_CXX_FLAGS"]
 ENV = {
     name: value
     for name, value in os.environ.items()
-    if not re.search("TF32|FPMATH|MATMUL_PRECISION|MIXPREC_POLICY|NO_COLOR", name)
+    if not re.search("TF32|FPMATH|MATMUL_PRECISION|MIXPREC_POLICY|NO_COLOR|COLUMNS", name)
 }
 
 
