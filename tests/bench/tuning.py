@@ -44,8 +44,8 @@ def compare(label, model, seen, fresh, policy, budget, simulate=None, ladder=Non
     ]:
         errors = [error_of(model, found, [batch], simulate) / budget for batch in fresh]
         print(
-            f"{label:24}{method:11}{passes:4} passes{len(wide):4} of {len(layers):2} wide   fresh error "
-            f"{min(errors):.2f} to {max(errors):.2f} of the budget",
+            f"{label:24}{method:11}{passes:4} passes{len(wide):4} of {len(layers):2} wide   "
+            f"fresh error {min(errors):.2f} to {max(errors):.2f} of the budget",
             flush=True,
         )
 
@@ -82,9 +82,7 @@ def growth(layers):
     with torch.no_grad():
         model(**batches[0])
     ratio = seconds / (time.perf_counter() - start)
-    print(
-        f"audit of {layers:2} layers: {seconds:.1f} s, or {ratio:.0f} forward passes; {memory:.0f} MiB more"
-    )
+    print(f"audit of {layers:2} layers: {seconds:.1f} s ({ratio:.0f} passes), {memory:.0f} MiB")
 
 
 if __name__ == "__main__":

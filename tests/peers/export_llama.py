@@ -1,6 +1,6 @@
 """Exports a small Llama for onnx_test.py, whose environment cannot have PyTorch in it.
 
-Usage: export_llama.py OUT.onnx POLICY.json. It prints the dtypes that PyTorch gives under the policy.
+Usage: export_llama.py OUT.onnx POLICY.json. It prints PyTorch's dtypes under the policy.
 """
 
 import sys

@@ -109,7 +109,8 @@ class RealModelsTest(Case):
         their_seconds = time.perf_counter() - start
         off = error(run(ours, x), run(model, x))
         print(
-            f"{name}: {casts(ours) - casts(model)} new casts, with its check in {seconds:.2f} s, error {off:.1e}; "
+            f"{name}: {casts(ours) - casts(model)} new casts, "
+            f"with its check in {seconds:.2f} s, error {off:.1e}; "
             f"onnxruntime's converter: {casts(theirs) - casts(model)} in {their_seconds:.2f} s"
         )
         self.assertLessEqual(casts(ours), casts(theirs))
@@ -204,7 +205,8 @@ class GraphsTest(Case):
 
     def test_module_paths_of_both_exporters(self):
         model = parsed(
-            "g (float[2,2] x) => (float[2,2] y) { a = MatMul(x, x)  b = MatMul(a, a)  y = MatMul(b, b) }"
+            "g (float[2,2] x) => (float[2,2] y) "
+            "{ a = MatMul(x, x)  b = MatMul(a, a)  y = MatMul(b, b) }"
         )
         model.graph.node[0].name = "/net/layers/layers.0/MatMul"
         scopes = "['', 'net', 'net.layers.1', 'linear_1']"

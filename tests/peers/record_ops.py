@@ -43,7 +43,7 @@ class ArrivedError(Exception):
 
 
 def arrival(op, device, dtypes):
-    """Calls `op` under autocast. Its tensors take `dtypes` in turn, the last one for all the rest."""
+    """Calls `op` under autocast. Its tensors take `dtypes` in turn, and the last one repeats."""
     left = list(dtypes)
 
     def value(kind):

@@ -11,6 +11,8 @@ PREAMBLE = """#include <cassert>
 #include <cmath>
 #include <thread>
 #include <vector>
+#include <mixprec/analysis/planner.h>
+#include <mixprec/analysis/search.h>
 #include <mixprec/mixprec.h>
 #include <mixprec/numerics/matmul.h>
 using namespace mixprec;
@@ -32,7 +34,7 @@ class DocsTest(Case):
         self.run_program(
             CACHE["CMAKE_COMMAND"], "--install", BUILD, "--prefix", self.tmp / "prefix"
         )
-        flags = self.pkg_config_flags(self.tmp / "prefix", "mixprec", "mixprec_numerics")
+        flags = self.pkg_config_flags(self.tmp / "prefix", "mixprec_analysis")
 
         def run(source):
             compiler = [CACHE["CMAKE_CXX_COMPILER"], "-std=c++17", "-Werror", "-pthread"]
@@ -49,7 +51,9 @@ class DocsTest(Case):
         for page, block in blocks("json"):
             with self.subTest(page.name):
                 self.assertEqual(self.cli("check -", input=block.encode()).stdout, "ok\n")
-        self.assertIn((POLICIES / "mixed_fleet.json").read_text(), PAGES[0].read_text())
+        self.assertIn(
+            (POLICIES / "mixed_fleet.json").read_text(), (ROOT / "docs/backends.md").read_text()
+        )
 
     def test_commands_print_what_is_shown(self):
         for page, block in blocks("console"):
@@ -62,8 +66,12 @@ class DocsTest(Case):
 
     def test_links_lead_somewhere(self):
         for page in PAGES:
-            for target in re.findall(r"[^[]\]\((?!http)([^)#]+)", page.read_text()):
-                self.assertTrue((page.parent / target).exists(), f"{page.name}: {target}")
+            for path, part in re.findall(r"[^[]\]\((?!http)([^)#]*)#?([^)]*)", page.read_text()):
+                target = page.parent / path if path else page
+                self.assertTrue(target.exists(), f"{page.name}: {path}")
+                titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if part else [""]
+                anchors = [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in titles]
+                self.assertIn(part, anchors, f"{page.name}: {path}")
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ class PackagingTest(Case):
             lines += [
                 f"add_library({package}_{name} INTERFACE)",
                 f"add_library({package}::{name} ALIAS {package}_{name})",
-                f"target_link_libraries({package}_{name} INTERFACE {libraries * (package == 'absl')})",
+                f"target_link_libraries({package}_{name} INTERFACE {libraries})",
                 f"target_compile_definitions({package}_{name} INTERFACE FMT_HEADER_ONLY)",
             ]
         (self.tmp / "consumer" / package).mkdir()

@@ -71,7 +71,8 @@ class AuditReport:
         if first is not None and first.verdict == "overflows":
             victims = sum(one.verdict == "victim" for one in self.modules.values())
             lines.append(
-                f"The first overflow is in {shown(first.name) or 'the model'}, at the op {first.op}. "
+                f"The first overflow is in {shown(first.name) or 'the model'}, "
+                f"at the op {first.op}. "
                 f"{victims} other module(s) only receive values that are out of range."
             )
         if self.loss_scale is not None:

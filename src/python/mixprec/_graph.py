@@ -15,7 +15,7 @@ CASTABLE = ("float32", "bfloat16", "float16")
 @dataclasses.dataclass(eq=False)
 class Tensor:
     dtype: str | None
-    """None if it is not known. The planner only tells castable dtypes, other floats and the rest."""
+    """None if it is not known. "float64" can stand for other floats, and "int32" for the rest."""
     source: Any = None
     """The framework's own object for it."""
     is_output: bool = False

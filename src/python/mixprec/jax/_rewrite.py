@@ -219,7 +219,7 @@ def _tensor_for(atom: Any) -> Tensor:
         return Tensor(None, aval)
     if str(aval.dtype) in CASTABLE:
         return Tensor(str(aval.dtype), aval)
-    return Tensor("float64" if jax.dtypes.issubdtype(aval.dtype, np.inexact) else "int32", aval)
+    return Tensor("float64" if jax.numpy.issubdtype(aval.dtype, np.inexact) else "int32", aval)
 
 
 def _aval(tensor: Tensor, dtype: str | None) -> Any:

@@ -5,7 +5,7 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -15,12 +15,14 @@ from mixprec import _core
 from mixprec._errors import Error
 from mixprec._graph import CASTABLE, Node, Tensor
 
-ELEMENT = {
+ELEMENT: dict[str, int] = {
     "float32": TensorProto.FLOAT,
     "bfloat16": TensorProto.BFLOAT16,
     "float16": TensorProto.FLOAT16,
 }
-_DTYPES = {element: name for name, element in ELEMENT.items()} | {TensorProto.DOUBLE: "float64"}
+_DTYPES: dict[int, str] = {element: name for name, element in ELEMENT.items()} | {
+    TensorProto.DOUBLE: "float64"
+}
 _NOT_A_FLOAT = "int32"
 
 
@@ -146,7 +148,7 @@ def _unsupported(
     schema, kept = onnx.defs.get_schema(op, opset), _core.kept_inputs(f"onnx::{op}") or 0
 
     def formal(
-        side: list[onnx.defs.OpSchema.FormalParameter], i: int
+        side: Sequence[onnx.defs.OpSchema.FormalParameter], i: int
     ) -> onnx.defs.OpSchema.FormalParameter:
         return side[min(i, len(side) - 1)]
 

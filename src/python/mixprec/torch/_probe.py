@@ -57,7 +57,7 @@ class _Probe(Redispatching):
         super().__init__()
         self.device, self.found = device, found
         self.flags = _flags.DeviceFlags(FULL_PRECISION.for_module(""), device)
-        self.notes: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self.notes: Any = WeakIdKeyDictionary()
         self.stack: list[str] = []
 
     def __torch_function__(

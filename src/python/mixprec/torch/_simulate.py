@@ -184,7 +184,7 @@ class SimulationMode(OpRuleMode):
         rows = x.reshape(-1, w.shape[0])
         shape = (rows.shape[0], w.shape[0], w.shape[1])
         call = _Call(self.layer, dtype, has_weight and region is not None, shape)
-        result: torch.Tensor = _Product.apply(call, rows, w, bias)  # type: ignore[no-untyped-call]
+        result: torch.Tensor = _Product.apply(call, rows, w, bias)
         return result.reshape(*x.shape[:-1], w.shape[1])
 
     def _casts(self, op: str, given: list[torch.Tensor], region: torch.dtype) -> set[Any]:

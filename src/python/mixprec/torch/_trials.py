@@ -48,7 +48,7 @@ class Trials:
                     (store, k, x, x.detach().clone()) for k, x in store.items() if x is not None
                 ]
         states = random.getstate(), np.random.get_state()
-        indices = [] if self.device.type == "cpu" else None
+        indices: list[int] | None = [] if self.device.type == "cpu" else None
         with torch.random.fork_rng(indices), torch.autocast(self.device.type, enabled=False):
             try:
                 self.model.eval()
@@ -94,9 +94,7 @@ class Trials:
 def check_reference(output: Any) -> None:
     tensors = floats_in(output)
     if not tensors:
-        raise Error(
-            f"the model's result, a {type(output).__name__}, has no floating-point tensor to compare"
-        )
+        raise Error(f"the model's result, a {type(output).__name__}, has no floating-point tensor")
     if not all(x.isfinite().all() for x in tensors):
         raise Error(
             "the model's result is not finite even at full precision, so no policy can mend it"

@@ -43,8 +43,9 @@ class TuneResult:
         pathlib.Path(path).write_text(self.policy.to_json(), encoding="utf-8")
 
     def __repr__(self) -> str:
+        verdict = "within" if self.meets_budget else "OVER"
         return (
-            f"The error is {self.error:.2g}, {'within' if self.meets_budget else 'OVER'} the budget. "
+            f"The error is {self.error:.2g}, {verdict} the budget. "
             f"{len(self.raised)} module(s) were raised in {self.passes} passes, "
             f"for {self.cost:.0%} of the top rung's cost.\n{self.policy.to_json()}"
         )
@@ -66,9 +67,9 @@ def tune(
     """Adds to `policy` the cheapest module rules that it can find within `max_error`.
 
     `ladder` lists dtypes and recipes, cheapest first; by default it is the policy as it is, then
-    float32. `metric(output, reference)` gives a batch's error. The last third of the batches is kept
-    from the search, to check its result, and the search aims `headroom` below the budget. Progress
-    is shown on a terminal by default. The model runs in eval mode, and is left as it was.
+    float32. `metric(output, reference)` gives a batch's error. The last third of the batches is
+    kept from the search, to check its result, and the search aims `headroom` below the budget.
+    Progress is shown on a terminal by default. The model runs in eval mode, and is left as it was.
     """
     trials = Trials(model, batches, simulate)
     for value, name in ((max_error, "max_error"), (headroom, "headroom")):
@@ -107,7 +108,8 @@ def tune(
 
         def show(passes: int, error: float, cost: float) -> None:
             if shows:
-                line = f"pass {passes + _OWN_PASSES}: error {error:.2g} at {cost / top_cost:.0%} of the cost"
+                best = f"error {error:.2g} at {cost / top_cost:.0%} of the cost"
+                line = f"pass {passes + _OWN_PASSES}: {best}"
                 print(f"\r{line:60}", end="", file=sys.stderr, flush=True)
 
         try:
