@@ -5,13 +5,17 @@ import dataclasses
 import json
 import pathlib
 import random
+import runpy
 import tempfile
 import unittest
+from unittest import mock
+from xml.etree import ElementTree
 
 import mixprec
 import models
 import torch
 from mixprec.torch import apply, audit, tune
+from support import ROOT
 from torch import nn
 
 FLOAT16 = {"autocast": {"cpu": {"dtype": "float16"}}}
@@ -83,6 +87,21 @@ class PlantedTest(unittest.TestCase):
                 dtypes = [result.policy.for_module(n).explain("cpu.dtype").value for n in linear]
                 self.assertLessEqual(dtypes.count("float32"), len(linear) / 5)
                 self.assertLess(max(fresh_errors(model, family, result.policy.to_dict())), 0.02)
+
+    def test_the_example_draws_the_readmes_picture(self):
+        with tempfile.TemporaryDirectory() as folder:
+            picture = pathlib.Path(folder, "audit.svg")
+            with mock.patch("sys.argv", ["", picture]):
+                runpy.run_path(str(ROOT / "examples/torch/overflow.py"))
+            titles = [
+                one.text
+                for one in ElementTree.parse(picture).findall(
+                    ".//{*}path[@stroke='#c22f25']/{*}title"
+                )
+            ]
+        self.assertEqual(
+            [title.split(":")[0] for title in titles], ["model.layers.1.mlp", "model.layers.3.mlp"]
+        )
 
     def test_the_error_of_bfloat16_is_halved(self):
         model, _ = models.build("llama")

@@ -119,6 +119,13 @@ def fragment(report: "AuditReport") -> str:
     )
 
 
+def picture(report: "AuditReport") -> str:
+    """The plot of the ranges, as a file of its own."""
+    plot = _ranges(list(report.modules.values())).partition("</h3>")[2]
+    style = "background: #fff; font: 12px sans-serif"
+    return plot.replace("<svg", f'<svg xmlns="http://www.w3.org/2000/svg" style="{style}"') + "\n"
+
+
 def page(report: "AuditReport") -> str:
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8">'

@@ -123,11 +123,16 @@ class AuditReport:
         return _audit_page.fragment(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a .json or an .html file, as the name says."""
+        """Writes a .json file, an .html page, or the plot of ranges as .svg, as the name says."""
         file = pathlib.Path(path)
-        render = {".json": self.to_json, ".html": self.to_html}.get(file.suffix.lower())
+        formats = {
+            ".json": self.to_json,
+            ".html": self.to_html,
+            ".svg": lambda: _audit_page.picture(self),
+        }
+        render = formats.get(file.suffix.lower())
         if render is None:
-            raise Error(f"cannot tell a format from {file.name!r}; end the name in .json or .html")
+            raise Error(f"{file.name!r} names no format; end it in one of {', '.join(formats)}")
         file.write_text(render(), encoding="utf-8")
 
 
