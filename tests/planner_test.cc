@@ -9,7 +9,7 @@
 namespace mixprec::test {
 namespace {
 
-constexpr DeviceType kGpu = DeviceType::kCuda;
+constexpr DeviceType kDevice = DeviceType::kCuda;
 
 // From lines such as "y = Mul x x", with ";" between them. A name that is a number is a constant. A
 // node's module is its result's name, and the last result is the graph's.
@@ -35,7 +35,7 @@ Graph GraphOf(const std::string& text) {
 // One letter for each node: float32, half, bfloat16, or - for one that is kept.
 std::string Letters(const std::string& graph, const Policy& policy = Policy()) {
   std::string letters;
-  for (const NodePlan& node : Get(PlanGraph(policy, kGpu, GraphOf(graph))).nodes) {
+  for (const NodePlan& node : Get(PlanGraph(policy, kDevice, GraphOf(graph))).nodes) {
     letters += node.dtype == DType::kFloat16 ? 'h'
                : node.dtype == DType::kNone  ? '-'
                                              : Name(node.dtype)[0];
@@ -60,11 +60,11 @@ FRESH_TEST("a constant is never lost in silence") {
   CHECK(Letters("a = MatMul x 2; b = Add a 1e9; c = Relu b; d = Tanh c; y = MatMul d 2") ==
         "hfffh");
   CHECK(Letters("a = MatMul x 2; b = Add a 1e-12; c = Div a b; y = MatMul c 2") == "hffh");
-  CHECK_HAS(Get(PlanGraph(Policy(), kGpu, GraphOf("y = MatMul x 1e5"))).warnings.at(0),
+  CHECK_HAS(Get(PlanGraph(Policy(), kDevice, GraphOf("y = MatMul x 1e5"))).warnings.at(0),
             "does not fit float16");
   Graph graph = GraphOf("y = MatMul x 2");
   graph.tensors[2].smallest = 1e-9;
-  CHECK_HAS(Get(PlanGraph(Policy(), kGpu, graph)).warnings.at(0), "become zero");
+  CHECK_HAS(Get(PlanGraph(Policy(), kDevice, graph)).warnings.at(0), "become zero");
 }
 
 FRESH_TEST("rules reach a graph by module, by counterpart and by the dialect's own name") {
@@ -76,17 +76,18 @@ FRESH_TEST("rules reach a graph by module, by counterpart and by the dialect's o
       With("autocast.cuda.ops.linear=fp32 autocast.cuda.ops.softmax=lower_precision_fp");
   CHECK(Letters(graph, by_aten) == "fh-f");
   CHECK(Letters(graph, With("autocast.cuda.ops.onnx::gemm=bfloat16", by_aten)) == "fh-b");
-  CHECK_HAS(ErrorOf(PlanGraph(With("autocast.cuda.ops.linear=banned"), kGpu, GraphOf(graph))),
+  CHECK_HAS(ErrorOf(PlanGraph(With("autocast.cuda.ops.linear=banned"), kDevice, GraphOf(graph))),
             "banned");
-  CHECK_HAS(ErrorOf(PlanGraph(Policy(), kGpu, GraphOf("a = Relu b; b = Relu x"))), "used before");
+  CHECK_HAS(ErrorOf(PlanGraph(Policy(), kDevice, GraphOf("a = Relu b; b = Relu x"))),
+            "used before");
 }
 
 FRESH_TEST("the fast query follows counterparts through changes and scopes") {
-  const AutocastRegion region(kGpu);
+  const AutocastRegion region(kDevice);
   const auto gets = [](const std::string& op) {
-    std::string fast = Cast(kGpu, op, "float32");
+    std::string fast = Cast(kDevice, op, "float32");
     const std::vector<Input> inputs = InputsOf("float32", "cuda");
-    CHECK(fast == DTypesOf(CurrentPolicy().Autocast(kGpu, op, inputs), inputs));
+    CHECK(fast == DTypesOf(CurrentPolicy().Autocast(kDevice, op, inputs), inputs));
     return fast;
   };
   CHECK(gets("jax::dot_general") == "float16");
@@ -108,7 +109,7 @@ FRESH_TEST("hints stay within a dialect, and every counterpart is an op of ATen'
       REQUIRE_OK(ApplySetting(policy, "autocast.cpu.ops." + other, "fp32"));
   });
   CHECK(warnings == Strings{});
-  CHECK(Policy().Rule(kGpu, "Sum").value == OpRule());
+  CHECK(Policy().Rule(kDevice, "Sum").value == OpRule());
   With("autocast.cuda.ops.onnx::Sofmax=fp32 autocast.cuda.ops.Add=fp32");
   CHECK_HAS(warnings.at(0), "onnx::Softmax");
   CHECK_HAS(warnings.at(1), "onnx::Add");
@@ -158,7 +159,7 @@ FRESH_TEST("the plan has as few casts as brute force finds") {
         dtypes[free[i]] = (choice >> i & 1U) != 0 ? narrow[free[i]] : DType::kFloat32;
       fewest = std::min(fewest, CastsOf(graph, dtypes));
     }
-    const GraphPlan plan = Get(PlanGraph(policy, kGpu, graph));
+    const GraphPlan plan = Get(PlanGraph(policy, kDevice, graph));
     for (const std::size_t n : free) dtypes[n] = plan.nodes[n].dtype;
     CHECK(CastsOf(graph, dtypes) == fewest);
     CHECK(plan.casts == fewest);
