@@ -228,6 +228,10 @@ class MannersTest(unittest.TestCase):
             )
         self.assertEqual((result.meets_budget, result.error), (False, 1))
 
+    def test_a_file_for_another_device_is_a_warning(self):
+        with models.warning("none for cpu, so the model runs in bfloat16"):
+            audit(nn.Linear(2, 2), [torch.ones(2)], {"autocast": {"cuda": {"dtype": "float16"}}})
+
     def test_bad_input(self):
         for cause, given in {
             "no batches": [],

@@ -63,7 +63,7 @@ class AuditReport:
     def summary(self) -> list[str]:
         """The findings in a few sentences."""
         lines = [
-            f"The output is off by {self.error:.2g}."
+            f"The output's relative error is {self.error:.2g}."
             if math.isfinite(self.error)
             else "The output is not finite."
         ]

@@ -158,7 +158,7 @@ def audit(
     trials = Trials(model, batches, simulate)
     if loss is not None and not callable(loss):
         raise wrong_type(loss, "a function loss(output, batch)")
-    tried = Policy._of(_core.search_problem(Policy(policy)._native, trials.kind, None, []).lowest())
+    tried = Policy._of(_core.search_problem(trials.checked(policy), trials.kind, None, []).lowest())
     auditor, probed, error = _Auditor(trials, loss), dict[str, Probed](), 0.0
     with trials.session():
         for batch in trials.batches:

@@ -11,7 +11,7 @@ from torch import nn
 
 from mixprec import _core
 from mixprec._errors import Error, hardware_name, printable, warn, wrong_type
-from mixprec._policy import Policy
+from mixprec._policy import Policy, PolicyLike
 from mixprec.torch._apply import Applied, put_in_force, unwrapped
 from mixprec.torch._devices import devices_of
 from mixprec.torch._tensors import floats_in, is_ordinary, map_tensors
@@ -35,6 +35,18 @@ class Trials:
         self.names = {module: printable(name) for name, module in self.model.named_modules()}
         self._saved: list[tuple[dict[str, Any], str, torch.Tensor, torch.Tensor]] = []
         self._said: set[str] = set()
+
+    def checked(self, policy: PolicyLike) -> _core.Policy:
+        """Warns if the policy has a dtype only for other devices, as a GPU's file does on a CPU."""
+        native = Policy(policy)._native
+        view = native if self.simulate is None else native.for_hardware(self.simulate)
+        others = [kind for kind in _core.device_types() if view.autocast_settings(kind)[1]]
+        if others and self.kind not in others:
+            warn(
+                f"the policy has a dtype for {', '.join(others)} but none for {self.kind}, so the "
+                f"model runs in {view.autocast_dtype(self.kind)}; set one, or pass simulate="
+            )
+        return native
 
     @contextlib.contextmanager
     def session(self) -> Iterator[None]:

@@ -86,7 +86,7 @@ def tune(
     for name, module in trials.model.named_modules(remove_duplicate=False):
         aliases[trials.names[module]].append(printable(name))
     names = [name for own in aliases.values() for name in own]
-    problem = _core.search_problem(Policy(policy)._native, trials.kind, rungs, names)
+    problem = _core.search_problem(trials.checked(policy), trials.kind, rungs, names)
     seen = len(trials.batches) - (len(trials.batches) + 1) // 3
     shows = sys.stderr.isatty() if progress is None else progress
 
