@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixprec import _core
-from mixprec._arrays import as_array, as_matrices, as_reals
+from mixprec import _arrays, _core
 from mixprec._errors import Error, boolean, count, dtype_name, hardware_name, text, warn
 from mixprec._hardware import hardware as profile_of
 from mixprec._policy import Policy
@@ -59,7 +58,7 @@ def round(
 
     `rounding` is "even", "away" or "zero". With `saturate`, too large a value becomes the largest.
     """
-    values = as_reals(x, np.float32)
+    values = _arrays.as_reals(x, np.float32)
     rounded = np.empty_like(values)
     _core.round(values, dtype_name(dtype), rounded, *_rounding(rounding, saturate))
     return rounded
@@ -69,7 +68,7 @@ def encode(
     x: ArrayLike, dtype: object, *, rounding: str = "even", saturate: bool = False
 ) -> NDArray[Any]:
     """The codes of round()'s values, as uint8 or, for a 16-bit dtype, as uint16."""
-    values = as_reals(x, np.float32)
+    values = _arrays.as_reals(x, np.float32)
     codes: NDArray[Any] = np.empty(values.shape, _code_type(dtype))
     _core.encode(values, dtype_name(dtype), codes, *_rounding(rounding, saturate))
     return codes
@@ -77,7 +76,7 @@ def encode(
 
 def decode(codes: ArrayLike, dtype: object) -> NDArray[np.float32]:
     """The exact values of codes."""
-    given, most = as_array(codes), 2 ** limits(dtype).bits - 1
+    given, most = _arrays.as_array(codes), 2 ** limits(dtype).bits - 1
     if given.size and (given.dtype.kind not in "iu" or given.min() < 0 or given.max() > most):
         raise Error(f"the codes of {limits(dtype).name} are whole numbers from 0 to {most}")
     values = np.empty(given.shape, np.float32)
@@ -99,7 +98,7 @@ def mma(
 
     `instruction="mma.sync"` picks that path where a chip has two.
     """
-    left, right, start = (as_reals(x, np.float32) for x in (a, b, c))
+    left, right, start = (_arrays.as_reals(x, np.float32) for x in (a, b, c))
     try:
         if left.shape[-1] != right.shape[-1]:
             raise ValueError
@@ -136,7 +135,7 @@ def matmul(
     move to float32 after every 128, unless `fast_accumulation` is set. `threads=0` uses every core.
     `split` says how operands are cut for several passes: as "xla" or as "triton" does.
     """
-    left, right = as_matrices(a, b, np.float32)
+    left, right = _arrays.as_matrices(a, b, np.float32)
     product = np.empty((left.shape[0], right.shape[1]), np.float32)
     how = _summation(hardware, accumulator, fast_accumulation, instruction)
     options = _options(split, rounding, threads)
@@ -180,7 +179,7 @@ def tolerance(
     Set `exact_operands` if `a` and `b` were already in the narrow dtype. Nothing may overflow or
     underflow.
     """
-    left, right = as_matrices(a, b, np.float64)
+    left, right = _arrays.as_matrices(a, b, np.float64)
     if left.shape[1] != right.shape[0]:
         raise Error(f"cannot multiply {left.shape} by {right.shape}: the inner dimensions differ")
     worst_case, relative, noise = _core.tolerance(
@@ -210,7 +209,7 @@ def accuracy(
     A recipe that `hardware` cannot run is left out.
     """
     how = _summation(hardware, "float32", False, None)
-    left, right = as_matrices(a, b, np.float64)
+    left, right = _arrays.as_matrices(a, b, np.float64)
     results = _core.accuracy(left, right, how, _options(split, rounding, threads))
     results += _core.recipe_accuracy(left, right, how[0], threads)
     _warn_if_no_model(hardware)
