@@ -5,6 +5,7 @@ import json
 import math
 import os
 import pathlib
+from collections.abc import Callable
 from typing import Any
 
 from mixprec import _audit_page
@@ -125,7 +126,7 @@ class AuditReport:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .json file, an .html page, or the plot of ranges as .svg, as the name says."""
         file = pathlib.Path(path)
-        formats = {
+        formats: dict[str, Callable[[], str]] = {
             ".json": self.to_json,
             ".html": self.to_html,
             ".svg": lambda: _audit_page.picture(self),
