@@ -108,7 +108,8 @@ FRESH_TEST("hints stay within a dialect, and every counterpart is an op of ATen'
     for (const std::string& other : Split(std::string(op.counterparts), ','))
       REQUIRE_OK(ApplySetting(policy, "autocast.cpu.ops." + other, "fp32"));
   });
-  CHECK(warnings == Strings{});
+  CAPTURE(warnings);
+  CHECK(warnings.empty());
   CHECK(Policy().Rule(kDevice, "Sum").value == OpRule());
   With("autocast.cuda.ops.onnx::Sofmax=fp32 autocast.cuda.ops.Add=fp32");
   CHECK_HAS(warnings.at(0), "onnx::Softmax");

@@ -16,9 +16,9 @@ std::size_t MinCut::AddVertex(int surplus) {
 }
 
 void MinCut::AddEdge(std::size_t from, std::size_t to, bool carries) {
-  const auto add = [&](std::size_t tail, std::size_t head, std::int32_t room) {
-    edges_.push_back({static_cast<std::uint32_t>(head), first_[tail], room});
-    first_[tail] = static_cast<std::uint32_t>(edges_.size() - 1);
+  const auto add = [&](std::size_t one, std::size_t other, std::int32_t capacity) {
+    edges_.push_back({static_cast<std::uint32_t>(other), first_[one], capacity});
+    first_[one] = static_cast<std::uint32_t>(edges_.size() - 1);
   };
   const int flow = carries ? 1 : 0;
   add(from, to, std::numeric_limits<std::int32_t>::max() / 2);

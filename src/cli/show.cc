@@ -110,8 +110,8 @@ void PrintEverything(const std::vector<Answer>& answers) {
       const auto [backend, op] = detail::Cut(answer.path.back(), '.');
       const bool is_last = i + 1 == answers.size() || !IsNode(answers[i + 1]) ||
                            detail::Cut(answers[i + 1].path.back(), '.').first != backend;
-      if (label != Name(Node{}))
-        label = op.empty() ? "  " + label : fmt::format("  {} {}", is_last ? "└─" : "├─", op);
+      if (label != Name(Node{})) label.insert(0, "  ");
+      if (!op.empty()) label = fmt::format("  {} {}", is_last ? "└─" : "├─", op);
       if (IsInherited(answer)) why = "from " + *answer.Detail("from");
       if (const std::string* runs = answer.Detail("effective")) why += "; runs " + *runs;
     }

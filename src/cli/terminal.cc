@@ -23,7 +23,7 @@ void Write(std::FILE* stream, std::string_view text) {
 
 std::size_t Columns() {
   std::size_t columns = 0;
-  if (absl::SimpleAtoi(std::string(Variable("COLUMNS")), &columns) && columns > 0) return columns;
+  if (absl::SimpleAtoi(Variable("COLUMNS"), &columns) && columns > 0) return columns;
   winsize size{};
   return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }

@@ -7,8 +7,9 @@
 namespace mixprec::detail {
 namespace {
 
-void CopyTile(const TileMultiplier<float>& from, const Tile& tile, float* to, std::size_t columns) {
-  Sums<float>{to + tile.row * columns + tile.column, columns, tile}.ForEach(
+void CopyTile(const TileMultiplier<float>& from, const Tile& tile, absl::Span<float> to,
+              std::size_t columns) {
+  Sums<float>{to.data() + tile.row * columns + tile.column, columns, tile}.ForEach(
       [&](float& x, auto i, auto j) { x = from.At(i, j); });
 }
 
@@ -53,7 +54,7 @@ absl::Status Multiply(const Product<float>& product, absl::Span<float> result,
   }
   const auto multiply = [&, multiplier = TileMultiplier<float>()](std::size_t index) mutable {
     multiplier.Compute(product, tiling.At(index));
-    CopyTile(multiplier, tiling.At(index), result.data(), columns);
+    CopyTile(multiplier, tiling.At(index), result, columns);
   };
   return ForEachJob(tiling.count(), tiling.threads(), options, multiply);
 }
