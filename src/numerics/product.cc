@@ -29,7 +29,7 @@ absl::Status ShareOutParts(const Product<float>& product, const Tiling& tiling,
     const auto sum_part = [&, multiplier = TileMultiplier<float>()](std::size_t job) mutable {
       const Tile tile = tiling.At(job / size);
       multiplier.ComputePart(product, tile, product.PartAt(first + job % size));
-      CopyTile(multiplier, tile, &held[job % size * result.size()], columns);
+      CopyTile(multiplier, tile, absl::MakeSpan(held).subspan(job % size * result.size()), columns);
     };
     MIXPREC_RETURN_IF_ERROR(ForEachJob(tiling.count() * size, tiling.threads(), {}, sum_part));
     for (std::size_t n = 0; n < size; ++n) {
