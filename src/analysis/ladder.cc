@@ -53,7 +53,7 @@ absl::StatusOr<Policy> LowestPolicy(const SearchProblem& problem) {
 }
 
 std::vector<double> LadderCosts(const SearchProblem& problem, const Hardware& hardware,
-                                std::string_view name, const std::vector<Work>& products,
+                                std::string_view name, const std::vector<UnitProduct>& products,
                                 double values) {
   const Policy view = LowestPolicy(problem).value_or(problem.policy).ForHardware(hardware.name);
   const Rung lowest = RungAt(view, problem.device, name);

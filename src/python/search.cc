@@ -8,7 +8,7 @@ namespace mixprec::python {
 namespace {
 
 using NamedObservation = std::tuple<std::string, double, double, bool, bool>;
-using NamedWork = std::tuple<std::size_t, std::size_t, std::size_t, bool>;
+using NamedProduct = std::tuple<std::size_t, std::size_t, std::size_t, bool>;
 
 nb::tuple DiagnoseAll(const std::vector<NamedObservation>& named) {
   std::vector<Observation> modules;
@@ -33,9 +33,9 @@ SearchProblem MakeProblem(const Policy& policy, Text device,
 }
 
 std::vector<double> AddUnit(SearchProblem& problem, const std::vector<std::string>& names,
-                            Text chip, const std::vector<NamedWork>& named, double values,
+                            Text chip, const std::vector<NamedProduct>& named, double values,
                             double own_error, bool is_suspect) {
-  std::vector<Work> products;
+  std::vector<UnitProduct> products;
   products.reserve(named.size());
   for (const auto& [rows, inner, columns, has_weight] : named)
     products.push_back({{rows, inner, columns}, has_weight});

@@ -1,5 +1,6 @@
 """How well `tune` does beside removal one by one, and how an audit grows. bench.py runs this."""
 
+import os
 import resource
 import subprocess
 import sys
@@ -90,5 +91,7 @@ if __name__ == "__main__":
         growth(int(sys.argv[1]))
     else:
         for layers in ("4", "40"):
-            subprocess.run([sys.executable, "-B", __file__, layers], check=True)
+            # With this, freed tensors go back to the system, so the peak is that of live memory.
+            env = {**os.environ, "MALLOC_MMAP_THRESHOLD_": "65536"}
+            subprocess.run([sys.executable, "-B", __file__, layers], check=True, env=env)
         searches()

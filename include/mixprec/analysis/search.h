@@ -48,7 +48,7 @@ struct SearchProblem {
 // The policy with every unit on the first rung.
 MIXPREC_API absl::StatusOr<Policy> LowestPolicy(const SearchProblem& problem);
 
-struct Work {
+struct UnitProduct {
   ProductShape shape;
   bool has_weight;  // Only then can it take a recipe.
 };
@@ -56,7 +56,8 @@ struct Work {
 // SearchUnit::costs for a module that computes these products and `values` results in all.
 MIXPREC_API std::vector<double> LadderCosts(const SearchProblem& problem, const Hardware& hardware,
                                             std::string_view name,
-                                            const std::vector<Work>& products, double values);
+                                            const std::vector<UnitProduct>& products,
+                                            double values);
 
 struct SearchResult {
   Policy policy;

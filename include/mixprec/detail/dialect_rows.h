@@ -1,5 +1,5 @@
-// The ops of ONNX's default domain, up to opset 25, and the primitives of JAX 0.9, classified from
-// their definitions. dialects.h reads these rows.
+// The ops of ONNX's default domain, up to opset 25, and the primitives of JAX 0.9 and 0.10,
+// classified from their definitions. dialects.h reads these rows.
 #ifndef MIXPREC_DETAIL_DIALECT_ROWS_H_
 #define MIXPREC_DETAIL_DIALECT_ROWS_H_
 
@@ -129,12 +129,12 @@ MIXPREC_LOCAL inline constexpr Rows kJax[] = {
    "conv_general_dilated=conv2d,conv1d,conv3d,convolution "
    "dot_general=linear,matmul,mm,bmm,einsum ragged_dot_general=_grouped_mm "},
   {kWide, kGrows, 0,
-   "cosh=cosh cumprod=cumprod exp=exp exp2=exp2 expm1=expm1 integer_pow=pow pow=pow "
+   "cosh=cosh cumprod=cumprod exp2=exp2 exp=exp expm1=expm1 integer_pow=pow pow=pow "
    "reduce_prod=prod sinh=sinh square=square,pow "},
   {kWide, kInverts, 0,
    "rsqrt=rsqrt "},
   {kWide, kBounds, 0,
-   "acos=acos asin=asin atan2=atan2 cumlogsumexp=logcumsumexp erf_inv=erfinv log=log log1p=log1p "},
+   "acos=acos asin=asin atan2=atan2 cumlogsumexp=logcumsumexp erf_inv=erfinv log1p=log1p log=log "},
   {kWide, kPlain, 0,
    "bessel_i0e bessel_i1e cumsum=cumsum digamma=digamma igamma=igamma igamma_grad_a "
    "igammac=igammac lgamma=lgamma polygamma=polygamma reduce_sum=sum,mean "
@@ -155,8 +155,8 @@ MIXPREC_LOCAL inline constexpr Rows kJax[] = {
   {kMoves, kPlain, 0,
    "broadcast_in_dim=expand concatenate=cat copy dynamic_slice dynamic_update_slice "
    "gather=embedding,index name pad=pad reshape=reshape rev=flip select_n=where "
-   "sharding_constraint slice=slice split=split squeeze=squeeze stop_gradient tile=tile "
-   "transpose=transpose,permute "},
+   "sharding_constraint slice=slice split=split squeeze=squeeze stack=stack stop_gradient "
+   "tile=tile transpose=transpose,permute unstack=unbind "},
   {kReads, kPlain, 0,
    "convert_element_type is_finite "},
   // Rounding an input of these could change a choice, an index or a count.
@@ -165,13 +165,12 @@ MIXPREC_LOCAL inline constexpr Rows kJax[] = {
    "ne nextafter round "},
   // Calls and control flow, and ops that carry a typed function of their own.
   {kKeeps, kPlain, 0,
-   "call_hi_primitive call_hi_primitive_linearized "
-   "call call_exported closed_call composite cond cudnn_fusion custom_jvp_call "
-   "custom_jvp_call_jaxpr custom_lin custom_linear_solve custom_partitioning "
-   "custom_transpose_call custom_vjp_call custom_vmap_call eval_jaxpr jit linear_call reduce "
-   "reduce_window remat2 remat_opt run_state scan scatter scatter-add scatter-max scatter-min "
-   "scatter-mul scatter-sub select_and_gather_add select_and_scatter select_and_scatter_add "
-   "shard_map sort top_k while xla_pmap "},
+   "call call_exported call_hi_primitive call_hi_primitive_linearized closed_call composite cond "
+   "cudnn_fusion custom_jvp_call custom_jvp_call_jaxpr custom_lin custom_linear_solve "
+   "custom_partitioning custom_transpose_call custom_vjp_call custom_vmap_call eval_jaxpr jit "
+   "linear_call reduce reduce_window remat2 remat_opt run_state scan scatter scatter-add "
+   "scatter-max scatter-min scatter-mul scatter-sub select_and_gather_add select_and_scatter "
+   "select_and_scatter_add shard_map sort top_k while xla_pmap "},
   // Linear algebra, complex numbers and kernels with fixed types.
   {kKeeps, kPlain, 0,
    "cholesky cholesky_update complex conj dot_product_attention_bwd "
@@ -179,26 +178,31 @@ MIXPREC_LOCAL inline constexpr Rows kJax[] = {
    "dot_product_attention_fp8_bwd_wrapper dot_product_attention_fp8_fwd "
    "dot_product_attention_fp8_fwd_wrapper dot_product_attention_fwd "
    "dot_product_attention_fwd_wrapper eig eigh ffi_call fft geqp3 geqrf hessenberg "
-   "householder_product imag lu lu_pivots_to_permutation qr real reduce_precision scaled_matmul "
-   "scaled_matmul_wrapper schur svd symmetric_product triangular_solve tridiagonal "
-   "tridiagonal_solve "},
+   "householder_product imag lu lu_pivots_to_permutation ormqr qr real reduce_precision "
+   "scaled_dot scaled_matmul scaled_matmul_wrapper schur svd symmetric_product triangular_solve "
+   "tridiagonal tridiagonal_solve "},
   // Devices and collectives.
   {kKeeps, kPlain, 0,
-   "global_array_to_host_local_array host_local_array_to_global_array "
-   "all_gather all_gather_invariant all_gather_reduced all_to_all axis_index device_put "
-   "full_to_shard inspect_sharding layout_constraint pbroadcast pgather platform_index pmax pmin "
-   "ppermute precv preduced psend psum psum_invariant pvary ragged_all_to_all reduce_scatter "
-   "reduced_vary_cast_p reshard shard_to_full unreduced_psum unreduced_reduce_scatter "
-   "vary_unreduced_cast_p "},
+   "all_gather all_gather_done all_gather_invariant all_gather_reduced all_gather_reduced_start "
+   "all_gather_start all_to_all all_to_all_done all_to_all_start axis_index core_map device_put "
+   "full_to_shard global_array_to_host_local_array host_local_array_to_global_array "
+   "inspect_sharding layout_constraint pbroadcast pbroadcast_done pbroadcast_start pgather "
+   "platform_index pmax pmin ppermute ppermute_done ppermute_start precv preduced psend psum "
+   "psum_done psum_invariant psum_invariant_start psum_start pvary ragged_all_to_all "
+   "reduce_scatter reduce_scatter_done reduce_scatter_start reduced_vary_cast_p reshard "
+   "shard_to_full unreduced_psum unreduced_psum_start unreduced_reduce_scatter "
+   "unreduced_reduce_scatter_start vary_unreduced_cast_p with_memory_space_constraint "},
   // Sources, state, effects and integers.
   {kKeeps, kPlain, 0,
-   "accum_grad_in_ref addupdate after_all and broadcast_to clz create_linear create_token "
-   "dce_sink debug_callback debug_print dim_as_value dimension_size empty empty2 freeze "
-   "from_edtype get io_callback iota iota_2x32_shape new_ref not optimization_barrier or pin "
-   "population_count pure_callback random_bits random_clone random_fold_in random_gamma "
-   "random_seed random_split random_unwrap random_wrap reduce_and reduce_or reduce_xor "
-   "rng_bit_generator rng_uniform shape_assertion shift_left shift_right_arithmetic "
-   "shift_right_logical swap threefry2x32 tie to_edtype unpin unreachable xor zeros_like "},
+   "accum_grad_in_ref addupdate after_all and box_get box_set broadcast_to check clz "
+   "create_linear create_token dce_sink debug_callback debug_print dim_as_value dimension_size "
+   "empty empty2 empty_ref free_ref freeze from_edtype get io_callback iota iota_2x32_shape "
+   "log_extend log_read mulhi new_box new_log new_ref not optimization_barrier or philox2x32 "
+   "philox4x32 pin population_count pure_callback random_bits random_clone random_fold_in "
+   "random_gamma random_seed random_split random_unwrap random_wrap reduce_and reduce_or "
+   "reduce_xor rng_bit_generator rng_uniform shape_assertion shift_left shift_right_arithmetic "
+   "shift_right_logical stage swap threefry2x32 threefry4x32 tie to_edtype unpin unreachable xor "
+   "zeros_like "},
 };
 // clang-format on
 

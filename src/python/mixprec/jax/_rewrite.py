@@ -20,6 +20,7 @@ from mixprec.jax._precision import on_either, precisions
 
 _CORE: Any = jax.core
 _JEX: Any = jex
+_new_equation = getattr(jex, "new_jaxpr_eqn", None) or _CORE.new_jaxpr_eqn  # It moved in JAX 0.10.
 # The equations whose jaxprs are part of the model, unlike the reducer of a scatter or of a sort.
 _NESTING = frozenset(
     [
@@ -201,12 +202,12 @@ class _Body:
             params = {"new_dtype": aval.dtype, "weak_type": aval.weak_type, "sharding": None}
             atoms[dtype] = _JEX.Var(aval)
             self.emitted.append(
-                _CORE.new_jaxpr_eqn(
+                _new_equation(
                     [made],
                     [atoms[dtype]],
                     lax.convert_element_type_p,
                     params,
-                    _CORE.no_effects,
+                    frozenset(),
                     user and user.source_info,
                 )
             )
