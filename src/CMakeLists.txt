@@ -3,6 +3,7 @@ mixprec_library(mixprec mixprec
   base/cursor.cc
   base/input.cc
   base/report.cc
+  base/syntax.cc
   vocabulary/chip_names.cc
   vocabulary/names.cc
   vocabulary/op_names.cc
@@ -51,7 +52,6 @@ mixprec_library(mixprec mixprec
   config/apply.cc
   config/environment.cc
   config/setting_keys.cc
-  config/syntax.cc
   config/writer.cc
   c_api/boundary.cc
   c_api/listings.cc

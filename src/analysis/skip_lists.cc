@@ -6,6 +6,7 @@
 #include "base/input.h"
 #include "base/lookup.h"
 #include "base/regex.h"
+#include "base/syntax.h"
 #include "mixprec/modules.h"
 #include "nlohmann/json.hpp"
 
@@ -138,18 +139,12 @@ absl::StatusOr<ImportedRules> ImportSkipLists(std::string_view config,
   MIXPREC_ASSIGN_OR_RETURN(text, detail::DecodeInput(config));
   // Python writes these where JSON has no number, and no skip list depends on one.
   absl::StrReplaceAll({{" Infinity", " 0"}, {" -Infinity", " 0"}, {" NaN", " 0"}}, &text);
-  Config document;
-  try {
-    document = Config::parse(
-        text,
-        [](int depth, auto /*event*/, auto& /*value*/) {
-          return depth <= static_cast<int>(kMaxJsonDepth);
-        },
-        /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Config::exception& error) {
-    return detail::Invalid("this is not JSON: {}",
-                           detail::Escape(detail::Trim(detail::Cut(error.what(), ']').second)));
-  }
+  const auto shallow = [](int depth, auto /*event*/, auto& /*value*/) {
+    return depth <= static_cast<int>(kMaxJsonDepth);
+  };
+  const Config document =
+      Config::parse(text, shallow, /*allow_exceptions=*/false, /*ignore_comments=*/true);
+  if (document.is_discarded()) MIXPREC_RETURN_IF_ERROR(detail::JsonSyntaxErrors(text));
   Importer importer(names);
   importer.Read(document);
   if (document.contains("text_config")) importer.Read(document["text_config"]);

@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "base/input.h"
+#include "base/syntax.h"
 #include "config/deliver.h"
 #include "config/setting_keys.h"
-#include "config/syntax.h"
 #include "mixprec/config.h"
 #include "mixprec/process.h"
 #include "policy/document.h"

@@ -83,7 +83,7 @@ class RecipesTest(Case):
         for text, cause in [
             ("{}", "quantization_config"),
             ("[1]", "config.json"),
-            ("{,", "line 1"),
+            ('{"a": 1,}', "trailing comma"),
         ]:
             self.assertIn(cause, self.cli("import", self.write("c.json", text), code=1).stderr)
 

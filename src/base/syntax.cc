@@ -1,4 +1,4 @@
-#include "config/syntax.h"
+#include "base/syntax.h"
 
 #include <algorithm>
 #include <set>
@@ -178,6 +178,12 @@ std::optional<nlohmann::json> ParseJson(const std::string& text, Report& report)
   }
   return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false,
                                /*ignore_comments=*/true);
+}
+
+absl::Status JsonSyntaxErrors(const std::string& text) {
+  Report report("");
+  ParseJson(text, report);
+  return report.status();
 }
 
 }  // namespace mixprec::detail
