@@ -89,6 +89,11 @@ set_source_files_properties(numerics/vector_unit.cc PROPERTIES SKIP_UNITY_BUILD_
 target_compile_options(mixprec_numerics PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3>
                        -fopenmp-simd -fno-fast-math -fno-trapping-math -ffp-contract=off -Wno-psabi
                        $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
+# GCC 12's vectoriser can use an MMX register and never reset it, which spoils the thread's later
+# arithmetic in long double.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag("-Werror -mno-mmx" MIXPREC_HAS_NO_MMX)
+target_compile_options(mixprec_numerics PRIVATE $<$<BOOL:${MIXPREC_HAS_NO_MMX}>:-mno-mmx>)
 
 mixprec_library(mixprec_analysis analysis
   analysis/arithmetic.cc

@@ -192,12 +192,12 @@ TEST_CASE("error bounds hold, and for one product they are within three bits of 
 }
 
 TEST_CASE("measuring on several threads gives one thread's figures, and reports progress") {
-  const std::vector<double> a = Uniform<double>(1200, -1, 1, 5);
-  const std::vector<double> b = Uniform<double>(8, -1, 1, 6);
+  const std::vector<double> a = Uniform<double>(38400, -1, 1, 5);
+  const std::vector<double> b = Uniform<double>(256, -1, 1, 6);
   double done = 0;
   const auto alone =
-      Get(MeasureAccuracy({a, 600, 2}, {b, 2, 4}, {{}, {}, 1, [&](double d) { done = d; }}));
-  const auto together = Get(MeasureAccuracy({a, 600, 2}, {b, 2, 4}, {{}, {}, 3}));
+      Get(MeasureAccuracy({a, 600, 64}, {b, 64, 4}, {{}, {}, 1, [&](double d) { done = d; }}));
+  const auto together = Get(MeasureAccuracy({a, 600, 64}, {b, 64, 4}, {{}, {}, 3}));
   CHECK(done == 1);
   REQUIRE(together.size() == std::size(kEveryAlgorithm));
   for (std::size_t i = 0; i < alone.size(); ++i) {

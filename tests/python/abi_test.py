@@ -74,6 +74,10 @@ class AbiTest(Case):
             self.assertRegex(symbol, "^mixprec")
             self.assertNotRegex(symbol, "fmt::|nlohmann")
 
+    def test_no_mmx_register_spoils_a_callers_long_doubles(self):
+        code = self.run_program("objdump", "-d", *BUILD.glob("lib/libmixprec*.so.1")).stdout
+        self.assertEqual(re.findall(r".*%mm\d.*", code), [])
+
     def test_the_soname_has_a_version(self):
         dynamic = self.run_program("readelf", "-d", LIBRARY).stdout
         self.assertIn("soname: [libmixprec.so.1]", dynamic)
