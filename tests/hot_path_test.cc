@@ -99,13 +99,14 @@ FRESH_TEST("the scopes that are remembered stay within a bound") {
 }
 
 FRESH_TEST("changing one of many rules copies few of them") {
-  REQUIRE_OK(UpdateProcessPolicy([](Policy& policy) {
+  const auto add_rules = [](Policy& policy) {
     absl::Status status;
     for (int i = 0; i < 10000; ++i)
       status.Update(
           policy.SetRule(DeviceType::kCuda, "my::op" + std::to_string(i), DType::kFloat16));
     return status;
-  }));
+  };
+  REQUIRE_OK(UpdateProcessPolicy(add_rules));
   const std::int64_t before = calls;
   const absl::Status changed = UpdateProcessPolicy([](Policy& policy) {
     return policy.SetRule(DeviceType::kCuda, "my::op1", CastPolicy::kFp32);

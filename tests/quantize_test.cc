@@ -56,7 +56,7 @@ void OnEveryPath(Body body) {
 
 TEST_CASE("MX scales and codes are torchao's, in all four modes") {
   int compared = 0;
-  for (const std::string name : {"e2m1", "e2m3", "e3m2", "e4m3", "e5m2"}) {
+  for (const std::string& name : Strings{"e2m1", "e2m3", "e3m2", "e4m3", "e5m2"}) {
     const std::string bits = name == "e2m1" ? "4" : name[1] < '4' ? "6" : "8";
     const DType element =
         Get(ParseDType(fmt::format("float{}_{}{}", bits, name, name == "e5m2" ? "" : "fn")));

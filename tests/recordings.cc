@@ -77,7 +77,7 @@ int CheckAll(const std::string& folder) {
 }  // namespace
 }  // namespace mixprec
 
-int main() {  // NOLINT(bugprone-exception-escape)
+int main() {
   const std::string folder = mixprec::detail::Variable("MIXPREC_RECORDINGS");
   if (!folder.empty()) return mixprec::CheckAll(folder);
   std::puts(

@@ -153,6 +153,7 @@ std::vector<ModuleLine> ModuleTree(const Policy& policy, const std::vector<std::
 
 std::vector<std::string> ModuleReport::Complaints() const {
   std::vector<std::string> complaints;
+  complaints.reserve(dead.size());
   for (const DeadPattern& one : dead) {
     complaints.push_back(
         fmt::format("module rule {}: {} matches no module{}", one.rule, detail::Quote(one.pattern),

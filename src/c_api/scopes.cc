@@ -7,7 +7,7 @@ namespace {
 
 // Enters a `Scope`, which is made from copies of `arguments`.
 template <typename Scope, typename... Arguments>
-absl::Status Enter(mixprec_scope* id, Arguments... arguments) {
+absl::Status Enter(mixprec_scope* id, const Arguments&... arguments) {
   return Give(detail::HoldScope(detail::OpenerOf<Scope>(arguments...)), id);
 }
 

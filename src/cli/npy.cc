@@ -65,8 +65,8 @@ absl::Status ParseShape(std::string_view text, StoredMatrix& header) {
     std::string_view word = detail::Trim(part);
     detail::ConsumeSuffix(word, "L");  // From Python 2.
     std::uint64_t size = UINT64_MAX;   // Stays so if the number is too large.
-    const char* end = word.data() + word.size();
-    if (word.empty() || std::from_chars(word.data(), end, size).ptr != end) {
+    const char* end = std::from_chars(word.data(), word.data() + word.size(), size).ptr;
+    if (word.empty() || end != word.data() + word.size()) {
       return Invalid("the .npy header's shape has {}; expected a size", detail::Quote(word));
     }
     shape.push_back(size);

@@ -77,7 +77,7 @@ absl::StatusOr<std::vector<Accuracy>> RunTrials(std::vector<Trial<In>> trials,
   Norms reference;
   std::mutex totals;
   const auto add = [&](Norms& total, const Norms& part) {
-    const std::lock_guard lock(totals);
+    const std::scoped_lock lock(totals);
     total.Add(part);
   };
   const auto measure = [&, r = TileMultiplier<double>(),

@@ -18,7 +18,7 @@ using Opener = std::function<absl::StatusOr<std::shared_ptr<void>>()>;
 
 // Makes a `Scope` from copies of `arguments`.
 template <typename Scope, typename... Arguments>
-Opener OpenerOf(Arguments... arguments) {
+Opener OpenerOf(const Arguments&... arguments) {
   return [=]() -> absl::StatusOr<std::shared_ptr<void>> {
     auto scope = std::make_shared<Scope>(arguments...);
     // The plain regions have no status.

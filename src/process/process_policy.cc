@@ -46,7 +46,7 @@ absl::Status UpdateProcessPolicy(const std::function<absl::Status(Policy&)>& edi
         "cannot update the process policy from inside an update; change the Policy it was given");
   }
   const detail::HeldWarnings held;
-  const std::lock_guard turn(update_turn);
+  const std::scoped_lock turn(update_turn);
   in_update = true;
   const absl::Cleanup done = [] { in_update = false; };
 

@@ -184,6 +184,7 @@ absl::StatusOr<DeviceType> Vocabulary::ParseDevice(std::string_view text) const 
 absl::StatusOr<std::size_t> Vocabulary::FindHardware(std::string_view text) const {
   if (const auto known = HardwareNamed(Fold(text))) return *known;
   std::vector<std::string> built_in;
+  built_in.reserve(built_in_hardware);
   for (std::size_t i = 0; i < built_in_hardware; ++i) built_in.push_back(hardware[i]->name);
   if (const auto meant = HardwareNamed(ProfileMeantBy(text, built_in))) return *meant;
   return Unknown("hardware", text, NamesOf(Profiles()));

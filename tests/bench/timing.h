@@ -21,7 +21,8 @@ T Opaque(T value) {
   return value;
 }
 
-template <typename Call>
+// `call` is a copy, so that what it has captured can stay in registers.
+template <typename Call>  // NOLINTNEXTLINE(performance-unnecessary-value-param)
 [[gnu::flatten]] double Time(std::size_t n, Call call) {
   const auto start = std::chrono::steady_clock::now();
   for (std::size_t i = 0; i < n; ++i) call();
