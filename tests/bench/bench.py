@@ -64,6 +64,20 @@ def benchmark(name):
     return lambda n, *arguments: function(ctypes.c_size_t(n), *arguments)
 
 
+def with_avx2(run):
+    """Gives a run in which the numerics use AVX2 at most."""
+    limit = ctypes.CDLL(BUILD / "lib/libmixprec_bench.so").LimitVectors
+    avx2, avx512 = 1, 2
+
+    def limited():
+        limit(avx2)
+        result = run()
+        limit(avx512)
+        return result
+
+    return limited
+
+
 def medians(runs, rounds=ROUNDS):
     """Interleaves the runs, so that a busy moment slows them all alike."""
     results = [{name: run() for name, run in runs.items()} for _ in range(rounds)]
@@ -196,15 +210,12 @@ def fp8():
     values = array.array("f", (generator.gauss(0, 10) for _ in range(count)))
     address = ctypes.c_void_p(values.buffer_info()[0])
     codes = ctypes.create_string_buffer(count)
-    runs = {
-        name: lambda isa=isa: benchmark("ToFp8")(count, address, codes, isa)
-        for isa, name in [(2, "best"), (1, "avx2")]
-    }
     scales = ctypes.create_string_buffer(count // 16)
-    recipes = [("mxfp8", 2), ("mxfp8", 1), ("mxfp4", 2), ("nvfp4", 2)]
-    for name, isa in recipes:
-        arguments = (count, address, codes, scales, name.encode(), isa)
-        runs[name, isa] = lambda arguments=arguments: benchmark("ToScaled")(*arguments)
+    ours = {"float32 to fp8": functools.partial(benchmark("ToFp8"), count, address, codes)}
+    for recipe in ["mxfp8", "mxfp4", "nvfp4"]:
+        arguments = (count, address, codes, scales, recipe.encode())
+        ours[f"scaled to {recipe}"] = functools.partial(benchmark("ToScaled"), *arguments)
+    runs = ours | {(name, "avx2"): with_avx2(run) for name, run in ours.items()}
 
     def per_value(convert):
         start = time.perf_counter_ns()
@@ -222,12 +233,11 @@ def fp8():
         runs["ml_dtypes"] = lambda: per_value(lambda: np.copyto(out, source, casting="unsafe"))
         runs["torch"] = lambda: per_value(lambda: tensor_out.copy_(tensor))
     times = medians(runs)
-    report("float32 to fp8, beside ml_dtypes", times["best"], times.get("ml_dtypes"), 10)
-    report("  beside PyTorch", times["best"], times.get("torch"), 1)
-    report("  with AVX2 at most, beside PyTorch", times["avx2"], times.get("torch"))
-    for name, isa in recipes:
-        label = f"scaled to {name}{'' if isa == 2 else ' with AVX2'}, beside that cast"
-        report(label, times[name, isa], times.get("torch"), (name, isa) == recipes[0] and 1)
+    report("float32 to fp8, beside ml_dtypes", times["float32 to fp8"], times.get("ml_dtypes"), 10)
+    for name in ours:
+        target = None if name.endswith("fp4") else 1
+        report(f"{name}, beside PyTorch's cast", times[name], times.get("torch"), target)
+        report("  with AVX2 at most", times[name, "avx2"], times.get("torch"))
 
 
 def planner():
@@ -246,12 +256,22 @@ def tuning():
         subprocess.run([sys.executable, "-B", tests / "bench/tuning.py"], env=env, check=True)
 
 
+def numpy_matmul(python, size):
+    """The seconds that one thread takes, with the BLAS of that interpreter's NumPy."""
+    program = f"""
+import statistics, timeit, numpy
+a, b = numpy.random.default_rng(1).standard_normal((2, {size}, {size}), numpy.float32)
+print(statistics.median(timeit.repeat(lambda: a @ b, number=1, repeat=5)))
+"""
+    env = os.environ | {f"{library}_NUM_THREADS": "1" for library in ["MKL", "OPENBLAS"]}
+    return float(subprocess.check_output([python, "-c", program], env=env))
+
+
 def tensor_cores():
     if not HAS_PEERS:
         return
     sys.path.append(str(BUILD / "python"))
     import numpy as np
-    import threadpoolctl
     from mixprec import numerics
 
     a, b = np.random.default_rng(1).standard_normal((2, 768, 768), np.float32)
@@ -262,17 +282,24 @@ def tensor_cores():
         "sm_90": "bf16 tf32 f8e4m3fn",
     }
     chips |= {"sm_100": "f8e4m3fn", "gfx942": "bf16 tf32 f8e4m3fnuz"}
-    runs = {"numpy": lambda: a @ b}
+    # PyTorch's environment has MKL and the other has OpenBLAS. The faster one is the peer.
+    pythons = {"NumPy beside PyTorch": sys.executable}
+    if os.path.exists(CACHE["MIXPREC_GRAPHS_PYTHON"]):
+        pythons["NumPy beside JAX"] = CACHE["MIXPREC_GRAPHS_PYTHON"]
+    peers = {name: functools.partial(numpy_matmul, path, len(a)) for name, path in pythons.items()}
+    ours = {}
     for chip, dtypes in chips.items():
         for dtype in dtypes.split():
-            runs[f"{dtype} on {chip}"] = functools.partial(
-                numerics.matmul, a, b, dtype, hardware=chip, threads=1
-            )
-    with threadpoolctl.threadpool_limits(1):
-        times = medians({name: functools.partial(seconds, run) for name, run in runs.items()}, 9)
-    for name, time_taken in times.items():
-        ratio = time_taken / times["numpy"]
-        print(f"768 x 768, {name:24}{time_taken * 1e3:7.1f} ms{ratio:6.1f}x NumPy (target 6x)")
+            run = functools.partial(numerics.matmul, a, b, dtype, hardware=chip, threads=1)
+            ours[f"{dtype} on {chip}"] = functools.partial(seconds, run)
+    times = medians(peers | ours | {(name, "avx2"): with_avx2(run) for name, run in ours.items()})
+    peer = min(times[name] for name in peers)
+    for name in peers | ours:
+        line = f"768 x 768, {name:24}{times[name] * 1e3:7.1f} ms"
+        if name in ours:
+            line += f"{times[name] / peer:6.1f}x NumPy (target 6x),"
+            line += f"{times[name, 'avx2'] / peer:5.1f}x with AVX2 at most"
+        print(line)
     row = np.random.default_rng(1).standard_normal((1, 5_000_000))
     narrow = {"accuracy": functools.partial(numerics.accuracy, row, row.T)}
     for how in ["bf16x6", "f8e4m3fn"]:

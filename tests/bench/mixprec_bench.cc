@@ -237,9 +237,13 @@ MIXPREC_BENCHMARK PlanNodes(std::size_t n, int reach) {
   return Time(1, [&] { Use(PlanGraph(policy, DeviceType::kCuda, graph)->casts); }) / 1e6;
 }
 
-// For each value. `isa` is the widest instruction set to use.
-MIXPREC_BENCHMARK ToFp8(std::size_t n, const float* values, std::uint8_t* codes, int isa) {
+// Sets the widest instruction set that the numerics use.
+extern "C" [[gnu::visibility("default")]] void LimitVectors(int isa) {
   detail::LimitIsa(static_cast<detail::Isa>(isa));
+}
+
+// For each value.
+MIXPREC_BENCHMARK ToFp8(std::size_t n, const float* values, std::uint8_t* codes) {
   return Time(
              1,
              [&] {
@@ -250,8 +254,7 @@ MIXPREC_BENCHMARK ToFp8(std::size_t n, const float* values, std::uint8_t* codes,
 
 // For each value, in rows of 1,024. `scales` has room for one byte for every 16 values.
 MIXPREC_BENCHMARK ToScaled(std::size_t n, const float* values, std::uint8_t* codes,
-                           std::uint8_t* scales, const char* recipe, int isa) {
-  detail::LimitIsa(static_cast<detail::Isa>(isa));
+                           std::uint8_t* scales, const char* recipe) {
   const ScaledFormat format = (*ParseRecipe(recipe))[Role::kInput];
   const std::size_t groups = GridOf(format.scaling, n / 1024, 1024).size();
   const QuantizedBuffers out{format, n / 1024, 1024, {codes, n}, {}, {scales, groups}};
