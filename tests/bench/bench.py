@@ -57,25 +57,29 @@ IN_REGIONS = [
 ]
 
 
-def benchmark(name):
+def exported(name):
     plugin = "torch_bench" if name.startswith("Torch") else "mixprec_bench"
-    function = getattr(ctypes.CDLL(BUILD / "lib" / f"lib{plugin}.so"), name)
+    return getattr(ctypes.CDLL(BUILD / "lib" / f"lib{plugin}.so"), name)
+
+
+def benchmark(name):
+    function = exported(name)
     function.restype = ctypes.c_double
     return lambda n, *arguments: function(ctypes.c_size_t(n), *arguments)
 
 
-def with_avx2(run):
-    """Gives a run in which the numerics use AVX2 at most."""
-    limit = ctypes.CDLL(BUILD / "lib/libmixprec_bench.so").LimitVectors
+def with_avx2(runs):
+    """The runs, and each again as (name, "avx2"), in which the numerics use AVX2 at most."""
+    limit = exported("LimitVectors")
     avx2, avx512 = 1, 2
 
-    def limited():
+    def limited(run):
         limit(avx2)
         result = run()
         limit(avx512)
         return result
 
-    return limited
+    return runs | {(name, "avx2"): functools.partial(limited, run) for name, run in runs.items()}
 
 
 def medians(runs, rounds=ROUNDS):
@@ -215,7 +219,7 @@ def fp8():
     for recipe in ["mxfp8", "mxfp4", "nvfp4"]:
         arguments = (count, address, codes, scales, recipe.encode())
         ours[f"scaled to {recipe}"] = functools.partial(benchmark("ToScaled"), *arguments)
-    runs = ours | {(name, "avx2"): with_avx2(run) for name, run in ours.items()}
+    runs = with_avx2(ours)
 
     def per_value(convert):
         start = time.perf_counter_ns()
@@ -292,7 +296,7 @@ def tensor_cores():
         for dtype in dtypes.split():
             run = functools.partial(numerics.matmul, a, b, dtype, hardware=chip, threads=1)
             ours[f"{dtype} on {chip}"] = functools.partial(seconds, run)
-    times = medians(peers | ours | {(name, "avx2"): with_avx2(run) for name, run in ours.items()})
+    times = medians(peers | with_avx2(ours))
     peer = min(times[name] for name in peers)
     for name in peers | ours:
         line = f"768 x 768, {name:24}{times[name] * 1e3:7.1f} ms"
