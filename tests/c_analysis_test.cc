@@ -1,6 +1,8 @@
 // The C ABI beyond the queries: translations, listings, policy values, numerics and the planner.
 #include "mixprec/c_analysis.h"
 
+#include <cmath>
+#include <map>
 #include <memory>
 
 #include "testing.h"
@@ -144,6 +146,44 @@ FRESH_TEST("C rounds, quantises and multiplies") {
   mixprec_tolerance tolerance;
   CHECK_C(mixprec_tolerance_for("bfloat16", 1, nullptr, MIXPREC_DTYPE_FLOAT32, &tolerance));
   CHECK(std::abs(tolerance.worst_case - 1.0 / 128) < 1e-4);  // Each operand is off by up to 2^-8.
+}
+
+FRESH_TEST("C measures accuracy as a chip adds") {
+  using Bits = std::map<std::string, double>;
+  const mixprec_accuracy_sink keep = [](const char* name, double rms, double worst, void* user) {
+    (*static_cast<Bits*>(user))[name] = rms;
+    (*static_cast<Bits*>(user))[name + std::string(" worst")] = worst;
+  };
+  const double ones[] = {1, 1};
+  const auto measure = [&](std::vector<double> lhs, mixprec_shape shape, const char* chip) {
+    Bits bits;
+    CHECK_C(mixprec_measure_accuracy(
+        lhs.data(), ones, shape, chip != nullptr ? ChipInC(chip).get() : nullptr, 1, keep, &bits));
+    return bits;
+  };
+  // The small term is 3/4 of a float32 step. A chain rounds it up, and an A100 cuts it off.
+  CHECK(std::abs(measure({1, 0x3p-25}, {1, 2, 1}, nullptr).at("bf16") - 25) < 1e-6);
+  const Bits on_a100 = measure({1, 0x3p-25}, {1, 2, 1}, "sm_80");
+  CHECK(std::abs(on_a100.at("bf16") - (25 - std::log2(3))) < 1e-6);
+  CHECK(on_a100.count("mxfp8") == 0);
+  // MXFP8 makes 144 of 150, and keeps 128.
+  const Bits scaled = measure({150, 128}, {2, 1, 1}, "sm_100");
+  CHECK(std::abs(scaled.at("mxfp8") - std::log2(std::hypot(150, 128) / 6)) < 1e-6);
+  CHECK(std::abs(scaled.at("mxfp8 worst") - std::log2(150.0 / 6)) < 1e-6);
+
+  Bits none;
+  CHECK(mixprec_measure_accuracy(nullptr, ones, {1, 2, 1}, nullptr, 1, keep, &none) ==
+        MIXPREC_INVALID_ARGUMENT);
+  CHECK(mixprec_measure_accuracy(ones, ones, {1, 2, 1}, nullptr, 1, nullptr, &none) ==
+        MIXPREC_INVALID_ARGUMENT);
+  CHECK(mixprec_measure_accuracy(ones, ones, {SIZE_MAX, 2, 1}, nullptr, 1, keep, &none) ==
+        MIXPREC_INVALID_ARGUMENT);
+  CHECK(none.empty());
+
+  char* phrase = nullptr;
+  CHECK_C(mixprec_describe_summation(ChipInC("sm_80").get(), MIXPREC_DTYPE_BFLOAT16, &phrase));
+  CHECK_HAS(phrase, "A100");
+  mixprec_string_free(phrase);
 }
 
 FRESH_TEST("C plans a graph") {

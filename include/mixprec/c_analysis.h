@@ -76,6 +76,21 @@ MIXPREC_API mixprec_status mixprec_mma(mixprec_matrix a, mixprec_matrix b, const
                                        mixprec_dtype operands, mixprec_dtype accumulator,
                                        const mixprec_hardware* hardware, float* d);
 
+/* A phrase that names the chip's model for these operands, and says if recordings confirm it. */
+MIXPREC_API mixprec_status mixprec_describe_summation(const mixprec_hardware* hardware,
+                                                      mixprec_dtype operands, char** phrase);
+
+/* Measures the errors of lhs x rhs, which are stored by rows, against their float64 product. Then
+ * it tells `sink` those of every algorithm, least accurate first, and of each named recipe that the
+ * chip can run. numerics/matmul.h defines the bits. `hardware` may be null. */
+typedef void (*mixprec_accuracy_sink)(const char* arithmetic, double rms_bits, double worst_bits,
+                                      void* user);
+MIXPREC_API mixprec_status mixprec_measure_accuracy(const double* lhs, const double* rhs,
+                                                    mixprec_shape shape,
+                                                    const mixprec_hardware* hardware,
+                                                    int32_t threads, mixprec_accuracy_sink sink,
+                                                    void* user);
+
 /* numerics/tolerance.h says how a test uses these. */
 typedef struct mixprec_tolerance {
   double worst_case;

@@ -156,6 +156,36 @@ mixprec_status mixprec_mma(mixprec_matrix a, mixprec_matrix b, const float* c,
               });
 }
 
+mixprec_status mixprec_describe_summation(const mixprec_hardware* hardware, mixprec_dtype operands,
+                                          char** phrase) {
+  return Call({hardware, phrase}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(narrow, ToDType(operands));
+    return Give(DescribeSummation({TensorCoreOf(hardware->profile)}, narrow), phrase);
+  });
+}
+
+mixprec_status mixprec_measure_accuracy(const double* lhs, const double* rhs, mixprec_shape shape,
+                                        const mixprec_hardware* hardware, int32_t threads,
+                                        mixprec_accuracy_sink sink, void* user) {
+  const MatrixView<double> left{{lhs, shape.rows * shape.inner}, shape.rows, shape.inner};
+  const MatrixView<double> right{{rhs, shape.inner * shape.columns}, shape.inner, shape.columns};
+  return Call({IfAny(left.values.size(), lhs), IfAny(right.values.size(), rhs)}, [&] {
+    if (sink == nullptr) return detail::Invalid("the sink is null");
+    MatmulOptions options;
+    options.threads = threads;
+    const Summation summation{hardware != nullptr ? TensorCoreOf(hardware->profile)
+                                                  : TensorCore::kNone};
+    MIXPREC_ASSIGN_OR_RETURN(algorithms, MeasureAccuracyOn(summation, left, right, options));
+    MIXPREC_ASSIGN_OR_RETURN(recipes, MeasureRecipes(ChipOf(hardware), left, right, options));
+    for (const Accuracy& one : algorithms)
+      sink(Name(one.algorithm), one.rms_bits, one.worst_bits, user);
+    for (const auto& [name, accuracy, obstacle] : recipes) {
+      if (obstacle.empty()) sink(Name(name), accuracy.rms_bits, accuracy.worst_bits, user);
+    }
+    return absl::OkStatus();
+  });
+}
+
 mixprec_status mixprec_tolerance_for(const char* arithmetic, size_t inner_dimension,
                                      const mixprec_hardware* hardware, mixprec_dtype result,
                                      mixprec_tolerance* tolerance) {
