@@ -39,6 +39,8 @@ class Codec {
         zero_sign_(format.HasNegativeZero() ? sign_ : 0),
         // A scale has no code for zero or for negative values.
         first_valid_(format.HasSign() ? 0 : 1),
+        // Its code 0 is 2^-127, which is the nearest value to all below 1.5 times that.
+        first_nonzero_(format.HasSign() ? 0 : BitsOf(0x1.8p-127F)),
         checked_bits_(format.HasSign() ? ~kSign : ~Bits{0}),
         // Where float32's subnormals are the format's too, its codes only need shifting.
         first_shifted_(format.bias == 127 ? first_valid_ : Bits{1} << format.mantissa_bits),
@@ -55,6 +57,7 @@ class Codec {
     const Bits odd = Min((rebiased >> shift) & odd_mask_, tie_);
     const Bits half = Bits{1} << (shift - 1);
     Bits code = (rebiased + ((half - tie_ + odd) & nearest_mask_)) >> shift;
+    code = Select(magnitude < first_nonzero_, 0, code);
     code = Select(magnitude == kInfinity, overflow_, Min(code, finite_overflow_));
     const Bits sign = (bits >> sign_shift_) & Select(code == 0, zero_sign_, sign_);
     const bool is_nan = (bits & checked_bits_) - first_valid_ > kInfinity - first_valid_;
@@ -105,6 +108,7 @@ class Codec {
   Bits odd_mask_;
   Bits zero_sign_;
   Bits first_valid_;
+  Bits first_nonzero_;
   Bits checked_bits_;
   Bits first_shifted_;
   float step_;      // The smallest subnormal.
