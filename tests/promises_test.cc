@@ -13,7 +13,7 @@ std::string InOrder(const Table& table, std::size_t count) {
   return names;
 }
 
-// tests/python/abi_test.py pins the C header's numbers, and checks them against the C++ ones.
+// tests/project/abi_test.py pins the C header's numbers, and checks them against the C++ ones.
 TEST_CASE("enumerators keep their numbers") {
   CHECK(InOrder(kPrecisions, 10) ==
         "none ieee tf32 bf16 tf32x3 bf16x3 bf16x6 bf16x9 xla_default xla_high");
@@ -38,7 +38,7 @@ std::uint64_t Finalise(std::uint64_t z) {
 
 std::uint64_t HashOf(const std::string& lines) {
   std::uint64_t sum = 0;
-  for (const std::string& line : Split("tables=2 " + lines, ' ')) sum += Finalise(Fnv1a(line));
+  for (const std::string& line : Split("tables=3 " + lines, ' ')) sum += Finalise(Fnv1a(line));
   return sum;
 }
 

@@ -15,7 +15,7 @@
 namespace mixprec {
 
 // Part of every fingerprint. It rises when the tables change a result, or the hash itself changes.
-MIXPREC_LOCAL inline constexpr int kOpTableRevision = 2;
+MIXPREC_LOCAL inline constexpr int kOpTableRevision = 3;
 
 namespace detail {
 

@@ -84,7 +84,7 @@ constexpr Caveat kCaveats[] = {
    "{} makes XLA's default dots use bf16."},
   {"XLA_USE_BF16 XLA_DOWNCAST_BF16", When::kIsSetAndNot, "0 false", IsAny, {kDot}, {}, kBelowAll,
    "{} makes PyTorch/XLA store float32 tensors as bfloat16."},
-  {"JAX_DEFAULT_MATMUL_PRECISION", When::kIs, "f16_f16_f16 f16_f16_f32 bf16_bf16_bf16 any_f8_any_f8_f32 any_f8_any_f8_f32_fast_accum any_f8_any_f8_any any_f8_any_f8_any_fast_accum", IsAny, {kDot}, {}, kBelowAll,
+  {"JAX_DEFAULT_MATMUL_PRECISION", When::kIs, "f16_f16_f16 f16_f16_f32 bf16_bf16_bf16 any_f8_any_f8_f32 any_f8_any_f8_f32_fast_accum any_f8_any_f8_any any_f8_any_f8_any_fast_accum f8e4m3fn_f8e4m3fn_f32_x3 f8e4m3fn_f8e4m3fn_f32_x4", IsAny, {kDot}, {}, kBelowAll,
    "{} has no value in the tree, but JAX does narrow its dots that way."},
   {"NEURON_CC_FLAGS", When::kHas, "--auto-cast=matmult --auto-cast=all", Is<HardwareKind::kNeuron>, {kDot}, {}, P::kBf16,
    "{} makes the Neuron compiler narrow float32 matmuls."},

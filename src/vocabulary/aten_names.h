@@ -1,4 +1,4 @@
-// The names of PyTorch 2.14's own ops. `./dev record` adds those of a newer release.
+// The names of PyTorch 2.16's own ops. `./dev record` adds those of a newer release.
 #ifndef MIXPREC_SRC_VOCABULARY_ATEN_NAMES_H_
 #define MIXPREC_SRC_VOCABULARY_ATEN_NAMES_H_
 
@@ -32,7 +32,8 @@ inline constexpr std::string_view kAtenOps =
     "_convert_weight_to_int4pack _convert_weight_to_int4pack_for_cpu _convolution "
     "_convolution_double_backward _convolution_mode _copy_from _copy_from_and_resize "
     "_cslt_compress _cslt_sparse_mm _cslt_sparse_mm_search _ctc_loss _ctc_loss_backward "
-    "_cudnn_attention_backward _cudnn_attention_forward _cudnn_ctc_loss _cudnn_init_dropout_state "
+    "_cudnn_attention_backward _cudnn_attention_forward "
+    "_cudnn_attention_forward_no_dropout_inplace _cudnn_ctc_loss _cudnn_init_dropout_state "
     "_cudnn_rnn _cudnn_rnn_backward _cudnn_rnn_flatten_weight _cufft_clear_plan_cache "
     "_cufft_get_plan_cache_max_size _cufft_get_plan_cache_size _cufft_set_plan_cache_max_size "
     "_cummax_helper _cummin_helper _debug_has_internal_overlap _dimI _dimV _dim_arange "
@@ -92,11 +93,12 @@ inline constexpr std::string_view kAtenOps =
     "_new_zeros_with_same_feature_meta _nnpack_available _nnpack_spatial_convolution _nnz "
     "_pack_padded_sequence _pack_padded_sequence_backward _pad_circular _pad_enum "
     "_pad_packed_sequence _padded_dense_to_jagged_forward _pdist_backward _pdist_forward "
-    "_philox_key_fold_in _philox_key_split _philox_normal _philox_normal_ _philox_uniform "
-    "_philox_uniform_ _pin_memory _prelu_kernel _prelu_kernel_backward _print _propagate_xla_data "
+    "_philox_key_fold_in _philox_key_split _philox_normal _philox_normal_ _philox_randint "
+    "_philox_randint_ _philox_uniform _philox_uniform_ _pin_memory _prelu_kernel "
+    "_prelu_kernel_backward _print _propagate_xla_data _quantize_tensor _quantize_tensor_dual "
     "_remove_batch_dim _reshape_alias _reshape_alias_copy _reshape_copy _reshape_from_tensor "
     "_resize_output _resize_output_ _rowwise_prune _safe_softmax _sample_dirichlet "
-    "_saturate_weight_to_fp16 _scaled_dot_product_attention_math "
+    "_saturate_weight_to_fp16 _scaled_addmm _scaled_addmm_ _scaled_dot_product_attention_math "
     "_scaled_dot_product_attention_math_for_mps _scaled_dot_product_cudnn_attention "
     "_scaled_dot_product_cudnn_attention_backward _scaled_dot_product_efficient_attention "
     "_scaled_dot_product_efficient_attention_backward _scaled_dot_product_flash_attention "
@@ -131,8 +133,8 @@ inline constexpr std::string_view kAtenOps =
     "_triton_scaled_dot_attention _unique _unique2 _unpack_dual _unsafe_index _unsafe_index_put "
     "_unsafe_masked_index _unsafe_masked_index_put_accumulate _unsafe_view _upsample_bicubic2d_aa "
     "_upsample_bicubic2d_aa_backward _upsample_bilinear2d_aa _upsample_bilinear2d_aa_backward "
-    "_upsample_lanczos2d_aa _upsample_lanczos2d_aa_backward _upsample_nearest_exact1d "
-    "_upsample_nearest_exact1d_backward _upsample_nearest_exact2d "
+    "_upsample_inter_area2d _upsample_lanczos2d_aa _upsample_lanczos2d_aa_backward "
+    "_upsample_nearest_exact1d _upsample_nearest_exact1d_backward _upsample_nearest_exact2d "
     "_upsample_nearest_exact2d_backward _upsample_nearest_exact3d "
     "_upsample_nearest_exact3d_backward _use_cudnn_ctc_loss _use_cudnn_rnn_flatten_weight "
     "_use_miopen_ctc_loss _validate_compressed_sparse_indices _validate_sparse_bsc_tensor_args "

@@ -1,5 +1,5 @@
-// Optional: needs libtorch 2.14, and so C++20. at::Context has no lock: call ApplyToTorch while no
-// other thread runs PyTorch ops.
+// Optional: needs libtorch 2.14 or later, and so C++20. at::Context has no lock: call ApplyToTorch
+// while no other thread runs PyTorch ops.
 #ifndef MIXPREC_ADAPTERS_TORCH_H_
 #define MIXPREC_ADAPTERS_TORCH_H_
 

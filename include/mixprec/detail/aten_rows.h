@@ -1,4 +1,4 @@
-// The cast policy of each op that PyTorch 2.14 or pytorch/xla lists, for each device type.
+// The cast policy of each op that PyTorch 2.16 or pytorch/xla lists, for each device type.
 #ifndef MIXPREC_DETAIL_ATEN_ROWS_H_
 #define MIXPREC_DETAIL_ATEN_ROWS_H_
 
@@ -32,6 +32,7 @@ MIXPREC_LOCAL inline constexpr OpRow kRows[] = {
   {"_convolution", "default",                             {kNo,  kLow, kLow, kLow, kLow, kLow, kNo}},
   {"_convolution", "deprecated",                          {kLow, kLow, kLow, kLow, kLow, kLow, kNo}},
   {"_grid_sampler_2d_cpu_fallback", "default",            {kF32, kNo,  kNo,  kNo,  kNo,  kNo,  kNo}},
+  {"_lstm_mps", "default",                                {kNo,  kNo,  kNo,  kLow, kNo,  kNo,  kNo}},
   {"_lu_with_info", "default",                            {kF32, kNo,  kNo,  kNo,  kNo,  kNo,  kNo}},
   {"_mps_convolution", "default",                         {kNo,  kNo,  kNo,  kLow, kNo,  kNo,  kNo}},
   {"_native_multi_head_attention", "default",             {kLow, kNo,  kNo,  kNo,  kNo,  kNo,  kNo}},

@@ -21,7 +21,8 @@ constexpr Node kXlaMatmul{Backend::kXla, Op::kMatmul};
 
 constexpr std::string_view kPresetsWithoutValue =
     "ANY_F8_ANY_F8_F32 ANY_F8_ANY_F8_F32_FAST_ACCUM ANY_F8_ANY_F8_ANY ANY_F8_ANY_F8_ANY_FAST_ACCUM "
-    "F16_F16_F16 F16_F16_F32 BF16_BF16_BF16 F64_F64_F64";
+    "F16_F16_F16 F16_F16_F32 BF16_BF16_BF16 F8E4M3FN_F8E4M3FN_F32_X3 F8E4M3FN_F8E4M3FN_F32_X4 "
+    "F64_F64_F64";
 
 struct FpmathMode {
   const char* name;

@@ -38,6 +38,7 @@ _NESTING = frozenset(
         "scan",
         "shard_map",
         "while",
+        "xla_metadata_call",
         "xla_pmap",
     ]
 )

@@ -19,7 +19,9 @@ def chip_of(device: torch.device) -> str | None:
 def devices_of(model: nn.Module) -> list[torch.device]:
     """The model's, and then those to which it may be moved."""
     found = [tensor.device for tensor in (*model.parameters(), *model.buffers())]
-    found += [torch.accelerator.current_accelerator() or torch.device("cpu"), torch.device("cpu")]
+    # A build for CUDA names it as its accelerator even on a machine without a GPU.
+    accelerator = torch.accelerator.device_count() and torch.accelerator.current_accelerator()
+    found += [accelerator or torch.device("cpu"), torch.device("cpu")]
     known = _core.device_types()
     by_type = {one.type: one for one in reversed(found) if one.type in known}
     return [by_type[kind] for kind in dict.fromkeys(one.type for one in found) if kind in by_type]
