@@ -11,9 +11,36 @@ set(mixprec_source_of_nlohmann_json https://github.com/nlohmann/json/archive/v3.
 set(mixprec_source_of_CLI11 https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar.gz
     46eef3101da70852ec7af026e09d485ccee81813331c8c6052d39344443b83da)
 
+function(mixprec_stop_without package reason)
+  # CMake prints an indented line as it is, so the commands can be pasted.
+  message(FATAL_ERROR "mixprec needs ${package}, which is not installed, and ${reason}. "
+    "Install the dependencies with one of these commands, and then try again:
+"
+    "  sudo apt-get install libabsl-dev libfmt-dev nlohmann-json3-dev libcli11-dev
+"
+    "  conda install -c conda-forge libabseil fmt nlohmann_json cli11
+")
+endfunction()
+
+# FetchContent's own download would retry for minutes behind a firewall.
+function(mixprec_download package url sha256 archive)
+  file(DOWNLOAD ${url} ${archive}.part TIMEOUT 8 STATUS status)
+  file(SIZE ${archive}.part size)
+  if(size AND NOT status MATCHES "^0;")  # The server answers, but slowly.
+    file(DOWNLOAD ${url} ${archive}.part INACTIVITY_TIMEOUT 8 STATUS status)
+  endif()
+  file(SHA256 ${archive}.part found)
+  if(NOT found STREQUAL sha256)
+    list(GET status 1 reason)
+    string(REPLACE "No error" "its hash is wrong" reason "${reason}")
+    mixprec_stop_without(${package} "${url} could not be downloaded: ${reason}")
+  endif()
+  file(RENAME ${archive}.part ${archive})
+endfunction()
+
 function(mixprec_fetch package)
   if(NOT MIXPREC_FETCH)
-    message(FATAL_ERROR "mixprec needs ${package}. Install it, or set MIXPREC_FETCH=ON.")
+    mixprec_stop_without(${package} "MIXPREC_FETCH is off")
   endif()
   message(STATUS "mixprec: ${package} is not installed, so it is built from source")
   if(POLICY CMP0135)
@@ -22,8 +49,13 @@ function(mixprec_fetch package)
   include(FetchContent)
   list(GET mixprec_source_of_${package} 0 url)
   list(GET mixprec_source_of_${package} 1 sha256)
+  set(archive ${CMAKE_CURRENT_BINARY_DIR}/downloads/${sha256}.tar.gz)
+  string(TOUPPER ${package} NAME)
+  if(NOT (EXISTS ${archive} OR FETCHCONTENT_SOURCE_DIR_${NAME} OR FETCHCONTENT_FULLY_DISCONNECTED))
+    mixprec_download(${package} ${url} ${sha256} ${archive})
+  endif()
   # There is no such folder, so this only unpacks, and the sources are added with our own options.
-  FetchContent_Declare(${package} URL ${url} URL_HASH SHA256=${sha256} SOURCE_SUBDIR none)
+  FetchContent_Declare(${package} URL ${archive} SOURCE_SUBDIR none)
   FetchContent_MakeAvailable(${package})
   string(TOLOWER ${package} name)
   set(BUILD_SHARED_LIBS OFF)

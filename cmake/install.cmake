@@ -26,6 +26,23 @@ if(TARGET mixprec_cli)
   install(TARGETS mixprec_cli)
 endif()
 
+if(SKBUILD AND MIXPREC_SHARED AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  # A wheel carries the shared Abseil that it was built with. A distribution's static one is not
+  # position-independent, so it cannot be linked in.
+  install(CODE [[
+    file(GET_RUNTIME_DEPENDENCIES RESOLVED_DEPENDENCIES_VAR libraries
+         LIBRARIES $<TARGET_FILE:mixprec_analysis> $<TARGET_FILE:mixprec>
+                   $<TARGET_FILE:mixprec_numerics>
+         EXECUTABLES $<$<TARGET_EXISTS:mixprec_cli>:$<TARGET_FILE:mixprec_cli>>
+         MODULES $<TARGET_FILE:_core>
+         PRE_INCLUDE_REGEXES "^libabsl_" PRE_EXCLUDE_REGEXES ".")
+    foreach(library ${libraries})
+      cmake_path(GET library FILENAME soname)
+      file(COPY_FILE ${library} ${CMAKE_INSTALL_PREFIX}/lib/${soname})
+    endforeach()
+  ]])
+endif()
+
 write_basic_package_version_file(mixprec-config-version.cmake COMPATIBILITY SameMajorVersion)
 configure_file(cmake/mixprec-config.cmake.in mixprec-config.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/mixprec-config.cmake

@@ -1,6 +1,6 @@
 # Other projects' libraries, for the adapters' examples and tests. The library needs none of them.
 
-set(MIXPREC_PEERS "" CACHE STRING "Peers that must be found and tested: torch, onednn, python")
+set(MIXPREC_PEERS "" CACHE STRING "Peers that must be found and tested: torch, onednn")
 
 # Wherever it is installed.
 find_package(CUDAToolkit 11 QUIET)
@@ -16,22 +16,15 @@ endif()
 
 if("torch" IN_LIST MIXPREC_PEERS)
   # Not through its CMake package, which changes global flags and asks for protobuf and MKL.
-  find_path(MIXPREC_TORCH_INCLUDE ATen/Context.h REQUIRED)
-  find_library(MIXPREC_TORCH_LIBRARY torch_cpu REQUIRED)
-  find_library(MIXPREC_C10_LIBRARY c10 REQUIRED)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  set(torch ${Python_SITEARCH}/torch)
+  find_path(MIXPREC_TORCH_INCLUDE ATen/Context.h HINTS ${torch}/include REQUIRED)
+  find_library(MIXPREC_TORCH_LIBRARY torch_cpu HINTS ${torch}/lib REQUIRED)
+  find_library(MIXPREC_C10_LIBRARY c10 HINTS ${torch}/lib REQUIRED)
   add_library(mixprec_peer::torch INTERFACE IMPORTED)
   target_include_directories(mixprec_peer::torch INTERFACE ${MIXPREC_TORCH_INCLUDE}
                              ${MIXPREC_TORCH_INCLUDE}/torch/csrc/api/include)
   target_link_libraries(mixprec_peer::torch INTERFACE ${MIXPREC_TORCH_LIBRARY}
                         ${MIXPREC_C10_LIBRARY})
   target_compile_features(mixprec_peer::torch INTERFACE cxx_std_20)
-endif()
-
-if("python" IN_LIST MIXPREC_PEERS)
-  # Two environments, because PyTorch and JAX pin different versions of Abseil.
-  foreach(interpreter MIXPREC_TORCH_PYTHON MIXPREC_GRAPHS_PYTHON)
-    if(NOT EXISTS "${${interpreter}}")
-      message(FATAL_ERROR "Set ${interpreter} to a Python that has that peer")
-    endif()
-  endforeach()
 endif()

@@ -9,6 +9,12 @@ function(mixprec_defaults target)
                          $<$<BOOL:${MIXPREC_WERROR}>:-Werror>)
 endfunction()
 
+# Sets a target's level in optimised builds. The queries that must be fast are inline, and take their
+# caller's level. Most other code reads files and words messages, and -O3 only slows its build.
+function(mixprec_optimise target level)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:${level}>)
+endfunction()
+
 # Gives a target the headers under src/ and what they include.
 function(mixprec_internals target)
   target_include_directories(${target} PRIVATE ${mixprec_SOURCE_DIR}/src)
@@ -29,6 +35,10 @@ function(mixprec_relative_rpath target own_directory)
   endif()
   set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${origin}/${to_libraries})
   set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+  if(SKBUILD AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+    # Unlike a RUNPATH, an RPATH also serves the wheel's Abseil libraries, which need each other.
+    target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  endif()
 endfunction()
 
 function(mixprec_headers_library)

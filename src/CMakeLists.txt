@@ -63,6 +63,7 @@ mixprec_library(mixprec mixprec
   c_api/vendors.cc)
 target_link_libraries(mixprec PRIVATE
   "$<BUILD_INTERFACE:absl::cleanup;absl::function_ref;absl::inlined_vector>")
+mixprec_optimise(mixprec -O1)
 if(NOT MIXPREC_INITIAL_EXEC_TLS)
   target_compile_definitions(mixprec PUBLIC MIXPREC_NO_INITIAL_EXEC_TLS)
 endif()
@@ -86,7 +87,8 @@ mixprec_library(mixprec_numerics numerics
 # It takes as long to compile as all the others.
 set_source_files_properties(numerics/vector_unit.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The loops rely on the vectoriser, and the results on strict arithmetic, whatever a parent sets.
-target_compile_options(mixprec_numerics PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3>
+mixprec_optimise(mixprec_numerics -O3)
+target_compile_options(mixprec_numerics PRIVATE
                        -fopenmp-simd -fno-fast-math -fno-trapping-math -ffp-contract=off -Wno-psabi
                        $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 # GCC 12's vectoriser can use an MMX register and never reset it, which spoils the thread's later
@@ -117,6 +119,7 @@ mixprec_library(mixprec_analysis analysis
   c_analysis/numerics.cc
   c_analysis/reports.cc)
 target_link_libraries(mixprec_analysis PUBLIC mixprec mixprec_numerics)
+mixprec_optimise(mixprec_analysis -O1)
 
 # For C callers: the libraries, without Abseil's headers or any demand on a C++ compiler.
 add_library(mixprec_c INTERFACE)
@@ -153,6 +156,7 @@ if(MIXPREC_BUILD_CLI)
   set_target_properties(mixprec_cli PROPERTIES OUTPUT_NAME mixprec)
   target_link_libraries(mixprec_cli PRIVATE mixprec_analysis CLI11::CLI11)
   mixprec_defaults(mixprec_cli)
+  mixprec_optimise(mixprec_cli -Og)
   mixprec_internals(mixprec_cli)
   mixprec_relative_rpath(mixprec_cli ${CMAKE_INSTALL_FULL_BINDIR})
 endif()

@@ -1,5 +1,6 @@
+# The C and C++ tests. ./dev runs the Python ones, with pytest.
+
 find_package(Catch2 CONFIG REQUIRED)
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 string(FIND "${CMAKE_CXX_FLAGS}" "-fsanitize" sanitizer_flag)
 if(sanitizer_flag GREATER_EQUAL 0)
@@ -12,21 +13,16 @@ function(mixprec_test_target target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endfunction()
 
-add_library(catch_main OBJECT catch_main.cc)
-target_link_libraries(catch_main PUBLIC Catch2::Catch2 Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_definitions(catch_main PUBLIC MIXPREC_CATCH2_MAJOR=${Catch2_VERSION_MAJOR}
+add_library(catch INTERFACE)
+target_link_libraries(catch INTERFACE Catch2::Catch2WithMain Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(catch INTERFACE MIXPREC_CATCH2_MAJOR=${Catch2_VERSION_MAJOR}
   MIXPREC_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}" $<$<BOOL:${sanitized}>:MIXPREC_SANITIZED>)
-if(Catch2_VERSION_MAJOR GREATER 2)
-  target_link_libraries(catch_main PUBLIC Catch2::Catch2WithMain)
-endif()
-# Slow to optimise, and gains nothing from it.
-target_compile_options(catch_main PRIVATE -O0)
 
 function(mixprec_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;THREADED" "SOURCES;LINK")
   add_executable(${name}_test ${arg_SOURCES})
-  target_link_libraries(${name}_test PRIVATE catch_main ${arg_LINK})
-  target_compile_options(${name}_test PRIVATE -O1)
+  target_link_libraries(${name}_test PRIVATE catch ${arg_LINK})
+  mixprec_optimise(${name}_test -Og)
   mixprec_test_target(${name}_test)
   # The thread sanitizer is slow, and learns nothing from files whose tests start no thread.
   if(arg_THREADED AND CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
@@ -34,12 +30,6 @@ function(mixprec_test name)
   endif()
   add_test(NAME ${name} COMMAND ${name}_test --order rand --rng-seed 1 ${only})
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABEL}")
-endfunction()
-
-function(mixprec_python_test name script python label)
-  add_test(NAME ${name} COMMAND ${python} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
-  set_tests_properties(${name} PROPERTIES LABELS "${label}" ENVIRONMENT
-    "MIXPREC_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/python:${PROJECT_BINARY_DIR}/python")
 endfunction()
 
 mixprec_test(core LINK mixprec::analysis THREADED "~[#property_test]~[#conformance_test]" SOURCES
@@ -62,6 +52,7 @@ endif()
 add_executable(recordings recordings.cc)
 target_link_libraries(recordings PRIVATE mixprec::mixprec mixprec::numerics)
 mixprec_test_target(recordings)
+mixprec_optimise(recordings -Og)
 add_test(NAME recordings COMMAND recordings)
 set_tests_properties(recordings PROPERTIES SKIP_RETURN_CODE 77)
 
@@ -90,19 +81,10 @@ if(MIXPREC_SHARED)
     MIXPREC_SECOND_PLUGIN="$<TARGET_FILE:second_plugin>")
 endif()
 
-if(MIXPREC_BUILD_CLI)
-  foreach(name accuracy chips cli files modules recipes)
-    mixprec_python_test(${name} python/${name}_test.py ${Python3_EXECUTABLE} "")
-  endforeach()
-endif()
-
 if(NOT sanitized)
   mixprec_test(hot_path LINK mixprec::mixprec SOURCES hot_path_test.cc)
 endif()
-if(NOT sanitized AND MIXPREC_SHARED AND MIXPREC_BUILD_CLI AND MIXPREC_INSTALL)
-  foreach(name abi docs layers packaging schema)
-    mixprec_python_test(${name} python/${name}_test.py ${Python3_EXECUTABLE} release)
-  endforeach()
+if(NOT sanitized AND MIXPREC_SHARED AND MIXPREC_BUILD_CLI)
   add_subdirectory(bench)
 endif()
 
@@ -123,19 +105,11 @@ if(TARGET mixprec_peer::torch)
   mixprec_test(torch_context LINK mixprec::mixprec mixprec_peer::torch LABEL peer
                SOURCES peers/torch_context_test.cc)
 endif()
-if("python" IN_LIST MIXPREC_PEERS)
+if(MIXPREC_BUILD_PYTHON)
   add_executable(print_translations peers/print_translations.cc)
   target_link_libraries(print_translations PRIVATE mixprec::mixprec)
   mixprec_defaults(print_translations)
-  foreach(name wheel torch_tools torch_apply torch_backend torch_ops ml_dtypes numpy python
-          tensor_cores simulate tune)
-    mixprec_python_test(${name} peers/${name}_test.py ${MIXPREC_TORCH_PYTHON} peer)
-  endforeach()
-  mixprec_python_test(python_docs peers/docs_test.py ${MIXPREC_TORCH_PYTHON} peer)
-  foreach(name onnx flax jax)
-    mixprec_python_test(${name} peers/${name}_test.py ${MIXPREC_GRAPHS_PYTHON} peer)
-  endforeach()
-  # All that the tests with the label `peer` need.
+  # All that tests/peers and the tests with the label `peer` need.
   add_custom_target(peers)
   foreach(target _core autocast_backend cublas_matmul first_plugin mixprec_cli onednn_matmul
           print_translations torch_bench torch_context_test translate_test)

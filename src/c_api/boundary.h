@@ -57,11 +57,17 @@ inline const void* IfAny(std::size_t count, const void* array) {
   return count != 0 ? array : &kCaller;
 }
 
+// Out of line, so that the callers' fast paths stay small.
+[[gnu::cold, gnu::noinline]] inline absl::Status NoSuchNumber(const char* what,
+                                                              std::int32_t number) {
+  return detail::Invalid("no {} has the number {}", what, number);
+}
+
 // The enumerator with a given number, where there are `count` of them.
 template <typename Enum>
 absl::StatusOr<Enum> ToEnum(const char* what, std::int32_t number, std::size_t count) {
   if (number >= 0 && static_cast<std::size_t>(number) < count) return static_cast<Enum>(number);
-  return detail::Invalid("no {} has the number {}", what, number);
+  return NoSuchNumber(what, number);
 }
 
 inline absl::StatusOr<DType> ToDType(mixprec_dtype dtype) {

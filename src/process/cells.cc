@@ -5,8 +5,9 @@
 namespace mixprec::detail {
 
 Cells CompileCells(const Vocabulary& names, const Layer& layer, bool whole) {
-  Cells cells = whole ? kDefaultCells : Cells{};
+  Cells cells{};
   if (whole) {
+    SetDefaults(cells);
     for (std::size_t i = 0; i < names.devices.size(); ++i) {
       cells.regions.dtype[i] = ToByte(names.devices[i].dtype);
     }

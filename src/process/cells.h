@@ -3,6 +3,7 @@
 #define MIXPREC_SRC_PROCESS_CELLS_H_
 
 #include <cstddef>
+#include <cstring>
 
 #include "mixprec/detail/state.h"
 #include "mixprec/precision.h"
@@ -35,6 +36,11 @@ inline constexpr Cells kDefaultCells = [] {
   }
   return cells;
 }();
+
+// GCC turns an assignment of the constant into a store for each byte, and takes seconds over them.
+inline void SetDefaults(Cells& cells) {
+  std::memcpy(static_cast<void*>(&cells), &kDefaultCells, sizeof(Cells));
+}
 
 // The cells that `layer` sets, before backends and hardware have their say. If `whole`, the rest
 // get their defaults; otherwise they are zero.

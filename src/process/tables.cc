@@ -148,10 +148,10 @@ absl::StatusOr<BoundHardware> Tables::Bind(std::size_t hardware_index) {
   auto* large = static_cast<LargeTables*>(std::calloc(1, sizeof(LargeTables)));
   if (large == nullptr) return absl::ResourceExhaustedError("out of memory");
   StartEffective(*large);
-  auto* view =
-      new BoundView{{kDefaultCells, large->effective, large->rules, SlotOf(hardware_index), {}},
-                    PackedOf(kDefaultCells, *large),
-                    new MatrixUnits(names.UnitsOf(hardware))};
+  auto* view = new BoundView{{{}, large->effective, large->rules, SlotOf(hardware_index), {}},
+                             PackedOf(kDefaultCells, *large),
+                             new MatrixUnits(names.UnitsOf(hardware))};
+  SetDefaults(view->cells);
   for (const DTypeInfo& row : kDTypes) {
     view->widened[Index(row.id)] =
         ToByte(hardware.ChooseDType(row.id, IfNotNative::kWiden).value_or(DType::kNone));

@@ -1,9 +1,11 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+# STABLE_ABI takes effect in a wheel for Python 3.12 or later.
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
   graphs.cc module.cc numerics.cc policies.cc process.cc recipes.cc scopes.cc search.cc vendors.cc)
 target_link_libraries(_core PRIVATE mixprec_analysis)
 mixprec_defaults(_core)

@@ -260,15 +260,15 @@ def tuning():
         subprocess.run([sys.executable, "-B", tests / "bench/tuning.py"], env=env, check=True)
 
 
-def numpy_matmul(python, size):
-    """The seconds that one thread takes, with the BLAS of that interpreter's NumPy."""
+def numpy_matmul(size):
+    """The seconds that one thread takes."""
     program = f"""
 import statistics, timeit, numpy
 a, b = numpy.random.default_rng(1).standard_normal((2, {size}, {size}), numpy.float32)
 print(statistics.median(timeit.repeat(lambda: a @ b, number=1, repeat=5)))
 """
-    env = os.environ | {f"{library}_NUM_THREADS": "1" for library in ["MKL", "OPENBLAS"]}
-    return float(subprocess.check_output([python, "-c", program], env=env))
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    return float(subprocess.check_output([sys.executable, "-c", program], env=env))
 
 
 def tensor_cores():
@@ -286,18 +286,14 @@ def tensor_cores():
         "sm_90": "bf16 tf32 f8e4m3fn",
     }
     chips |= {"sm_100": "f8e4m3fn", "gfx942": "bf16 tf32 f8e4m3fnuz"}
-    # PyTorch's environment has MKL and the other has OpenBLAS. The faster one is the peer.
-    pythons = {"NumPy beside PyTorch": sys.executable}
-    if os.path.exists(CACHE["MIXPREC_GRAPHS_PYTHON"]):
-        pythons["NumPy beside JAX"] = CACHE["MIXPREC_GRAPHS_PYTHON"]
-    peers = {name: functools.partial(numpy_matmul, path, len(a)) for name, path in pythons.items()}
+    peers = {"NumPy": functools.partial(numpy_matmul, len(a))}
     ours = {}
     for chip, dtypes in chips.items():
         for dtype in dtypes.split():
             run = functools.partial(numerics.matmul, a, b, dtype, hardware=chip, threads=1)
             ours[f"{dtype} on {chip}"] = functools.partial(seconds, run)
     times = medians(peers | with_avx2(ours))
-    peer = min(times[name] for name in peers)
+    peer = times["NumPy"]
     for name in peers | ours:
         line = f"768 x 768, {name:24}{times[name] * 1e3:7.1f} ms"
         if name in ours:

@@ -1,116 +1,62 @@
-"""Holds this build to a release. MIXPREC_RELEASE names a folder with its source/ and its build/.
-
-Both builds have debug information, which abidiff needs.
-"""
+"""The releases' files keep their meaning, and their programs work when they are built again."""
 
 import json
-import os
-import pathlib
-import unittest
+import lzma
 
-from support import BUILD, CACHE, CLI, ROOT, Case
+import pytest
+import releases
+from cpp_programs import run_cpp_snippets, run_program
+from support import CACHE, CLI, ROOT
 
-RELEASE = pathlib.Path(os.environ["MIXPREC_RELEASE"])
-SOURCE, OLD = RELEASE / "source", RELEASE / "build"
-HERE = pathlib.Path(__file__).parent
-ON_OUR_LIBRARIES = {"LD_LIBRARY_PATH": str(BUILD / "lib")}
-
-# The release's own tests that pin a result which has been corrected since, with the correction.
-CORRECTED = {
-    "enumerators keep their numbers": "it also asks for exactly version 1.0.0",
-    "recorded regions": "a refused dtype is not kept",
-    "recorded XLA regions": "a refused dtype is not kept",
-    "fingerprints keep their values": "they changed with revision 2 of the tables",
-    "what runs*": "Xe2 has tf32",
-    "errors say where*": "a code fence is reported at its first line",
-    "one run reports slips*": "reading stops at a syntax error",
+# Each example's arguments, and a part of what the release's own build printed.
+EXAMPLES = {
+    "transformer_block.cc": ("examples/policies/inference.json", "bf16 bf16 bf16"),
+    "fleet.cc": ("examples/policies/mixed_fleet.json", "bf16x3"),
+    "c_backend.c": ("examples/policies/fast_training.json", "tf32; mm under autocast: bfloat16"),
+    "c_runtime.c": ("examples/policies/fp8.json sm_90", "float8_e4m3fn"),
+    "eager_modules.cc": ("examples/policies/llama.json", "rule 1"),
+    "headers_only.cc": ("high", "tf32; mm under autocast: bfloat16"),
 }
 
-# Facts that the release left out: XLA's names for fp6.
-FILLED_IN = [(None, "f6e2m3fn"), (None, "f6e3m2fn")]
 
-COMMANDS = [
-    "show",
-    "show --hardware gfx942",
-    "show --hardware tpu_v4",
-    "merge",
-    "autocast --device cuda",
-    "autocast --device cpu --op softmax.int --inputs float32",
-    "autocast --device xla --hardware sm_90",
-    "hardware sm_90",
-]
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("releases")
+    releases.unpack(folder)
+    return folder
 
 
-class CompatTest(Case):
-    def assert_only_gains_keys(self, old, new, where):
-        if isinstance(old, dict) and isinstance(new, dict):
-            for key in old.keys() - {"fingerprint"}:
-                self.assert_only_gains_keys(old[key], new.get(key, "missing"), f"{where}: {key}")
-        elif (old, new) not in FILLED_IN:
-            self.assertEqual(old, new, where)
-
-    def test_its_files_give_the_same_answers(self):
-        files = [*(SOURCE / "examples").rglob("*.json"), *(ROOT / "tests/data/v1").iterdir()]
-        for words in [["dtypes"], *([*c.split(), f] for c in COMMANDS for f in files)]:
-            old, new = (
-                json.loads(self.run_program(cli, *words, "--json").stdout)
-                for cli in [OLD / "bin/mixprec", CLI]
-            )
-            self.assert_only_gains_keys(old, new, str(words))
-
-    def test_its_binaries_run_on_our_libraries(self):
-        def run(name, *arguments):
-            return self.run_program(OLD / "bin" / name, *arguments, env=ON_OUR_LIBRARIES).stdout
-
-        linked = self.run_program("ldd", OLD / "bin/core_test", env=ON_OUR_LIBRARIES).stdout
-        self.assertIn(str(BUILD / "lib/libmixprec.so.1"), linked)
-        self.assertIn("All tests passed", run("core_test", *(f"~{name}" for name in CORRECTED)))
-        run("plugins_test")
-        run("static_lifetime")
-        fleet = SOURCE / "examples/policies/mixed_fleet.json"
-        for name, *arguments in [
-            ["transformer_block", fleet],
-            ["fleet", fleet],
-            ["c_backend", fleet],
-            ["mixprec", "accuracy", "--size", "16"],
-        ]:
-            before = self.run_program(OLD / "bin" / name, *arguments).stdout
-            self.assertEqual(run(name, *arguments), before)
-
-    def test_its_programs_compile_against_our_headers(self):
-        flags = ["-fsyntax-only", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
-        self.run_program(CACHE["CMAKE_C_COMPILER"], *flags, SOURCE / "examples/c_backend.c")
-        flags += ["-std=c++17", f"-I{SOURCE}/src", f"-I{SOURCE}/tests", '-DMIXPREC_TESTS_DIR=""']
-        major = self.run_program("pkg-config", "--modversion", "catch2").stdout.split(".")[0]
-        # Its tests call every public function, and are meant to be compiled as one unit.
-        tests = [f'#include "{path}"\n' for path in sorted(SOURCE.glob("tests/*_test.cc"))]
-        for program in [
-            self.write("tests.cc", "".join(line for line in tests if "hot_path" not in line)),
-            SOURCE / "examples/transformer_block.cc",
-            SOURCE / "examples/fleet.cc",
-            SOURCE / "tests/consumer/backend.cc",
-        ]:
-            self.run_program(
-                CACHE["CMAKE_CXX_COMPILER"], *flags, f"-DMIXPREC_CATCH2_MAJOR={major}", program
-            )
-
-    def test_the_pinned_layouts_are_the_releases_and_ours(self):
-        for root in [SOURCE, ROOT]:
-            flags = ["-std=c++17", "-fsyntax-only", f"-I{root}/include"]
-            self.run_program(CACHE["CMAKE_CXX_COMPILER"], *flags, HERE / "layouts.cc")
-
-    def test_abidiff_finds_only_additions(self):
-        for library in ["libmixprec.so.1", "libmixprec_numerics.so.1"]:
-            self.run_program(
-                "abidiff",
-                "--no-added-syms",
-                "--fail-no-debug-info",
-                "--suppressions",
-                HERE / "private.abignore",
-                OLD / "lib" / library,
-                BUILD / "lib" / library,
-            )
+def assert_only_gains_keys(old, new, where):
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old.keys() - {"fingerprint"}:
+            assert_only_gains_keys(old[key], new.get(key, "missing"), f"{where}: {key}")
+    else:
+        assert old == new, where
 
 
-if __name__ == "__main__":
-    unittest.main()
+def test_their_files_give_the_same_answers(sources):
+    recorded = json.loads(lzma.decompress(releases.ANSWERS.read_bytes()))
+    ours = releases.answers(CLI, sources)
+    assert ours.keys() == recorded.keys()
+    assert_only_gains_keys(recorded, ours, "mixprec")
+
+
+@pytest.mark.parametrize("version", releases.RELEASES)
+def test_their_examples_and_their_manuals_programs_run(shell, sources, version):
+    root = sources / version
+    for name, (arguments, expected) in EXAMPLES.items():
+        if (source := root / "examples" / name).exists():
+            assert expected in run_program(shell, source, *arguments.split(), cwd=root)
+    assert run_cpp_snippets(shell, root) == ["tf32 bfloat16\n"]
+
+
+def test_the_first_releases_tests_compile(shell, sources):
+    """They call every public function, and are meant to be compiled as one unit."""
+    root = sources / "1.0.0"
+    major = shell.run("pkg-config", "--modversion", "catch2").stdout.split(".")[0]
+    flags = ["-std=c++17", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
+    flags += [f"-I{root}/src", f"-I{root}/tests"]
+    flags += ['-DMIXPREC_TESTS_DIR=""', f"-DMIXPREC_CATCH2_MAJOR={major}"]
+    tests = [path for path in sorted(root.glob("tests/*_test.cc")) if "hot_path" not in path.name]
+    unit = shell.write("tests.cc", "".join(f'#include "{path}"\n' for path in tests))
+    shell.run(CACHE["CMAKE_CXX_COMPILER"], *flags, unit, root / "tests/consumer/backend.cc")

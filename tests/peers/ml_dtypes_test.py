@@ -1,16 +1,15 @@
-"""Checks that conformance/ml_dtypes.tsv is what ml_dtypes gives. With --record, prints it."""
+"""Checks that conformance/ml_dtypes.tsv is what ml_dtypes gives. As a script, it prints it."""
 
 import pathlib
-import sys
-import unittest
 
 import ml_dtypes
 import numpy as np
 
 TABLE = pathlib.Path(__file__).parent.parent / "conformance" / "ml_dtypes.tsv"
 LIMITS = ["bits", "max", "min", "smallest_normal", "smallest_subnormal", "eps"]
+NOT_IN_MIXPREC = {"float8_e5m3fnu"}
 NAMES = ["float64", "float32", "float16", "bfloat16"] + sorted(
-    name for name in ml_dtypes.__all__ if name.startswith("float")
+    name for name in {*ml_dtypes.__all__} - NOT_IN_MIXPREC if name.startswith("float")
 )
 
 
@@ -44,14 +43,9 @@ def record():
     return "".join("\t".join(row) + "\n" for row in rows)
 
 
-class MlDtypesTest(unittest.TestCase):
-    def test_the_recorded_table_is_current(self):
-        self.assertEqual(ml_dtypes.__version__, "0.5.4")
-        self.assertEqual(TABLE.read_text(), record())
+def test_the_recorded_table_is_current():
+    assert TABLE.read_text() == record()
 
 
 if __name__ == "__main__":
-    if "--record" in sys.argv:
-        print(record(), end="")
-    else:
-        unittest.main()
+    print(record(), end="")

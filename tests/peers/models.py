@@ -3,9 +3,7 @@
 import contextlib
 import functools
 import pathlib
-import re
 import runpy
-import warnings
 
 import torch
 import transformers
@@ -39,15 +37,6 @@ FLOAT32 = {
 }
 
 
-@contextlib.contextmanager
-def warning(pattern):
-    """As assertWarnsRegex, which would make transformers import every one of its models."""
-    with warnings.catch_warnings(record=True) as heard:
-        warnings.simplefilter("always")
-        yield
-    assert any(re.search(pattern, str(one.message)) for one in heard), [*map(str, heard)]
-
-
 @functools.cache
 def digits():
     """The digits example's functions, and its model, test images and labels."""
@@ -60,6 +49,10 @@ def rules(name):
 
 
 def by_hand(model, name):
+    return keep_in_float32(model, FLOAT32[name][1])
+
+
+def keep_in_float32(model, paths):
     """The edit that people make today: autocast off, and the inputs widened."""
 
     def in_float32(forward, *args, **kwargs):
@@ -70,7 +63,7 @@ def by_hand(model, name):
         with torch.autocast("cpu", enabled=False):
             return forward(*args, **kwargs)
 
-    for path in FLOAT32[name][1]:
+    for path in paths:
         module = model.get_submodule(path)
         module.forward = functools.partial(in_float32, module.forward)
     return model

@@ -99,6 +99,7 @@ def observed():
         device: [n[6:] for n in listing(f"Autocast{device.upper()}") if n.startswith("aten::")]
         for device in DEVICES
     }
+    names["cuda"] = [name for name in names["cuda"] if name != "_cudnn_rnn"]  # It needs a GPU.
     # The tracer's key comes right after autocast's, so a kernel there sees what autocast passes on.
     with (
         warnings.catch_warnings(action="ignore"),

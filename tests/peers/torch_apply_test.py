@@ -3,11 +3,12 @@
 import contextlib
 import functools
 import itertools
-import unittest
+import re
 import warnings
 
 import mixprec
 import mixprec.torch
+import pytest
 import torch
 from models import (
     BFLOAT16,
@@ -19,139 +20,137 @@ from models import (
     differing,
     rules,
     step,
-    warning,
 )
 from torch import nn
 from torch.utils._pytree import tree_map_only
 
-
-class Case(unittest.TestCase):
-    def setUp(self):
-        self.enterContext(warnings.catch_warnings())
-        warnings.simplefilter("error", mixprec.PolicyWarning)
+pytestmark = pytest.mark.filterwarnings("error::mixprec.PolicyWarning")
 
 
-class RealModelsTest(Case):
-    def test_without_rules_it_is_stock_autocast(self):
-        for name, dtype in itertools.product(FLOAT32, [torch.bfloat16, torch.float16]):
-            with self.subTest(f"{name} {dtype}"):
-                model, batch = build(name)
-                stock = step(model, batch, functools.partial(torch.autocast, "cpu", dtype))
-                with mixprec.torch.apply(
-                    model, {"autocast.cpu": {"enabled": True, "dtype": dtype}}
-                ):
-                    self.assertEqual(differing(step(model, batch), stock), [])
-                with mixprec.torch.apply(model, {"autocast.cpu.dtype": dtype}):
-                    ours = step(model, batch, functools.partial(torch.autocast, "cpu"))
-                self.assertEqual(differing(ours, stock), [])
+def test_without_rules_it_is_stock_autocast(subtests):
+    for name, dtype in itertools.product(FLOAT32, [torch.bfloat16, torch.float16]):
+        with subtests.test(f"{name} {dtype}"):
+            model, batch = build(name)
+            stock = step(model, batch, functools.partial(torch.autocast, "cpu", dtype))
+            with mixprec.torch.apply(model, {"autocast.cpu": {"enabled": True, "dtype": dtype}}):
+                assert differing(step(model, batch), stock) == []
+            with mixprec.torch.apply(model, {"autocast.cpu.dtype": dtype}):
+                ours = step(model, batch, functools.partial(torch.autocast, "cpu"))
+            assert differing(ours, stock) == []
 
-    def test_with_rules_it_is_the_edit_made_by_hand(self):
-        for name, reentrant in itertools.product(FLOAT32, [None, False, True]):
-            with self.subTest(f"{name} checkpointing={reentrant}"):
-                edited, batch = build(name)
-                checkpoint(edited, reentrant)
-                stock = step(edited, batch, BFLOAT16)
-                expected = step(by_hand(edited, name), batch, BFLOAT16)
-                self.assertIn("logits", differing(expected, stock))
-                model = checkpoint(build(name)[0], reentrant)
-                with mixprec.torch.apply(model, rules(name)) as applied:
-                    self.assertEqual(differing(step(model, batch), expected), [])
-                    self.assertEqual(applied.report().never_fired, [])
-                self.assertEqual(differing(step(model, batch, BFLOAT16), stock), [])
 
-    def test_a_rule_above_a_checkpoint_reaches_the_recomputation(self):
-        policy = {
-            **ENABLED,
-            "modules": [
-                {"match": "^model", "dtype": "float32", "autocast.cpu.ops.silu": "float16"},
-                {"match": "layers.1.self_attn", "dtype": "float16"},
-            ],
-        }
-        results = []
-        for reentrant in [None, False, True]:
-            model, batch = build("llama")
-            with mixprec.torch.apply(checkpoint(model, reentrant), policy):
-                dtypes = {}
-                for name, module in model.named_modules():
-                    module.register_forward_hook(
-                        lambda _, x, y, name=name, found=dtypes: found.update({name: y})
-                    )
-                results.append(step(model, batch))
-            found = [
-                dtypes[f"model.layers.{name}"].dtype
-                for name in ["0.self_attn.q_proj", "1.self_attn.q_proj", "1.mlp.act_fn"]
-            ]
-            self.assertEqual(found, [torch.float32, torch.float16, torch.float16])
-        self.assertEqual([differing(one, results[0]) for one in results[1:]], [[], []])
+def test_with_rules_it_is_the_edit_made_by_hand(subtests):
+    for name, reentrant in itertools.product(FLOAT32, [None, False, True]):
+        with subtests.test(f"{name} checkpointing={reentrant}"):
+            edited, batch = build(name)
+            checkpoint(edited, reentrant)
+            stock = step(edited, batch, BFLOAT16)
+            expected = step(by_hand(edited, name), batch, BFLOAT16)
+            assert "logits" in differing(expected, stock)
+            model = checkpoint(build(name)[0], reentrant)
+            with mixprec.torch.apply(model, rules(name)) as applied:
+                assert differing(step(model, batch), expected) == []
+                assert applied.report().never_fired == []
+            assert differing(step(model, batch, BFLOAT16), stock) == []
 
-    def test_op_rules_equal_casts_made_by_hand(self):
-        for reentrant in [None, False, True]:
-            edited, batch = build("llama")
-            for name, module in edited.named_modules():
-                if "mlp." in name and isinstance(module, nn.Linear):
-                    module.forward = torch.autocast("cpu", enabled=False)(
-                        lambda x, own=module: nn.functional.linear(x.float(), own.weight)
-                    )
-            expected = step(checkpoint(edited, reentrant), batch, BFLOAT16)
-            model = checkpoint(build("llama")[0], reentrant)
-            policy = {**ENABLED, "modules": [{"match": "mlp", "autocast.cpu.ops.linear": "fp32"}]}
-            with mixprec.torch.apply(model, policy):
-                self.assertEqual(differing(step(model, batch), expected), [])
 
-    def test_an_op_rule_that_never_fires_is_reported(self):
-        model, batch = build("gpt2")
-        ops = {"linear": "fp32", "addmm": "float16"}
-        policy = {**ENABLED, "modules": [{"match": "mlp", "autocast.cpu.ops": ops}]}
-        with mixprec.torch.apply(model, policy) as applied:
-            model(**batch)
-            (line,) = applied.report().never_fired
-        self.assertRegex(line, r"^linear = fp32 on cpu, from file <dict>, module rule 0 \(mlp\)")
-
-    def test_weights_stored_in_16_bits(self):
-        for name, on, reentrant in itertools.product(FLOAT32, [True, False], [None, True]):
-            with self.subTest(f"{name} autocast={on} checkpointing={reentrant}"):
-                model, batch = build(name)
-                checkpoint(model.bfloat16(), reentrant)
-                batch = tree_map_only(
-                    torch.Tensor, lambda x: x.bfloat16() if x.is_floating_point() else x, batch
-                )
-                stored = [(p.data_ptr(), p.dtype, p._version) for p in model.parameters()]
-                policy = {**rules(name), "autocast": {"cpu": {"enabled": on}}}
-                seen = {}
-                head = model.get_output_embeddings() or model.classifier
-                head.register_forward_hook(lambda _, x, y, found=seen: found.update(x=x[0], y=y))
-                with mixprec.torch.apply(model, policy):
-                    result = step(model, batch)
-                bias = None if head.bias is None else head.bias.float()
-                exact = nn.functional.linear(seen["x"].float(), head.weight.float(), bias)
-                self.assertTrue(torch.equal(result["logits"], exact))
-                self.assertEqual(
-                    [(p.data_ptr(), p.dtype, p._version) for p in model.parameters()], stored
-                )
-                self.assertTrue(all(x.isfinite().all() for x in result.values()))
-
-    def test_generate_runs_the_encoder_under_autocast_too(self):
-        model, batch = build("t5")
-        dtypes = set()
-        model.encoder.block[0].layer[1].DenseReluDense.wi.register_forward_hook(
-            lambda _, x, y: dtypes.add(y.dtype)
-        )
-        with mixprec.torch.apply(model.eval(), rules("t5")):
-            model.generate(batch["input_ids"], max_new_tokens=2)
-        self.assertEqual(dtypes, {torch.bfloat16})
-
-    def test_ctrl_c_leaks_nothing(self):
-        def interrupt(*_):
-            raise KeyboardInterrupt
-
+def test_a_rule_above_a_checkpoint_reaches_the_recomputation():
+    policy = {
+        **ENABLED,
+        "modules": [
+            {"match": "^model", "dtype": "float32", "autocast.cpu.ops.silu": "float16"},
+            {"match": "layers.1.self_attn", "dtype": "float16"},
+        ],
+    }
+    results = []
+    for reentrant in [None, False, True]:
         model, batch = build("llama")
-        policy = {**rules("llama"), "fp32_precision": "tf32", "autocast.cpu.ops.silu": "fp32"}
+        with mixprec.torch.apply(checkpoint(model, reentrant), policy):
+            dtypes = {}
+            for name, module in model.named_modules():
+                module.register_forward_hook(
+                    lambda _, x, y, name=name, found=dtypes: found.update({name: y})
+                )
+            results.append(step(model, batch))
+        found = [
+            dtypes[f"model.layers.{name}"].dtype
+            for name in ["0.self_attn.q_proj", "1.self_attn.q_proj", "1.mlp.act_fn"]
+        ]
+        assert found == [torch.float32, torch.float16, torch.float16]
+    assert [differing(one, results[0]) for one in results[1:]] == [[], []]
+
+
+def test_op_rules_equal_casts_made_by_hand():
+    for reentrant in [None, False, True]:
+        edited, batch = build("llama")
+        for name, module in edited.named_modules():
+            if "mlp." in name and isinstance(module, nn.Linear):
+                module.forward = torch.autocast("cpu", enabled=False)(
+                    lambda x, own=module: nn.functional.linear(x.float(), own.weight)
+                )
+        expected = step(checkpoint(edited, reentrant), batch, BFLOAT16)
+        model = checkpoint(build("llama")[0], reentrant)
+        policy = {**ENABLED, "modules": [{"match": "mlp", "autocast.cpu.ops.linear": "fp32"}]}
         with mixprec.torch.apply(model, policy):
-            before, expected = torch_state(), step(model, batch)
-            with model.model.layers[0].self_attn.q_proj.register_forward_hook(interrupt):
-                self.assertRaises(KeyboardInterrupt, model, **batch)
-            self.assertEqual(torch_state(), before)
-            self.assertEqual(differing(step(model, batch), expected), [])
+            assert differing(step(model, batch), expected) == []
+
+
+def test_an_op_rule_that_never_fires_is_reported():
+    model, batch = build("gpt2")
+    ops = {"linear": "fp32", "addmm": "float16"}
+    policy = {**ENABLED, "modules": [{"match": "mlp", "autocast.cpu.ops": ops}]}
+    with mixprec.torch.apply(model, policy) as applied:
+        model(**batch)
+        (line,) = applied.report().never_fired
+    assert re.search(r"^linear = fp32 on cpu, from file <dict>, module rule 0 \(mlp\)", line)
+
+
+def test_weights_stored_in_16_bits(subtests):
+    for name, on, reentrant in itertools.product(FLOAT32, [True, False], [None, True]):
+        with subtests.test(f"{name} autocast={on} checkpointing={reentrant}"):
+            model, batch = build(name)
+            checkpoint(model.bfloat16(), reentrant)
+            batch = tree_map_only(
+                torch.Tensor, lambda x: x.bfloat16() if x.is_floating_point() else x, batch
+            )
+            stored = [(p.data_ptr(), p.dtype, p._version) for p in model.parameters()]
+            policy = {**rules(name), "autocast": {"cpu": {"enabled": on}}}
+            seen = {}
+            head = model.get_output_embeddings() or model.classifier
+            head.register_forward_hook(lambda _, x, y, found=seen: found.update(x=x[0], y=y))
+            with mixprec.torch.apply(model, policy):
+                result = step(model, batch)
+            bias = None if head.bias is None else head.bias.float()
+            exact = nn.functional.linear(seen["x"].float(), head.weight.float(), bias)
+            assert torch.equal(result["logits"], exact)
+            assert [(p.data_ptr(), p.dtype, p._version) for p in model.parameters()] == stored
+            assert all(x.isfinite().all() for x in result.values())
+
+
+def test_generate_runs_the_encoder_under_autocast_too():
+    model, batch = build("t5")
+    dtypes = set()
+    model.encoder.block[0].layer[1].DenseReluDense.wi.register_forward_hook(
+        lambda _, x, y: dtypes.add(y.dtype)
+    )
+    with mixprec.torch.apply(model.eval(), rules("t5")):
+        model.generate(batch["input_ids"], max_new_tokens=2)
+    assert dtypes == {torch.bfloat16}
+
+
+def test_ctrl_c_leaks_nothing():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model, batch = build("llama")
+    policy = {**rules("llama"), "fp32_precision": "tf32", "autocast.cpu.ops.silu": "fp32"}
+    with mixprec.torch.apply(model, policy):
+        before, expected = torch_state(), step(model, batch)
+        q_proj = model.model.layers[0].self_attn.q_proj
+        with q_proj.register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
+            model(**batch)
+        assert torch_state() == before
+        assert differing(step(model, batch), expected) == []
 
 
 def torch_state():
@@ -186,230 +185,228 @@ def with_rule(match, **settings):
     return {**ENABLED, "modules": [{"match": match, **settings}]}
 
 
-class TrapsTest(Case):
-    def test_backward_inside_a_region_keeps_a_float32_module_exact(self):
-        model, x = two_layers()
-        gradients = []
-        with mixprec.torch.apply(model, with_rule("b", dtype="float32")):
-            for region in [contextlib.nullcontext, BFLOAT16]:
-                model.zero_grad()
-                with region():
-                    model(x).square().sum().backward()
-                gradients.append(model.b.weight.grad.clone())
-        self.assertTrue(torch.equal(*gradients))
-
-    def test_a_modules_flags_hold_in_its_forward_and_its_backward(self):
-        seen = []
-
-        class Spy(torch.autograd.Function):
-            @staticmethod
-            def forward(ctx, x):
-                seen.append(torch.backends.mkldnn.matmul.fp32_precision)
-                return x + 1
-
-            @staticmethod
-            def backward(ctx, gradient):
-                seen.append(torch.backends.mkldnn.matmul.fp32_precision)
-                return gradient
-
-        class Spying(nn.Module):
-            def forward(self, x):
-                torch.get_float32_matmul_precision()
-                return Spy.apply(x) * 2
-
-        model, x = two_layers(a=Spying(), b=Spying(), c=Spying())
-        policy = {**with_rule("b", dtype="float32"), "legacy.float32_matmul_precision": "medium"}
-        with mixprec.torch.apply(model, policy):
-            before = torch_state()
-            model(x.requires_grad_()).sum().backward()
-            self.assertEqual(torch_state(), before)
-        self.assertEqual(seen, ["bf16", "ieee", "bf16"] * 2)
-
-    def test_a_shared_module_has_both_of_its_names(self):
-        shared = nn.Linear(8, 8)
-        model, x = two_layers(a=shared, b=shared)
-        with warning("a and b, which are one module"):
-            applied = mixprec.torch.apply(model, with_rule("b", dtype="float32"))
-        with applied:
-            self.assertEqual(model(x).dtype, torch.float32)
-
-    def test_one_weight_in_two_dtypes(self):
-        model, x = two_layers()
-        model.b.weight = model.a.weight
-        with mixprec.torch.apply(model, with_rule("b", dtype="float16")):
-            self.assertEqual(model(x).dtype, torch.float16)
-
-    def test_a_modules_dtype_switches_autocast_neither_on_nor_off(self):
-        model, x = two_layers()
-        with mixprec.torch.apply(model, {"modules": [{"match": "b", "dtype": "float16"}]}):
-            self.assertEqual(model(x).dtype, torch.float32)
-            with torch.autocast("cpu", torch.float32, enabled=False):
-                self.assertEqual(model(x).dtype, torch.float32)
-            with BFLOAT16():
-                self.assertEqual(model(x).dtype, torch.float16)
-        policy = {"modules": [{"match": "b", "autocast.cpu.enabled": True}]}
-        with mixprec.torch.apply(model, policy):
-            self.assertEqual([model.a(x).dtype, model(x).dtype], [torch.float32, torch.bfloat16])
-
-    def test_a_modules_dtype_ends_a_fixed_dtype(self):
-        model, x = two_layers()
-        policy = {**with_rule("b", dtype="bfloat16"), "autocast.cpu.ops.linear": "float16"}
-        with mixprec.torch.apply(model, policy), BFLOAT16():
-            self.assertEqual([model.a(x).dtype, model(x).dtype], [torch.float16, torch.bfloat16])
-
-    def test_op_rules_reach_overloads_and_the_inside_of_python_functions(self):
-        class Calls(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.attention = nn.MultiheadAttention(8, 2)
-
-            def forward(self, x):
-                half = x.bfloat16()
-                found = [
-                    self.attention(x, x, x)[0],
-                    half.sum(),
-                    half.sum(0),
-                    x @ x.T,
-                    half.softmax(0),
-                ]
-                return [one.dtype for one in found] + [half.clone().exp_().dtype]
-
-        model, x = two_layers(calls=Calls())
-        ops = {"linear": "fp32", "sum.dim_IntList": "fp32", "matmul": "float16", "exp": "fp32"}
-        ops["softmax.int"] = "fp32_set_opt_dtype"
-        with mixprec.torch.apply(model, {"autocast.cpu": {"enabled": True, "ops": ops}}):
-            names = [str(dtype).removeprefix("torch.") for dtype in model(x)]
-        self.assertEqual(
-            names, ["float32", "bfloat16", "float32", "float16", "float32", "bfloat16"]
-        )
-        with mixprec.torch.apply(
-            model, {"autocast.cpu": {"enabled": True, "ops.matmul": "banned"}}
-        ):
-            self.assertRaisesRegex(mixprec.Error, "matmul.* is banned", model, x)
-
-    def test_running_statistics_in_16_bits_are_still_updated(self):
-        model, x = two_layers(norm=nn.BatchNorm1d(8))
-        with mixprec.torch.apply(model.bfloat16(), with_rule("norm", dtype="float32")):
-            model(x.bfloat16())
-        expected = (0.1 * x.bfloat16().float().mean(0)).bfloat16()
-        self.assertTrue(torch.equal(model.norm.running_mean, expected))
-
-    def test_a_module_with_its_own_forward_or_a_later_subclass(self):
-        model, x = two_layers()
-        model.b.forward = functools.partial(nn.Linear.forward, model.b)
-        with mixprec.torch.apply(model, with_rule(["a", "b"], dtype="float32")):
-            nn.utils.parametrizations.weight_norm(model.a)
-            self.assertEqual(model(x).dtype, torch.float32)
-        with BFLOAT16():
-            self.assertEqual([model.a(x).dtype, model.b(x).dtype], [torch.bfloat16] * 2)
-
-    def test_a_hardware_section_applies_for_the_models_chip(self):
-        model, x = two_layers()
-        sections = {
-            "host": with_rule("b", dtype="float16"),
-            "sm_90": with_rule("b", dtype="float32"),
-        }
-        with mixprec.torch.apply(model, {"hardware": sections}):
-            self.assertEqual(model(x).dtype, torch.float16)
+def test_backward_inside_a_region_keeps_a_float32_module_exact():
+    model, x = two_layers()
+    gradients = []
+    with mixprec.torch.apply(model, with_rule("b", dtype="float32")):
+        for region in [contextlib.nullcontext, BFLOAT16]:
+            model.zero_grad()
+            with region():
+                model(x).square().sum().backward()
+            gradients.append(model.b.weight.grad.clone())
+    assert torch.equal(*gradients)
 
 
-class FlagsTest(Case):
-    def test_flags_are_set_read_back_and_restored(self):
-        model, _ = two_layers()
-        policies = [
-            {"fp32_precision": "tf32"},
-            {"fp32_precision": "ieee", "accumulation.cuda.matmul.allow_fp16_accumulation": True},
-            {"legacy.float32_matmul_precision": "medium", "legacy.cudnn.allow_tf32": False},
-            {"fp32_precision.mkldnn": "bf16", "fp32_precision.cuda.matmul": "tf32"},
-            {"accumulation.cuda.matmul.allow_bf16_reduced_precision_reduction_split_k": False},
-        ]
-        for outer, inner in itertools.product([{}, *policies], policies):
-            with self.subTest(f"{outer} {inner}"), mixprec.torch.apply(two_layers()[0], outer):
-                before, policy = torch_state(), mixprec.Policy(inner)
-                warnings.filterwarnings("ignore", "PyTorch has one set")
-                with mixprec.torch.apply(model, inner):
-                    state = torch_state()
-                    found = {
-                        one.key.split(".")[1] for one in policy.diff(mixprec.torch.read_flags())
-                    }
-                self.assertLessEqual(found, {"xpu", "xla"})
-                for key, flag in [
-                    ("level", "float32_matmul_precision"),
-                    ("cublas", "cuda.matmul.allow_tf32"),
-                    ("cudnn", "cudnn.allow_tf32"),
-                ]:
-                    self.assertEqual(str(state[key]).lower(), policy.explain(flag).value)
-                self.assertEqual(torch_state(), before)
+def test_a_modules_flags_hold_in_its_forward_and_its_backward():
+    seen = []
 
-    def test_inheritance_is_restored(self):
-        model, _ = two_layers()
-        torch.backends.mkldnn.conv.fp32_precision = "ieee"
-        torch.backends.fp32_precision = "ieee"
-        try:
-            mixprec.torch.apply(model, {"fp32_precision.mkldnn": "bf16"}).remove()
-            torch.backends.fp32_precision = "tf32"
-            mkldnn = torch.backends.mkldnn
-            self.assertEqual(
-                [mkldnn.conv.fp32_precision, mkldnn.matmul.fp32_precision], ["ieee", "tf32"]
-            )
-        finally:
-            torch.backends.fp32_precision = torch.backends.mkldnn.conv.fp32_precision = "none"
-            torch.backends.cudnn.allow_tf32 = True
+    class Spy(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            seen.append(torch.backends.mkldnn.matmul.fp32_precision)
+            return x + 1
 
+        @staticmethod
+        def backward(ctx, gradient):
+            seen.append(torch.backends.mkldnn.matmul.fp32_precision)
+            return gradient
 
-class ReportTest(Case):
-    def test_nothing_is_dropped_in_silence(self):
-        model, batch = build("llama")
-        policy = {
-            "fp32_precision": {"cuda.matmul": "bf16x3"},
-            "autocast": {"cpu": {"enabled": True, "ops": {"mm": "float8_e4m3"}}},
-            "modules": [
-                {"match": "lm_haed", "dtype": "float32"},
-                {"match": "mlp.up_proj", "dtype": "float16"},
-                {"match": "mlp", "dtype": "bfloat16"},
-            ],
-        }
-        with warnings.catch_warnings(record=True) as heard:
-            warnings.simplefilter("always")
-            applied = mixprec.torch.apply(model, policy)
-        with applied:
-            self.assertIn("module rule 2: none of its modules", str(applied.report()))
-            model(**batch)
-            report = applied.report()
-        self.assertEqual([one.filename for one in heard], [__file__] * 3)
-        self.assertEqual(report.modules["model.layers.1.mlp.up_proj"], [2])
-        self.assertEqual(report.modules["lm_head"], [])
-        self.assertEqual(
-            str(report).splitlines()[2:],
-            [
-                "rule 2 (mlp): model.layers.0.mlp, model.layers.1.mlp",
-                'never fired: module rule 0: "lm_haed" matches no module (did you mean "lm_head"?)',
-                "never fired: module rule 1 never wins: later rules override all that it sets",
-                "not held: the op rule mm = float8_e4m3 on cpu, from file <dict>",
-                "not held: fp32_precision.cuda.matmul = bf16x3",
-            ],
-        )
+    class Spying(nn.Module):
+        def forward(self, x):
+            torch.get_float32_matmul_precision()
+            return Spy.apply(x) * 2
 
-    def test_bad_input_changes_nothing(self):
-        model, _ = two_layers()
+    model, x = two_layers(a=Spying(), b=Spying(), c=Spying())
+    policy = {**with_rule("b", dtype="float32"), "legacy.float32_matmul_precision": "medium"}
+    with mixprec.torch.apply(model, policy):
         before = torch_state()
-        for target, policy, message in [
-            (model, with_rule("re:.*b$", dtype="float32"), 'write "b"'),
-            (model, with_rule("b"), "sets nothing"),
-            (model, 3, "a Policy, a dict or the path"),
-            (ENABLED, model, "a torch.nn.Module"),
-        ]:
-            self.assertRaisesRegex(mixprec.Error, message, mixprec.torch.apply, target, policy)
-        misspelt = {**with_rule("c", dtype="float32"), "fp32_precision": "tf32"}
-        self.assertRaises(mixprec.PolicyWarning, mixprec.torch.apply, model, misspelt)
-        for policy in [{}, ENABLED]:
-            with mixprec.torch.apply(model, policy):
-                for again in [model, model.a, nn.Sequential(model)]:
-                    self.assertRaisesRegex(
-                        mixprec.Error, r"remove\(\)", mixprec.torch.apply, again, {}
-                    )
-        self.assertEqual((type(model), torch_state()), (nn.Sequential, before))
+        model(x.requires_grad_()).sum().backward()
+        assert torch_state() == before
+    assert seen == ["bf16", "ieee", "bf16"] * 2
 
 
-if __name__ == "__main__":
-    unittest.main()
+def test_a_shared_module_has_both_of_its_names():
+    shared = nn.Linear(8, 8)
+    model, x = two_layers(a=shared, b=shared)
+    with pytest.warns(mixprec.PolicyWarning, match="a and b, which are one module"):
+        applied = mixprec.torch.apply(model, with_rule("b", dtype="float32"))
+    with applied:
+        assert model(x).dtype == torch.float32
+
+
+def test_one_weight_in_two_dtypes():
+    model, x = two_layers()
+    model.b.weight = model.a.weight
+    with mixprec.torch.apply(model, with_rule("b", dtype="float16")):
+        assert model(x).dtype == torch.float16
+
+
+def test_a_modules_dtype_switches_autocast_neither_on_nor_off():
+    model, x = two_layers()
+    with mixprec.torch.apply(model, {"modules": [{"match": "b", "dtype": "float16"}]}):
+        assert model(x).dtype == torch.float32
+        with torch.autocast("cpu", torch.float32, enabled=False):
+            assert model(x).dtype == torch.float32
+        with BFLOAT16():
+            assert model(x).dtype == torch.float16
+    policy = {"modules": [{"match": "b", "autocast.cpu.enabled": True}]}
+    with mixprec.torch.apply(model, policy):
+        assert [model.a(x).dtype, model(x).dtype] == [torch.float32, torch.bfloat16]
+
+
+def test_a_modules_dtype_ends_a_fixed_dtype():
+    model, x = two_layers()
+    policy = {**with_rule("b", dtype="bfloat16"), "autocast.cpu.ops.linear": "float16"}
+    with mixprec.torch.apply(model, policy), BFLOAT16():
+        assert [model.a(x).dtype, model(x).dtype] == [torch.float16, torch.bfloat16]
+
+
+def test_op_rules_reach_overloads_and_the_inside_of_python_functions():
+    class Calls(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.attention = nn.MultiheadAttention(8, 2)
+
+        def forward(self, x):
+            half = x.bfloat16()
+            found = [
+                self.attention(x, x, x)[0],
+                half.sum(),
+                half.sum(0),
+                x @ x.T,
+                half.softmax(0),
+            ]
+            return [one.dtype for one in found] + [half.clone().exp_().dtype]
+
+    model, x = two_layers(calls=Calls())
+    ops = {"linear": "fp32", "sum.dim_IntList": "fp32", "matmul": "float16", "exp": "fp32"}
+    ops["softmax.int"] = "fp32_set_opt_dtype"
+    with mixprec.torch.apply(model, {"autocast.cpu": {"enabled": True, "ops": ops}}):
+        names = [str(dtype).removeprefix("torch.") for dtype in model(x)]
+    assert names == ["float32", "bfloat16", "float32", "float16", "float32", "bfloat16"]
+    policy = {"autocast.cpu": {"enabled": True, "ops.matmul": "banned"}}
+    with (
+        mixprec.torch.apply(model, policy),
+        pytest.raises(mixprec.Error, match="matmul.* is banned"),
+    ):
+        model(x)
+
+
+def test_running_statistics_in_16_bits_are_still_updated():
+    model, x = two_layers(norm=nn.BatchNorm1d(8))
+    with mixprec.torch.apply(model.bfloat16(), with_rule("norm", dtype="float32")):
+        model(x.bfloat16())
+    expected = (0.1 * x.bfloat16().float().mean(0)).bfloat16()
+    assert torch.equal(model.norm.running_mean, expected)
+
+
+def test_a_module_with_its_own_forward_or_a_later_subclass():
+    model, x = two_layers()
+    model.b.forward = functools.partial(nn.Linear.forward, model.b)
+    with mixprec.torch.apply(model, with_rule(["a", "b"], dtype="float32")):
+        nn.utils.parametrizations.weight_norm(model.a)
+        assert model(x).dtype == torch.float32
+    with BFLOAT16():
+        assert [model.a(x).dtype, model.b(x).dtype] == [torch.bfloat16] * 2
+
+
+def test_a_hardware_section_applies_for_the_models_chip():
+    model, x = two_layers()
+    sections = {
+        "host": with_rule("b", dtype="float16"),
+        "sm_90": with_rule("b", dtype="float32"),
+    }
+    with mixprec.torch.apply(model, {"hardware": sections}):
+        assert model(x).dtype == torch.float16
+
+
+def test_flags_are_set_read_back_and_restored(subtests):
+    model, _ = two_layers()
+    policies = [
+        {"fp32_precision": "tf32"},
+        {"fp32_precision": "ieee", "accumulation.cuda.matmul.allow_fp16_accumulation": True},
+        {"legacy.float32_matmul_precision": "medium", "legacy.cudnn.allow_tf32": False},
+        {"fp32_precision.mkldnn": "bf16", "fp32_precision.cuda.matmul": "tf32"},
+        {"accumulation.cuda.matmul.allow_bf16_reduced_precision_reduction_split_k": False},
+    ]
+    for outer, inner in itertools.product([{}, *policies], policies):
+        with subtests.test(f"{outer} {inner}"), mixprec.torch.apply(two_layers()[0], outer):
+            before, policy = torch_state(), mixprec.Policy(inner)
+            warnings.filterwarnings("ignore", "PyTorch has one set")
+            with mixprec.torch.apply(model, inner):
+                state = torch_state()
+                found = {one.key.split(".")[1] for one in policy.diff(mixprec.torch.read_flags())}
+            assert found <= {"xpu", "xla"}
+            for key, flag in [
+                ("level", "float32_matmul_precision"),
+                ("cublas", "cuda.matmul.allow_tf32"),
+                ("cudnn", "cudnn.allow_tf32"),
+            ]:
+                assert str(state[key]).lower() == policy.explain(flag).value
+            assert torch_state() == before
+
+
+def test_inheritance_is_restored():
+    model, _ = two_layers()
+    torch.backends.mkldnn.conv.fp32_precision = "ieee"
+    torch.backends.fp32_precision = "ieee"
+    try:
+        mixprec.torch.apply(model, {"fp32_precision.mkldnn": "bf16"}).remove()
+        torch.backends.fp32_precision = "tf32"
+        mkldnn = torch.backends.mkldnn
+        assert [mkldnn.conv.fp32_precision, mkldnn.matmul.fp32_precision] == ["ieee", "tf32"]
+    finally:
+        torch.backends.fp32_precision = torch.backends.mkldnn.conv.fp32_precision = "none"
+        torch.backends.cudnn.allow_tf32 = True
+
+
+def test_nothing_is_dropped_in_silence():
+    model, batch = build("llama")
+    policy = {
+        "fp32_precision": {"cuda.matmul": "bf16x3"},
+        "autocast": {"cpu": {"enabled": True, "ops": {"mm": "float8_e4m3"}}},
+        "modules": [
+            {"match": "lm_haed", "dtype": "float32"},
+            {"match": "mlp.up_proj", "dtype": "float16"},
+            {"match": "mlp", "dtype": "bfloat16"},
+        ],
+    }
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        applied = mixprec.torch.apply(model, policy)
+    with applied:
+        assert "module rule 2: none of its modules" in str(applied.report())
+        model(**batch)
+        report = applied.report()
+    assert [one.filename for one in heard] == [__file__] * 3
+    assert report.modules["model.layers.1.mlp.up_proj"] == [2]
+    assert report.modules["lm_head"] == []
+    assert str(report).splitlines()[2:] == [
+        "rule 2 (mlp): model.layers.0.mlp, model.layers.1.mlp",
+        'never fired: module rule 0: "lm_haed" matches no module (did you mean "lm_head"?)',
+        "never fired: module rule 1 never wins: later rules override all that it sets",
+        "not held: the op rule mm = float8_e4m3 on cpu, from file <dict>",
+        "not held: fp32_precision.cuda.matmul = bf16x3",
+    ]
+
+
+def test_bad_input_changes_nothing():
+    model, _ = two_layers()
+    before = torch_state()
+    for target, policy, message in [
+        (model, with_rule("re:.*b$", dtype="float32"), 'write "b"'),
+        (model, with_rule("b"), "sets nothing"),
+        (model, 3, "a Policy, a dict or the path"),
+        (ENABLED, model, "a torch.nn.Module"),
+    ]:
+        with pytest.raises(mixprec.Error, match=message):
+            mixprec.torch.apply(target, policy)
+    misspelt = {**with_rule("c", dtype="float32"), "fp32_precision": "tf32"}
+    with pytest.raises(mixprec.PolicyWarning):
+        mixprec.torch.apply(model, misspelt)
+    for policy in [{}, ENABLED]:
+        with mixprec.torch.apply(model, policy):
+            for again in [model, model.a, nn.Sequential(model)]:
+                with pytest.raises(mixprec.Error, match=r"remove\(\)"):
+                    mixprec.torch.apply(again, {})
+    assert (type(model), torch_state()) == (nn.Sequential, before)

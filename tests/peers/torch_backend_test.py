@@ -4,11 +4,11 @@ import contextlib
 import ctypes
 import functools
 import itertools
-import unittest
 
+import pytest
 import torch
 from models import BFLOAT16, build, checkpoint, differing, step
-from support import BUILD, ROOT, Case
+from support import BUILD, ROOT
 
 BACKEND = ctypes.CDLL(BUILD / "lib" / "libautocast_backend.so")
 
@@ -22,48 +22,49 @@ def backend():
         BACKEND.RemoveAutocastBackend()
 
 
-class BackendTest(Case):
-    def tearDown(self):
-        empty = ctypes.c_void_p()
-        BACKEND.mixprec_policy_create(ctypes.byref(empty))
-        BACKEND.mixprec_set_process_policy(empty)
+@pytest.fixture(autouse=True)
+def reset_the_process_policy():
+    yield
+    empty = ctypes.c_void_p()
+    BACKEND.mixprec_policy_create(ctypes.byref(empty))
+    BACKEND.mixprec_set_process_policy(empty)
 
-    def test_outputs_and_gradients_equal_stock_autocasts(self):
-        for name, dtype, reentrant in itertools.product(
-            ["llama", "gpt2", "bert"], [torch.bfloat16, torch.float16], [None, False, True]
-        ):
-            with self.subTest(f"{name} {dtype} checkpointing={reentrant}"):
-                model, batch = build(name)
-                checkpoint(model, reentrant)
-                region = functools.partial(torch.autocast, "cpu", dtype)
-                stock = step(model, batch, region)
-                with backend():
-                    ours = step(model, batch, region)
-                self.assertEqual(ours["logits"].dtype, dtype)
-                self.assertEqual(differing(ours, stock), [])
 
-    def test_it_follows_pytorchs_switch(self):
-        model, batch = build("llama")
-        plain = step(model, batch)
-        with backend():
-            self.assertEqual(differing(step(model, batch), plain), [])
-
-    def test_a_rule_in_a_file_moves_an_op_to_float32(self):
-        path = ROOT / "examples/torch/linear_in_float32.json"
-        self.assertEqual(BACKEND.mixprec_apply_file(bytes(path)), 0)
-        for name in ["llama", "gpt2", "bert"]:
+def test_outputs_and_gradients_equal_stock_autocasts(subtests):
+    for name, dtype, reentrant in itertools.product(
+        ["llama", "gpt2", "bert"], [torch.bfloat16, torch.float16], [None, False, True]
+    ):
+        with subtests.test(f"{name} {dtype} checkpointing={reentrant}"):
             model, batch = build(name)
+            checkpoint(model, reentrant)
+            region = functools.partial(torch.autocast, "cpu", dtype)
+            stock = step(model, batch, region)
             with backend():
-                self.assertEqual(step(model, batch, BFLOAT16)["logits"].dtype, torch.float32)
-            self.assertEqual(step(model, batch, BFLOAT16)["logits"].dtype, torch.bfloat16)
-
-    def test_mixprec_is_the_only_op_list(self):
-        self.assertEqual(BACKEND.mixprec_set(b"autocast.cpu.ops.mm", b"unlisted"), 0)
-        self.assertEqual(BACKEND.mixprec_set(b"autocast.cpu.ops.relu", b"lower_precision_fp"), 0)
-        x = torch.ones(2, 2)
-        with backend(), BFLOAT16():
-            self.assertEqual([x.mm(x).dtype, x.relu().dtype], [torch.float32, torch.bfloat16])
+                ours = step(model, batch, region)
+            assert ours["logits"].dtype == dtype
+            assert differing(ours, stock) == []
 
 
-if __name__ == "__main__":
-    unittest.main()
+def test_it_follows_pytorchs_switch():
+    model, batch = build("llama")
+    plain = step(model, batch)
+    with backend():
+        assert differing(step(model, batch), plain) == []
+
+
+def test_a_rule_in_a_file_moves_an_op_to_float32():
+    path = ROOT / "examples/torch/linear_in_float32.json"
+    assert BACKEND.mixprec_apply_file(bytes(path)) == 0
+    for name in ["llama", "gpt2", "bert"]:
+        model, batch = build(name)
+        with backend():
+            assert step(model, batch, BFLOAT16)["logits"].dtype == torch.float32
+        assert step(model, batch, BFLOAT16)["logits"].dtype == torch.bfloat16
+
+
+def test_mixprec_is_the_only_op_list():
+    assert BACKEND.mixprec_set(b"autocast.cpu.ops.mm", b"unlisted") == 0
+    assert BACKEND.mixprec_set(b"autocast.cpu.ops.relu", b"lower_precision_fp") == 0
+    x = torch.ones(2, 2)
+    with backend(), BFLOAT16():
+        assert [x.mm(x).dtype, x.relu().dtype] == [torch.float32, torch.bfloat16]

@@ -1,9 +1,8 @@
 """Each folder of src/ and each public header includes only what lies beneath it."""
 
 import re
-import unittest
 
-from support import CACHE, ROOT, Case
+from support import CACHE, ROOT
 
 INCLUDE = ROOT / "include" / "mixprec"
 
@@ -66,39 +65,37 @@ def layer_of(name):
     return GROUP_OF.get(name, name.split("/")[0])
 
 
-class LayersTest(Case):
-    def test_public_headers(self):
-        for path in INCLUDE.rglob("*.h"):
-            group = GROUP_OF[path.relative_to(INCLUDE.parent).as_posix()]
-            for name in includes(path):
-                self.assertIn(layer_of(name), [group, *HEADERS[group][1]], f"{path}: {name}")
-
-    def test_sources(self):
-        for path in [*(ROOT / "src").rglob("*.h"), *(ROOT / "src").rglob("*.cc")]:
-            folder = path.relative_to(ROOT / "src").parts[0]
-            allowed = {folder, *FOLDERS[folder]}
-            for name in includes(path):
-                self.assertTrue({name, layer_of(name)} & allowed, f"{path}: {name}")
-
-    def test_light_headers_need_only_the_standard_library(self):
-        def unit(*groups):
-            lines = [f"#include <{name}>\n" for name, one in GROUP_OF.items() if one in groups]
-            return self.write("unit.cc", "".join(lines) + "int main() {}\n")
-
-        compiler = [CACHE["CMAKE_CXX_COMPILER"], "-std=c++17", "-fno-exceptions"]
-        compiler.append(f"-I{ROOT}/include")
-        listed = self.run_program(*compiler, "-M", unit("unlinked", "kernel", "c")).stdout
-        self.assertNotRegex(listed, "/(absl|fmt|nlohmann)/")
-        self.run_program(*compiler, "-fkeep-inline-functions", unit("unlinked"))
-
-    def test_the_kernels_header_includes_next_to_nothing(self):
-        seen, pending = set(), ["mixprec/query.h"]
-        while pending:
-            text = (INCLUDE.parent / pending.pop()).read_text()
-            seen.update(re.findall(r"#include <(.*)>", text))
-            pending += re.findall(r'#include "(.*)"', text)
-        self.assertEqual(seen, {"cstddef", "cstdint", "initializer_list"})
+def test_public_headers():
+    for path in INCLUDE.rglob("*.h"):
+        group = GROUP_OF[path.relative_to(INCLUDE.parent).as_posix()]
+        for name in includes(path):
+            assert layer_of(name) in [group, *HEADERS[group][1]], f"{path}: {name}"
 
 
-if __name__ == "__main__":
-    unittest.main()
+def test_sources():
+    for path in [*(ROOT / "src").rglob("*.h"), *(ROOT / "src").rglob("*.cc")]:
+        folder = path.relative_to(ROOT / "src").parts[0]
+        allowed = {folder, *FOLDERS[folder]}
+        for name in includes(path):
+            assert {name, layer_of(name)} & allowed, f"{path}: {name}"
+
+
+def test_light_headers_need_only_the_standard_library(shell):
+    def unit(*groups):
+        lines = [f"#include <{name}>\n" for name, one in GROUP_OF.items() if one in groups]
+        return shell.write("unit.cc", "".join(lines) + "int main() {}\n")
+
+    compiler = [CACHE["CMAKE_CXX_COMPILER"], "-std=c++17", "-fno-exceptions"]
+    compiler.append(f"-I{ROOT}/include")
+    listed = shell.run(*compiler, "-M", unit("unlinked", "kernel", "c")).stdout
+    assert not re.search("/(absl|fmt|nlohmann)/", listed)
+    shell.run(*compiler, "-fkeep-inline-functions", unit("unlinked"))
+
+
+def test_the_kernels_header_includes_next_to_nothing():
+    seen, pending = set(), ["mixprec/query.h"]
+    while pending:
+        text = (INCLUDE.parent / pending.pop()).read_text()
+        seen.update(re.findall(r"#include <(.*)>", text))
+        pending += re.findall(r'#include "(.*)"', text)
+    assert seen == {"cstddef", "cstdint", "initializer_list"}

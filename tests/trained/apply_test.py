@@ -1,0 +1,96 @@
+"""On trained models, `apply` gives the same bits as the edit that people make by hand."""
+
+import copy
+import functools
+
+import mixprec.torch
+import pytest
+import torch
+from catalogue import FLAN_T5, GPT2, MINILM, RESNET, SMOLLM2, cases
+from models import differing, keep_in_float32
+
+pytestmark = pytest.mark.filterwarnings("error::mixprec.PolicyWarning")
+
+
+def policy(trained, dtype):
+    return {
+        "autocast": {"cpu": {"enabled": True, "dtype": dtype}},
+        "modules": [{"match": trained.patterns, "dtype": "float32"}],
+    }
+
+
+def by_hand(model, trained):
+    """A copy with the edit. A module that is stored in 16 bits gets float32 weights of its own."""
+    edited = copy.deepcopy(model)
+    for path in trained.paths:
+        module = edited.get_submodule(path)
+        if any(weight.dtype != torch.float32 for weight in module.parameters()):
+            edited.set_submodule(path, copy.deepcopy(module).float())
+    return keep_in_float32(edited, trained.paths)
+
+
+def result(model, batch):
+    output = model(**batch)
+    return output if isinstance(output, torch.Tensor) else output[0]
+
+
+@pytest.mark.parametrize("trained", cases(GPT2, FLAN_T5, SMOLLM2, MINILM, RESNET))
+@pytest.mark.parametrize(
+    "dtype", [torch.bfloat16, pytest.param(torch.float16, marks=pytest.mark.slow)], ids=str
+)
+@torch.no_grad()
+def test_results(trained, dtype):
+    model, batch = trained.load()
+    edited = by_hand(model, trained)
+    with torch.autocast("cpu", dtype):
+        stock, expected = ({"y": result(one, batch)} for one in (model, edited))
+    assert expected["y"].isfinite().all()
+    assert not torch.equal(expected["y"].float(), stock["y"].float())
+    with mixprec.torch.apply(model, policy(trained, dtype)) as applied:
+        assert differing({"y": result(model, batch)}, expected) == []
+        assert applied.report().never_fired == []
+    with torch.autocast("cpu", dtype):
+        assert differing({"y": result(model, batch)}, stock) == []
+
+
+@pytest.mark.parametrize("trained", cases(MINILM) + cases(GPT2, FLAN_T5, RESNET, slow=True))
+def test_gradients(trained):
+    def gradients(model, region):
+        torch.manual_seed(0)  # For dropout.
+        with region():
+            loss = result(model.train(), batch).float().square().mean()
+        loss.backward()
+        found = {name: x.grad for name, x in model.named_parameters() if x.grad is not None}
+        assert len(found) > 50
+        return found | dict(model.named_buffers())
+
+    model, batch = trained.load()
+    bfloat16 = functools.partial(torch.autocast, "cpu", torch.bfloat16)
+    expected = gradients(by_hand(model, trained), bfloat16)
+    with mixprec.torch.apply(model, policy(trained, torch.bfloat16)):
+        assert differing(gradients(model, torch.enable_grad), expected) == []
+
+
+@pytest.mark.parametrize("trained", cases(GPT2, FLAN_T5, SMOLLM2, slow=True))
+def test_generated_text(trained):
+    def generate(model):
+        options = {"return_dict_in_generate": True, "output_logits": True, "do_sample": False}
+        output = model.generate(**batch, max_new_tokens=8, **options)
+        return {"tokens": output.sequences, "logits": torch.stack(output.logits)}
+
+    model, batch = trained.load()
+    batch.pop("decoder_input_ids", None)
+    with torch.autocast("cpu", torch.bfloat16):
+        expected = generate(by_hand(model, trained))
+    with mixprec.torch.apply(model, policy(trained, torch.bfloat16)):
+        assert differing(generate(model), expected) == []
+
+
+@pytest.mark.parametrize("trained", cases(RESNET))
+@torch.no_grad()
+def test_the_pictures_are_still_recognised(trained):
+    model, batch = trained.load()
+    with mixprec.torch.apply(model, policy(trained, torch.bfloat16)):
+        cat, coffee = model(**batch).argmax(1).tolist()
+    # ImageNet's classes for house cats, and for an espresso and a cup.
+    assert cat in range(281, 286) and coffee in (967, 968)
