@@ -96,10 +96,18 @@ if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
       target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
     endif()
   endforeach()
+  # Optimising these would take longer than it saves.
+  foreach(target mixprec_analysis mixprec_cli core_test npy_fuzzer safetensors_fuzzer recordings)
+    if(TARGET ${target})
+      target_compile_options(${target} PRIVATE -O0)
+    endif()
+  endforeach()
 endif()
 
 if(TARGET mixprec_peer::onednn)
   target_link_libraries(translate_test PRIVATE mixprec_peer::onednn)
+  # ccache cannot see that a header has been installed since, so the command must differ.
+  target_compile_definitions(translate_test PRIVATE MIXPREC_WITH_ONEDNN)
 endif()
 if(TARGET mixprec_peer::torch)
   mixprec_test(torch_context LINK mixprec::mixprec mixprec_peer::torch LABEL peer
@@ -112,7 +120,7 @@ if(MIXPREC_BUILD_PYTHON)
   # All that tests/peers and the tests with the label `peer` need.
   add_custom_target(peers)
   foreach(target _core autocast_backend cublas_matmul first_plugin mixprec_cli onednn_matmul
-          print_translations torch_bench torch_context_test translate_test)
+          print_translations torch_context_test translate_test)
     if(TARGET ${target})
       add_dependencies(peers ${target})
     endif()

@@ -14,8 +14,7 @@ def blocks(language):
 
 
 def test_cpp_compiles_and_its_assertions_hold(shell):
-    assert run_cpp_snippets(shell, ROOT) == ["tf32 bfloat16
-"]
+    assert run_cpp_snippets(shell, ROOT) == ["tf32 bfloat16\n"]
 
 
 def test_policies_are_clean(shell, subtests):
