@@ -96,8 +96,13 @@ if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
       target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
     endif()
   endforeach()
+endif()
+if(sanitized)
   # Optimising these would take longer than it saves.
-  foreach(target mixprec_analysis mixprec_cli core_test npy_fuzzer safetensors_fuzzer recordings)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/numerics/vector_unit.cc
+                              TARGET_DIRECTORY mixprec_numerics PROPERTIES COMPILE_OPTIONS -O0)
+  foreach(target mixprec_analysis mixprec_cli core_test npy_fuzzer safetensors_fuzzer recordings
+          translate_test plugins_test)
     if(TARGET ${target})
       target_compile_options(${target} PRIVATE -O0)
     endif()

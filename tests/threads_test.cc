@@ -11,6 +11,12 @@
 namespace mixprec::test {
 namespace {
 
+#ifdef MIXPREC_SANITIZED
+constexpr int kReloads = 400;  // Each is far slower there, and a race shows without going wrong.
+#else
+constexpr int kReloads = 2000;
+#endif
+
 // Repeats each job on a thread of its own for as long as it lives, and counts false results.
 class Background {
  public:
@@ -82,10 +88,10 @@ FRESH_TEST("readers, scopes, registration and reloads run at once") {
       [&](int) { return !Reload(R"({"fp32_precision": {"cuda": "ieee", "mkldnn": "?"}})").ok(); },
   });
   int reloaded = 0;
-  for (int i = 0; i < 2000; ++i)
+  for (int i = 0; i < kReloads; ++i)
     reloaded += Reload(i % 2 == 0 ? kAnotherPolicy : kOnePolicy).ok() ? 1 : 0;
   CHECK(others.Finish() == 0);
-  CHECK(reloaded == 2000);
+  CHECK(reloaded == kReloads);
 }
 
 FRESH_TEST("each answer during reloads comes from one of the policies") {

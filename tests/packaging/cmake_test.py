@@ -34,11 +34,11 @@ def does_the_main_job(shell, *programs):
         assert done.stdout == EXPECTED
 
 
-def build_consumer(shell, *options):
+def build_consumer(shell, *options, programs=("backend", "c_backend")):
     compilers = [f"-D{key}={CACHE[key]}" for key in ["CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER"]]
     shell.run(CMAKE, "-S", "consumer", "-B", "build", *compilers, *options)
-    shell.run(CMAKE, "--build", "build", "-j2", "--target", "backend", "c_backend")
-    does_the_main_job(shell, "build/backend", "build/c_backend")
+    shell.run(CMAKE, "--build", "build", "-j2", "--target", *programs)
+    does_the_main_job(shell, *(f"build/{name}" for name in programs))
 
 
 def copy_sources(shell):
@@ -125,8 +125,8 @@ def test_no_symbol_of_a_compilers_runtime_detects_the_cpu(shell):
 
 def test_the_moved_archive_with_find_package_and_pkg_config(shell):
     shell.run(CACHE["CMAKE_CPACK_COMMAND"], "-B", shell.folder / "packed", cwd=BUILD)
-    shutil.unpack_archive(next(shell.folder.glob("packed/*.tar.gz")), shell.folder / "unpacked")
-    prefix = next(shell.folder.glob("unpacked/*")).rename(shell.folder / "moved")
+    shell.run("tar", "-xf", *shell.folder.glob("packed/*.tar.gz"))
+    prefix = next(shell.folder.glob("mixprec-*")).rename(shell.folder / "moved")
     shutil.rmtree(shell.folder / "packed")
 
     assert str(prefix) in shell.run("ldd", prefix / "bin/mixprec").stdout
@@ -167,6 +167,7 @@ def test_add_subdirectory_after_the_parents_own_dependencies(shell):
         f"-DVENDORED={vendored}",
         "-DMIXPREC_FETCH=OFF",
         *slow,
+        programs=["backend"],  # It needs only the core. The next build has all the libraries.
     )
     assert (shell.folder / "build/mixprec/src/libmixprec.so").exists()
 

@@ -36,10 +36,11 @@ def built(pattern):
 
 def pip_install(shell, *arguments, code=0):
     """Into a new venv, `env`. The folders are named so that ccache hits."""
-    shell.run(sys.executable, "-m", "venv", "--without-pip", "env")
-    pip = [ROOT / "build/venv/uv/bin/pip", "--python", "env/bin/python"]
+    shell.run(sys.executable, "-m", "venv", "env")
     env = {"TMPDIR": str(shell.folder), "CCACHE_BASEDIR": str(shell.folder)}
-    return shell.run(*pip, "install", "-Cbuild-dir=build/pip", *arguments, env=env, code=code)
+    return shell.run(
+        "env/bin/pip", "install", "-Cbuild-dir=build/pip", *arguments, env=env, code=code
+    )
 
 
 def checkout(shell):
