@@ -35,7 +35,7 @@ def does_the_main_job(shell, *programs):
 
 
 def build_consumer(shell, *options, programs=("backend", "c_backend")):
-    compilers = [f"-D{key}={CACHE[key]}" for key in ["CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER"]]
+    compilers = ["-DCMAKE_C_COMPILER=clang", "-DCMAKE_CXX_COMPILER=clang++"]  # It is the quicker.
     shell.run(CMAKE, "-S", "consumer", "-B", "build", *compilers, *options)
     shell.run(CMAKE, "--build", "build", "-j2", "--target", *programs)
     does_the_main_job(shell, *(f"build/{name}" for name in programs))

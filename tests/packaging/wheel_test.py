@@ -8,7 +8,6 @@ import sys
 import sysconfig
 import zipfile
 
-import nanobind
 import pytest
 from support import POLICIES, ROOT, Shell, snippets
 
@@ -92,8 +91,9 @@ def test_pip_builds_it_in_isolation(shell, way):
     source = built("*.tar.gz") if way == "sdist" else checkout(shell)
     if way == "git":
         shell.commit_all(source)
-    # pip's own copy is in a new folder each time, and so ccache would miss.
-    same = f"-Ccmake.define.nanobind_DIR={nanobind.cmake_dir()}"
+    # As in ./dev wheel. pip's own copy is in a new folder each time, and so ccache would miss.
+    (nanobind,) = ROOT.glob("build/venv/wheel/lib/*/site-packages/nanobind/cmake")
+    same = f"-Ccmake.define.nanobind_DIR={nanobind}"
     pip_install(shell, same, f"git+{source.as_uri()}" if way == "git" else source)
     shutil.rmtree(shell.folder / "source", ignore_errors=True)
 

@@ -21,6 +21,7 @@ def demo(shell, trained):
     return printed, [name for name, one in modules.items() if one["dtype"] == "float32"]
 
 
+@pytest.mark.slow
 def test_a_model_that_fits_float16(shell):
     printed, wide = demo(shell, MINILM)
     assert "0 overflow in plain float16, and 0 under the file" in printed
