@@ -19,25 +19,26 @@ target_compile_definitions(catch INTERFACE MIXPREC_CATCH2_MAJOR=${Catch2_VERSION
   MIXPREC_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}" $<$<BOOL:${sanitized}>:MIXPREC_SANITIZED>)
 
 function(mixprec_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;THREADED" "SOURCES;LINK")
-  add_executable(${name}_test ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;THREADED;LINK")
+  # The thread sanitizer is slow, and learns nothing from files whose tests start no thread.
+  if(arg_THREADED AND CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+    set(arg_SOURCES "")
+  endif()
+  add_executable(${name}_test ${arg_SOURCES} ${arg_THREADED})
   target_link_libraries(${name}_test PRIVATE catch ${arg_LINK})
   mixprec_optimise(${name}_test -Og)
   mixprec_test_target(${name}_test)
-  # The thread sanitizer is slow, and learns nothing from files whose tests start no thread.
-  if(arg_THREADED AND CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
-    set(only --filenames-as-tags ${arg_THREADED})
-  endif()
-  add_test(NAME ${name} COMMAND ${name}_test --order rand --rng-seed 1 ${only})
+  add_test(NAME ${name} COMMAND ${name}_test --order rand --rng-seed 1)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABEL}")
 endfunction()
 
-mixprec_test(core LINK mixprec::analysis THREADED "~[#property_test]~[#conformance_test]" SOURCES
-  answers_test.cc c_analysis_test.cc c_api_test.cc chips_test.cc config_test.cc conformance_test.cc environment_test.cc
-  hardware_test.cc headers_test.cc modules_test.cc planner_test.cc promises_test.cc
-  property_test.cc recipe_test.cc scenarios_test.cc scope_test.cc search_test.cc threads_test.cc tree_test.cc)
-mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics THREADED "[#matmul_test]" SOURCES
-  matmul_test.cc quantize_test.cc round_test.cc tensor_core_test.cc)
+mixprec_test(core LINK mixprec::analysis
+  SOURCES answers_test.cc c_analysis_test.cc chips_test.cc config_test.cc conformance_test.cc
+          environment_test.cc hardware_test.cc headers_test.cc planner_test.cc promises_test.cc
+          property_test.cc recipe_test.cc scope_test.cc search_test.cc tree_test.cc
+  THREADED c_api_test.cc modules_test.cc scenarios_test.cc threads_test.cc)
+mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics
+  SOURCES quantize_test.cc round_test.cc tensor_core_test.cc THREADED matmul_test.cc)
 mixprec_test(translate LINK mixprec::mixprec LABEL peer SOURCES translate_test.cc)
 # CTest hides the output of a test that passes, so each missing header is a skipped test of its own.
 foreach(vendor cuBLAS cuDNN hipBLASLt oneDNN)
