@@ -1,11 +1,6 @@
 # shellcheck shell=bash
 # How ./dev installs what it needs. A lock lets several commands run at once.
 
-# shellcheck disable=SC2034
-{
-  build_packages=(g++ cmake ninja-build ccache libabsl-dev libfmt-dev nlohmann-json3-dev libcli11-dev)
-  test_packages=("${build_packages[@]}" catch2 pkg-config git make)
-}
 export UV_SYSTEM_CERTS=${UV_SYSTEM_CERTS:-1} # As pip and apt, it then trusts a company's mirror.
 mkdir -p build/venv
 
