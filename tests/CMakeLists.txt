@@ -14,7 +14,15 @@ function(mixprec_test_target target)
 endfunction()
 
 add_library(catch INTERFACE)
-target_link_libraries(catch INTERFACE Catch2::Catch2WithMain Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(catch INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+if(Catch2_VERSION_MAJOR GREATER 2 OR (TARGET Catch2::Catch2WithMain AND NOT CMAKE_CROSSCOMPILING))
+  target_link_libraries(catch INTERFACE Catch2::Catch2WithMain)
+else()
+  add_library(catch_main STATIC catch_main.cc)
+  target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+  target_compile_options(catch_main PRIVATE -O0)
+  target_link_libraries(catch INTERFACE catch_main)
+endif()
 target_compile_definitions(catch INTERFACE MIXPREC_CATCH2_MAJOR=${Catch2_VERSION_MAJOR}
   MIXPREC_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}" $<$<BOOL:${sanitized}>:MIXPREC_SANITIZED>)
 
