@@ -14,12 +14,9 @@ set(mixprec_source_of_CLI11 https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar
 function(mixprec_stop_without package reason)
   # CMake prints an indented line as it is, so the commands can be pasted.
   message(FATAL_ERROR "mixprec needs ${package}, which is not installed, and ${reason}. "
-    "Install the dependencies with one of these commands, and then try again:
-"
-    "  sudo apt-get install libabsl-dev libfmt-dev nlohmann-json3-dev libcli11-dev
-"
-    "  conda install -c conda-forge libabseil fmt nlohmann_json cli11
-")
+    "Install the dependencies with one of these commands, and then try again:\n"
+    "  sudo apt-get install libabsl-dev libfmt-dev nlohmann-json3-dev libcli11-dev\n"
+    "  conda install -c conda-forge libabseil fmt nlohmann_json cli11\n")
 endfunction()
 
 # FetchContent's own download would retry for minutes behind a firewall.
