@@ -55,7 +55,7 @@ function(mixprec_library target public_name)
   add_library(mixprec::${public_name} ALIAS ${target})
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${public_name}
-    SOVERSION ${PROJECT_VERSION_MAJOR}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
     POSITION_INDEPENDENT_CODE ON
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON)

@@ -5,11 +5,11 @@ mixprec_library(mixprec mixprec
   base/report.cc
   base/syntax.cc
   vocabulary/chip_names.cc
+  vocabulary/declaring.cc
   vocabulary/names.cc
   vocabulary/op_names.cc
   vocabulary/recipe_names.cc
   vocabulary/vocabulary.cc
-  hardware/built_in.cc
   hardware/caveats.cc
   hardware/effective.cc
   hardware/host.cc
@@ -19,9 +19,6 @@ mixprec_library(mixprec mixprec
   policy/document.cc
   policy/flag_keys.cc
   policy/listing.cc
-  policy/module_list.cc
-  policy/op_rules.cc
-  policy/pattern.cc
   policy/policy.cc
   policy/section.cc
   policy/settings.cc
@@ -36,7 +33,6 @@ mixprec_library(mixprec mixprec
   process/cells.cc
   process/frames.cc
   process/held_scopes.cc
-  process/isolation.cc
   process/legacy.cc
   process/lock.cc
   process/module_calls.cc
@@ -49,10 +45,10 @@ mixprec_library(mixprec mixprec
   process/tables.cc
   process/thread_state.cc
   process/warn.cc
-  config/apply.cc
-  config/environment.cc
-  config/setting_keys.cc
-  config/writer.cc
+  io/apply.cc
+  io/environment.cc
+  io/setting_keys.cc
+  io/writer.cc
   c_api/boundary.cc
   c_api/listings.cc
   c_api/modules.cc
@@ -62,7 +58,7 @@ mixprec_library(mixprec mixprec
   c_api/scopes.cc
   c_api/vendors.cc)
 target_link_libraries(mixprec PRIVATE
-  "$<BUILD_INTERFACE:absl::cleanup;absl::function_ref;absl::inlined_vector>")
+  "$<BUILD_INTERFACE:absl::cleanup;absl::function_ref>")
 mixprec_optimise(mixprec -O1)
 if(NOT MIXPREC_INITIAL_EXEC_TLS)
   target_compile_definitions(mixprec PUBLIC MIXPREC_NO_INITIAL_EXEC_TLS)

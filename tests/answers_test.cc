@@ -1,6 +1,5 @@
 // The listing of answers, and what is built on it.
 #include "mixprec/analysis/diff.h"
-#include "process/isolation.h"
 #include "testing.h"
 
 namespace mixprec::test {
@@ -41,17 +40,52 @@ FRESH_TEST("an xla setting that repeats its default still counts, since a GPU wo
   }
 }
 
-FRESH_TEST("isolated policies declare one name in two ways, and register nothing") {
-  const Policy left =
-      FromJson(R"({"declare.devices": {"apart": {"dtype": "half"}}})", detail::IsolatedPolicy());
-  const Policy right = FromJson(R"({"declare.devices": {"apart": {"dtype": "bf16"}}})",
-                                detail::IsolatedPolicy(left));
+FRESH_TEST("each policy owns the names that it declares") {
+  const Policy before;
+  const Policy left = FromJson(R"({"declare.devices": {"apart": {"dtype": "half"}}})");
+  const Policy right = FromJson(R"({"declare.devices": {"apart": {"dtype": "bf16"}}})");
   CHECK(Differences(left, right) == Strings{"autocast.apart.dtype float16 bfloat16",
                                             "declare.devices.apart.dtype float16 bfloat16"});
   CHECK(left.Fingerprint() != right.Fingerprint());
-  CHECK_FALSE(ParseDeviceType("apart").ok());
-  CHECK_FALSE(SetProcessPolicy(left).ok());
-  CHECK_FALSE(ScopedPolicy(left).status().ok());
+  CHECK(ToJson(before).find("apart") == std::string::npos);
+  Policy other;
+  const DeviceType apart = Get(ParseDeviceType("apart"));
+  CHECK_HAS(ErrorOf(ApplySetting(other, "autocast.apart.enabled", "1")), "unknown device type");
+  CHECK_HAS(ErrorOf(other.SetAutocastEnabled(apart, true)), "nor declared");
+  other = left;
+  CHECK_HAS(ErrorOf(ApplyJson(other, ToJson(right))), "already defined");
+}
+
+FRESH_TEST("queries follow the facts of the policy that is in force") {
+  const auto declaring = [](const std::string& dtype, const std::string& like,
+                            const std::string& accepts) {
+    return FromJson(
+        fmt::format(R"({{"fp32_precision": "tf32", "autocast.owned.enabled": true, "declare": {{
+        "devices": {{"owned": {{"dtype": "{}", "ops_like": "{}"}}}},
+        "backends": {{"owned": {{"accepts": ["{}"]}}}}}}}})",
+                    dtype, like, accepts));
+  };
+  const Policy first = declaring("half", "cuda", "tf32");
+  const Policy second = declaring("bf16", "cpu", "bf16");
+  const auto seen = [device = Get(ParseDeviceType("owned")), node = Get(ParseNode("owned.conv"))] {
+    return Cast(device, "mm", "float32") + " " + Cast(device, "exp", "half") + " " + Ask(node);
+  };
+  {
+    const ScopedOverride scope(first);
+    CHECK(seen() == "float16 float32 tf32");
+  }
+  REQUIRE_OK(SetProcessPolicy(first));
+  CHECK(seen() == "float16 float32 tf32");
+  {
+    const ScopedPolicy scope(second);
+    CHECK(seen() == "bfloat16 float16 ieee");
+  }
+  // A policy that uses one of the process policy's names keeps a copy of its facts.
+  const Policy borrower = With("autocast.owned.enabled=true generic=tf32");
+  REQUIRE_OK(SetProcessPolicy(second));
+  CHECK(seen() == "bfloat16 float16 ieee");
+  const ScopedPolicy scope(borrower);
+  CHECK(seen() == "float16 float32 tf32");
 }
 
 FRESH_TEST("a name counts once a policy uses it, and writing a policy keeps its fingerprint") {

@@ -65,7 +65,6 @@ FRESH_TEST("errors say where, what was found and what is valid") {
       {R"({"declare": {"backends": {"fresh": {}}}})", R"(needs "accepts")"},
       {R"({"declare": {"hardware": {"a": {"base": "b"}, "b": {"base": "a"}}}})",
        "unknown hardware"},
-      {R"({"declare": {"hardware": {"sm_80": {"base": "sm_70"}}}})", "already defined"},
       {R"({"declare": {"hardware": {"a": {"base": "sm_70", "algorithms": {"cuda": ["tf32"]}}}}})",
        "needs an algorithm with native operands"},
   };

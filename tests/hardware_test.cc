@@ -147,11 +147,29 @@ FRESH_TEST("a new chip needs no release") {
   REQUIRE_OK(RegisterHardware(chip));
   CHECK(Get(BindHardware(chip.name)).Fp32Precision(Backend::kCuda, Op::kConv) == Precision::kTf32);
 
-  FromJson(R"({"declare": {"hardware": {"a_second": {"base": "b_first", "algorithms": {"xla": []}},
+  const Policy policy = FromJson(
+      R"({"declare": {"hardware": {"a_second": {"base": "b_first", "algorithms": {"xla": []}},
       "b_first": {"base": "sm_90", "bf16_speedup": 12}}}})");
-  const Hardware second = Get(FindHardware("a_second"));
+  const Hardware second = Get(FindHardware(policy, "a_second"));
+  CHECK_FALSE(FindHardware("a_second").ok());
   CHECK(second.Cost(Precision::kBf16x3) == 0.25);
   CHECK_FALSE(second.Serves(Backend::kXla));
+}
+
+FRESH_TEST("a copied profile keeps its tensor cores, and a declaration hides any built-in chip") {
+  Hardware copy = Get(FindHardware("H100"));
+  copy.name = "hardware_test_copy";
+  REQUIRE_OK(RegisterHardware(copy));
+  CHECK(TensorCoreOf(Get(FindHardware(copy.name))) == TensorCore::kHopper);
+  for (const std::string name : {"sm_90", "sm_103"}) {
+    const BoundHardware built_in = Get(BindHardware(name));
+    REQUIRE_OK(SetProcessPolicy(
+        FromJson(R"({"declare.hardware": {")" + name + R"(": {"base": "sm_70"}}})")));
+    CHECK(Get(FindHardware(name)).tensor_core == TensorCore::kVolta);
+    CHECK(Get(BindHardware(name)).Fp32Precision(Backend::kCuda, Op::kConv) == Precision::kIeee);
+    CHECK(built_in.Fp32Precision(Backend::kCuda, Op::kConv) == Precision::kTf32);
+    CHECK(Get(FindHardware(Policy(), name)).tensor_core != TensorCore::kVolta);
+  }
 }
 
 FRESH_TEST("costs are passes over the peak rate") {

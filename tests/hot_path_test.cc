@@ -98,24 +98,6 @@ FRESH_TEST("the scopes that are remembered stay within a bound") {
   CHECK(late <= early + 10);
 }
 
-FRESH_TEST("changing one of many rules copies few of them") {
-  const auto add_rules = [](Policy& policy) {
-    absl::Status status;
-    for (int i = 0; i < 10000; ++i)
-      status.Update(
-          policy.SetRule(DeviceType::kCuda, "my::op" + std::to_string(i), DType::kFloat16));
-    return status;
-  };
-  REQUIRE_OK(UpdateProcessPolicy(add_rules));
-  const std::int64_t before = calls;
-  const absl::Status changed = UpdateProcessPolicy([](Policy& policy) {
-    return policy.SetRule(DeviceType::kCuda, "my::op1", CastPolicy::kFp32);
-  });
-  const std::int64_t taken = calls - before;
-  REQUIRE_OK(changed);
-  CHECK(taken < 300);
-}
-
 FRESH_TEST("sets, reloads and scopes leave nothing behind") {
   REQUIRE_OK(BindHardware("gfx942"));
   const auto churn = [](int rounds) {

@@ -4,7 +4,6 @@
 #include <tuple>
 
 #include "mixprec/analysis/diff.h"
-#include "process/isolation.h"
 #include "testing.h"
 
 namespace mixprec::test {
@@ -262,16 +261,14 @@ FRESH_TEST("equal fingerprints mean equal behaviour for declared names too") {
             "backends": {{"some": {{"accepts": ["{}"]}}}}, "hardware": {{"some": {{"base": "{}"}}}}}},
             "autocast.some.enabled": {}, "fp32_precision": "tf32"}})",
                     random.OneOf("half bf16"), random.OneOf("cpu cuda"), random.OneOf("tf32 bf16"),
-                    random.OneOf("sm_70 sm_80"), random.OneOf("true false")),
-        detail::IsolatedPolicy());
-    const auto device = static_cast<DeviceType>(AllDeviceTypes().size());
-    const auto backend = static_cast<Backend>(detail::Index(AllNodes().back().backend) + 1);
+                    random.OneOf("sm_70 sm_80"), random.OneOf("true false")));
+    const auto device = Get(ParseDeviceType("some"));
+    const auto backend = Get(ParseNode("some")).backend;
     const std::string behaviour = fmt::format(
         "{} {} {} {} {}", policy.AutocastEnabled(device).value,
         Name(policy.AutocastDType(device).value), Name(policy.Rule(device, "exp").value),
         Name(policy.Fp32Precision(backend, Op::kConv)),
-        Name(EffectivePrecision(policy, Get(detail::FindHardwareFor(policy, "some")), kCudaConv)
-                 .value));
+        Name(EffectivePrecision(policy, Get(FindHardware(policy, "some")), kCudaConv).value));
     REQUIRE(by_fingerprint.emplace(policy.Fingerprint(), behaviour).first->second == behaviour);
   }
   CHECK(by_fingerprint.size() == 32);

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 
 namespace mixprec {
@@ -29,7 +28,7 @@ struct AccumulationInfo {
 };
 
 // clang-format off
-MIXPREC_LOCAL inline constexpr AccumulationInfo kAccumulations[] = {
+inline constexpr AccumulationInfo kAccumulations[] = {
   {Accumulation::kFp16Reduction,    "cuda.matmul.allow_fp16_reduced_precision_reduction",         true,  Accumulation::kFp16SplitK},
   {Accumulation::kFp16SplitK,       "cuda.matmul.allow_fp16_reduced_precision_reduction_split_k", true,  Accumulation::kFp16SplitK},
   {Accumulation::kBf16Reduction,    "cuda.matmul.allow_bf16_reduced_precision_reduction",         true,  Accumulation::kBf16SplitK},
@@ -41,10 +40,10 @@ MIXPREC_LOCAL inline constexpr AccumulationInfo kAccumulations[] = {
 // clang-format on
 static_assert(detail::InEnumOrder(kAccumulations));
 
-MIXPREC_LOCAL constexpr const AccumulationInfo& Info(Accumulation flag) {
+constexpr const AccumulationInfo& Info(Accumulation flag) {
   return detail::RowOf(kAccumulations, flag);
 }
-MIXPREC_LOCAL constexpr const char* Name(Accumulation flag) { return Info(flag).name; }
+constexpr const char* Name(Accumulation flag) { return Info(flag).name; }
 
 }  // namespace mixprec
 

@@ -15,56 +15,56 @@ class OpHandle;
 namespace detail {
 
 struct OpEntry {
-  std::size_t index;         // Its row in the rule tables.
-  std::uint64_t family_bit;  // Its bit in Overlay::ruled_families, and its counterparts'.
+  std::size_t index;  // Its column in the tables of decisions.
   const char* name;
+  Byte built_in[8];  // Its packed rule in each built-in device's table, and then in none.
 };
-MIXPREC_LOCAL inline const OpEntry& EntryOf(OpHandle op);
+inline const OpEntry& EntryOf(OpHandle op);
 
 // A rule in one byte: a cast policy's number, or kDTypeRule plus a dtype's. kUsersRule marks one
 // that is not built in.
-MIXPREC_LOCAL inline constexpr Byte kDTypeRule = 64;
-MIXPREC_LOCAL inline constexpr Byte kUsersRule = 128;
+inline constexpr Byte kDTypeRule = 64;
+inline constexpr Byte kUsersRule = 128;
 static_assert(kDTypeSlots <= kDTypeRule);
-MIXPREC_LOCAL constexpr Byte Pack(OpRule rule, bool is_users) {
+constexpr Byte Pack(OpRule rule, bool is_users) {
   const bool fixed = rule.policy == CastPolicy::kFixedDType;
   return static_cast<Byte>((fixed ? kDTypeRule + Index(rule.dtype) : Index(rule.policy)) +
                            (is_users ? kUsersRule : 0));
 }
-MIXPREC_LOCAL constexpr OpRule Unpack(Byte byte) {
+constexpr OpRule Unpack(Byte byte) {
   const unsigned number = byte % kUsersRule;
   if (MIXPREC_LIKELY(number <= Index(CastPolicy::kFp32)) || number < kDTypeRule)
     return static_cast<CastPolicy>(number);
   return static_cast<DType>(number - kDTypeRule);
 }
 
-// The packed rule that the scopes give `op`, or `otherwise`. It fills FullOverlay::recent_rules.
-MIXPREC_API Byte ScopedRule(const Overlay& overlay, DeviceType device, const OpEntry& op,
-                            Byte otherwise) noexcept;
+// In Overlay::recent_rules, for an op about which the scopes say nothing.
+inline constexpr Byte kNoScopedRule = kDTypeRule - 1;
+
+// Looks up the scopes' rule for `op`, and gives its new entry of Overlay::recent_rules.
+MIXPREC_API Word RememberRule(const Overlay& overlay, DeviceType device,
+                              const OpEntry& op) noexcept;
 
 // Never 0, and different in its low bits for an op on two devices.
-MIXPREC_LOCAL constexpr Word RecentKey(std::size_t device, const OpEntry& op) {
+constexpr Word RecentKey(std::size_t device, const OpEntry& op) {
   return static_cast<Word>(device * (kMaxOpHandles + 37) + op.index + 1);
 }
 
 // The packed rule under the scopes, given the process's.
-MIXPREC_LOCAL inline Byte RuleUnder(const Overlay* overlay, std::size_t device, const OpEntry& op,
-                                    Byte rule) noexcept {
-  if (overlay == nullptr) return rule;
+inline Byte RuleUnder(const Overlay* overlay, std::size_t device, const OpEntry& op,
+                      Byte rule) noexcept {
+  if (overlay == nullptr || !overlay->decides_ops) return rule;
   const Word key = RecentKey(device, op);
-  // Below 256 only if the entry is this op's. It is then the scopes' rule, or 0 if they have none.
-  const Word recent =
-      Load(static_cast<const FullOverlay*>(overlay)->recent_rules[key % kRecentRules]) ^ key << 8U;
-  if (MIXPREC_LIKELY(recent >= kUsersRule && recent < 256)) return static_cast<Byte>(recent);
-  if (overlay->other_rules != nullptr) rule = Load(overlay->other_rules[op.index][device]);
-  if ((overlay->ruled_families & op.family_bit) == 0 || recent == 0) return rule;
-  return ScopedRule(*overlay, static_cast<DeviceType>(device), op, rule);
+  Word recent = Load(overlay->recent_rules[key % kRecentRules]);
+  if (!MIXPREC_LIKELY(recent >> 8U == key))
+    recent = RememberRule(*overlay, static_cast<DeviceType>(device), op);
+  return static_cast<Byte>(recent) != kNoScopedRule ? static_cast<Byte>(recent) : rule;
 }
 
 // A device's state under this thread's regions and scopes, given the process's word for it.
 template <typename Reader>
-MIXPREC_LOCAL inline AutocastState StateUnder(Reader reader, const Frame* frame, DeviceType device,
-                                              Word process) noexcept {
+inline AutocastState StateUnder(Reader reader, const Frame* frame, DeviceType device,
+                                Word process) noexcept {
   const std::size_t i = Slot<kMaxDeviceTypes>(device);
   Byte mode = 0;
   Byte dtype = 0;
@@ -74,7 +74,7 @@ MIXPREC_LOCAL inline AutocastState StateUnder(Reader reader, const Frame* frame,
     if (MIXPREC_LIKELY(mode >= Index(Mode::kOn) && dtype != 0)) {
       return StateOf(device, static_cast<Mode>(mode), static_cast<DType>(dtype));
     }
-    if (const auto* overlay = static_cast<const FullOverlay*>(reader.OverlayOf(*frame))) {
+    if (const Overlay* overlay = reader.OverlayOf(*frame)) {
       if (mode == 0) mode = overlay->cells.regions.mode[i];
       if (dtype == 0) dtype = overlay->cells.regions.dtype[i];
       if (dtype == 0 && overlay->default_dtypes != nullptr)
@@ -86,9 +86,9 @@ MIXPREC_LOCAL inline AutocastState StateUnder(Reader reader, const Frame* frame,
 }
 
 template <typename Reader>
-MIXPREC_LOCAL inline AutocastState ReadAutocast(Reader reader, DeviceType device) noexcept {
+inline AutocastState ReadAutocast(Reader reader, DeviceType device) noexcept {
   return StateUnder(reader, innermost, device,
-                    Load(reader.packed().states[Slot<kMaxDeviceTypes>(device)]));
+                    Load(reader.view().states[Slot<kMaxDeviceTypes>(device)]));
 }
 
 struct StateAndRule {
@@ -97,10 +97,9 @@ struct StateAndRule {
 };
 
 template <typename Reader>
-MIXPREC_LOCAL inline StateAndRule ReadRule(Reader reader, DeviceType device,
-                                           const OpEntry& op) noexcept {
+inline StateAndRule ReadRule(Reader reader, DeviceType device, const OpEntry& op) noexcept {
   const std::size_t i = Slot<kMaxDeviceTypes>(device);
-  const Word process = Load(reader.packed().decisions[i][op.index]);
+  const Word process = Load(reader.view().decisions[i][op.index]);
   const Frame* frame = innermost;
   // These structs are not const, since GCC would then keep them in memory.
   AutocastState state = StateUnder(reader, frame, device, process);
@@ -115,8 +114,8 @@ MIXPREC_LOCAL inline StateAndRule ReadRule(Reader reader, DeviceType device,
 }
 
 template <typename Reader>
-MIXPREC_LOCAL inline Casts ReadCasts(Reader reader, DeviceType device, const OpEntry& op,
-                                     Inputs inputs, bool has_dtype_arg) noexcept {
+inline Casts ReadCasts(Reader reader, DeviceType device, const OpEntry& op, Inputs inputs,
+                       bool has_dtype_arg) noexcept {
   StateAndRule found = ReadRule(reader, device, op);
   return Decide(found.state, found.rule, inputs, has_dtype_arg);
 }
@@ -139,22 +138,22 @@ class OpHandle {
   const detail::OpEntry* entry_;
 };
 
-MIXPREC_LOCAL inline const detail::OpEntry& detail::EntryOf(OpHandle op) { return *op.entry_; }
+inline const detail::OpEntry& detail::EntryOf(OpHandle op) { return *op.entry_; }
 
-[[nodiscard]] MIXPREC_LOCAL inline AutocastState CurrentAutocast(DeviceType device) noexcept {
+[[nodiscard]] inline AutocastState CurrentAutocast(DeviceType device) noexcept {
   return detail::ReadAutocast(detail::PlainReader{}, device);
 }
 
 // The rule that Autocast would apply now: kUnlisted if the op has none or autocast is off. Ask
 // this first to skip gathering inputs.
-[[nodiscard]] MIXPREC_LOCAL inline OpRule CurrentRule(DeviceType device, OpHandle op) noexcept {
+[[nodiscard]] inline OpRule CurrentRule(DeviceType device, OpHandle op) noexcept {
   return detail::ReadRule(detail::PlainReader{}, device, detail::EntryOf(op)).rule;
 }
 
 // Decides one call, from one process policy even while another thread replaces it.
 // `has_dtype_arg` says that the caller passed the op's optional dtype.
-MIXPREC_LOCAL inline Casts Autocast(DeviceType device, OpHandle op, Inputs inputs,
-                                    bool has_dtype_arg = false) noexcept {
+inline Casts Autocast(DeviceType device, OpHandle op, Inputs inputs,
+                      bool has_dtype_arg = false) noexcept {
   return detail::ReadCasts(detail::PlainReader{}, device, detail::EntryOf(op), inputs,
                            has_dtype_arg);
 }

@@ -15,25 +15,24 @@ class BoundHardware {
   explicit constexpr BoundHardware(const detail::View& view) : reader_{&view} {}
 
   // Always an algorithm, never an XLA level. kIeee for a backend that the chip does not serve.
-  [[nodiscard]] MIXPREC_LOCAL Precision Fp32Precision(Backend backend, Op op) const noexcept {
+  [[nodiscard]] Precision Fp32Precision(Backend backend, Op op) const noexcept {
     return detail::ReadPrecision(reader_, backend, op);
   }
 
-  [[nodiscard]] MIXPREC_LOCAL bool Allows(Accumulation flag) const noexcept {
+  [[nodiscard]] bool Allows(Accumulation flag) const noexcept {
     return detail::ReadAllows(reader_, flag);
   }
 
-  [[nodiscard]] MIXPREC_LOCAL AutocastState CurrentAutocast(DeviceType device) const noexcept {
+  [[nodiscard]] AutocastState CurrentAutocast(DeviceType device) const noexcept {
     return detail::ReadAutocast(reader_, device);
   }
 
-  [[nodiscard]] MIXPREC_LOCAL OpRule CurrentRule(DeviceType device, OpHandle op) const noexcept {
+  [[nodiscard]] OpRule CurrentRule(DeviceType device, OpHandle op) const noexcept {
     return detail::ReadRule(reader_, device, detail::EntryOf(op)).rule;
   }
 
-  MIXPREC_LOCAL Casts Autocast(DeviceType device, OpHandle op, Inputs inputs,
-                               IfNotNative if_not_native,
-                               bool has_dtype_arg = false) const noexcept {
+  Casts Autocast(DeviceType device, OpHandle op, Inputs inputs, IfNotNative if_not_native,
+                 bool has_dtype_arg = false) const noexcept {
     Casts casts = detail::ReadCasts(reader_, device, detail::EntryOf(op), inputs, has_dtype_arg);
     const auto native =
         static_cast<DType>(reader_.view().widened[detail::Slot<detail::kDTypeSlots>(casts.dtype)]);
@@ -45,18 +44,18 @@ class BoundHardware {
   }
 
   // What becomes of the recipe in one product of a linear layer.
-  [[nodiscard]] MIXPREC_LOCAL RecipeDecision CurrentRecipe(DeviceType device,
-                                                           ProductShape shape = {}) const noexcept {
+  [[nodiscard]] RecipeDecision CurrentRecipe(DeviceType device,
+                                             ProductShape shape = {}) const noexcept {
     const std::uint64_t process =
-        detail::Load(reader_.packed().recipes[detail::Slot<kMaxDeviceTypes>(device)]);
+        detail::Load(reader_.view().recipes[detail::Slot<kMaxDeviceTypes>(device)]);
     const AutocastState state =
         detail::StateUnder(reader_, detail::innermost, device, static_cast<detail::Word>(process));
-    const auto* overlay = static_cast<const detail::FullOverlay*>(detail::CurrentOverlay(reader_));
+    const detail::Overlay* overlay = detail::CurrentOverlay(reader_);
     const detail::Word recipe = overlay != nullptr && overlay->recipe != 0
                                     ? overlay->recipe
                                     : static_cast<detail::Word>(process >> 32U);
     return DecideRecipe(detail::UnpackRecipe(recipe), state.enabled ? state.dtype : DType::kNone,
-                        *static_cast<const detail::BoundView&>(reader_.view()).units, shape);
+                        *reader_.view().units, shape);
   }
 
  private:

@@ -322,9 +322,13 @@ MIXPREC_API mixprec_status mixprec_autocast_rule(mixprec_device device, const mi
 MIXPREC_API mixprec_status mixprec_autocast(const mixprec_call* call, mixprec_dtype* dtypes,
                                             mixprec_casts* casts);
 
-/* Hardware. A policy's "declare" section defines new profiles. */
+/* Hardware. The first function knows the chips that this thread's policy declares, and the second
+ * those of a given policy. */
 
 MIXPREC_API mixprec_status mixprec_hardware_bind(const char* name, mixprec_hardware** hardware);
+MIXPREC_API mixprec_status mixprec_policy_hardware_bind(const mixprec_policy* policy,
+                                                        const char* name,
+                                                        mixprec_hardware** hardware);
 MIXPREC_API void mixprec_hardware_destroy(mixprec_hardware* hardware);
 MIXPREC_API mixprec_status mixprec_hardware_support(const mixprec_hardware* hardware,
                                                     mixprec_dtype dtype, mixprec_support* support);

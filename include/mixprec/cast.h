@@ -87,7 +87,7 @@ namespace detail {
 struct EligibleDTypes {
   bool has[256];
 };
-MIXPREC_LOCAL inline constexpr EligibleDTypes kEligibleDTypes = [] {
+inline constexpr EligibleDTypes kEligibleDTypes = [] {
   EligibleDTypes table{};
   for (const DTypeInfo& row : kDTypes) {
     table.has[Index(row.id)] = IsFloat(row.id) && row.id != DType::kFloat64;
@@ -99,7 +99,7 @@ MIXPREC_LOCAL inline constexpr EligibleDTypes kEligibleDTypes = [] {
 
 // True if a region of `device` may cast `input`: it is floating point but not float64, and on that
 // device. A cuda region also takes xla tensors.
-MIXPREC_LOCAL constexpr bool IsEligible(DeviceType device, Input input) {
+constexpr bool IsEligible(DeviceType device, Input input) {
   if (MIXPREC_LIKELY(input.device == device))
     return detail::kEligibleDTypes.has[detail::Index(input.dtype)];
   return device == DeviceType::kCuda && input.device == DeviceType::kXla && IsFloat(input.dtype) &&
@@ -109,7 +109,7 @@ MIXPREC_LOCAL constexpr bool IsEligible(DeviceType device, Input input) {
 // One autocast decision.
 struct [[nodiscard]] Casts {
   // The dtype that `input` gets.
-  [[nodiscard]] MIXPREC_LOCAL constexpr DType For(Input input) const {
+  [[nodiscard]] constexpr DType For(Input input) const {
     if (!MIXPREC_LIKELY(dtype != DType::kNone)) return input.dtype;
     return MIXPREC_LIKELY(IsEligible(device, input)) ? dtype : input.dtype;
   }
@@ -135,7 +135,7 @@ struct CastPolicyInfo {
   CastPolicy id;
   const char* name;
 };
-MIXPREC_LOCAL inline constexpr CastPolicyInfo kCastPolicies[] = {
+inline constexpr CastPolicyInfo kCastPolicies[] = {
     {CastPolicy::kUnlisted, "unlisted"},
     {CastPolicy::kLowerPrecisionFp, "lower_precision_fp"},
     {CastPolicy::kFp32, "fp32"},
@@ -151,7 +151,7 @@ struct DeviceDefault {
   const char* name;
   DType dtype;
 };
-MIXPREC_LOCAL inline constexpr DeviceDefault kDeviceDefaults[] = {
+inline constexpr DeviceDefault kDeviceDefaults[] = {
     {DeviceType::kCpu, "cpu", DType::kBFloat16},  {DeviceType::kCuda, "cuda", DType::kFloat16},
     {DeviceType::kXpu, "xpu", DType::kFloat16},   {DeviceType::kMps, "mps", DType::kFloat16},
     {DeviceType::kMtia, "mtia", DType::kFloat16}, {DeviceType::kMaia, "maia", DType::kBFloat16},
@@ -159,7 +159,7 @@ MIXPREC_LOCAL inline constexpr DeviceDefault kDeviceDefaults[] = {
 };
 static_assert(InEnumOrder(kDeviceDefaults));
 
-MIXPREC_LOCAL constexpr bool RegionSupports(DeviceType device, DType dtype) {
+constexpr bool RegionSupports(DeviceType device, DType dtype) {
   if (device == DeviceType::kCuda) return IsFloat(dtype);
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16 || dtype == DType::kFloat32;
 }
@@ -167,12 +167,12 @@ MIXPREC_LOCAL constexpr bool RegionSupports(DeviceType device, DType dtype) {
 // A device's autocast switch as it is stored.
 enum class Mode : std::uint8_t { kUnset = 0, kOff = 1, kOn = 2, kOnCudaTables = 3 };
 
-MIXPREC_LOCAL constexpr AutocastState StateOf(DeviceType device, Mode mode, DType dtype) {
+constexpr AutocastState StateOf(DeviceType device, Mode mode, DType dtype) {
   const bool borrows = device == DeviceType::kXla && mode == Mode::kOnCudaTables;
   return {mode >= Mode::kOn, dtype, borrows ? DeviceType::kCuda : device};
 }
 
-MIXPREC_LOCAL constexpr bool EligibleInputsDiffer(DeviceType device, Inputs inputs) {
+constexpr bool EligibleInputsDiffer(DeviceType device, Inputs inputs) {
   DType shared = DType::kNone;
   for (const Input input : inputs) {
     if (!IsEligible(device, input)) continue;
@@ -182,7 +182,7 @@ MIXPREC_LOCAL constexpr bool EligibleInputsDiffer(DeviceType device, Inputs inpu
   return false;
 }
 
-MIXPREC_LOCAL constexpr DType DTypeArgument(DeviceType device, CastPolicy policy, Input first) {
+constexpr DType DTypeArgument(DeviceType device, CastPolicy policy, Input first) {
   const bool appends = policy == CastPolicy::kFp32AppendDType;
   if (!appends && policy != CastPolicy::kFp32SetOptDType) return DType::kNone;
   if (IsEligible(device, first)) return DType::kFloat32;
@@ -190,8 +190,7 @@ MIXPREC_LOCAL constexpr DType DTypeArgument(DeviceType device, CastPolicy policy
 }
 
 // `rule` is kUnlisted where `state` is disabled.
-MIXPREC_LOCAL constexpr Casts Decide(AutocastState state, OpRule rule, Inputs inputs,
-                                     bool has_dtype_arg) {
+constexpr Casts Decide(AutocastState state, OpRule rule, Inputs inputs, bool has_dtype_arg) {
   DType dtype = rule.dtype;
   DType dtype_arg = DType::kNone;
   if (MIXPREC_LIKELY(rule.policy <= CastPolicy::kFp32)) {
@@ -209,7 +208,7 @@ MIXPREC_LOCAL constexpr Casts Decide(AutocastState state, OpRule rule, Inputs in
 }  // namespace detail
 
 // The rule as a policy file spells it.
-MIXPREC_LOCAL constexpr const char* Name(OpRule rule) {
+constexpr const char* Name(OpRule rule) {
   if (rule.policy == CastPolicy::kFixedDType) return Name(rule.dtype);
   return detail::RowOf(detail::kCastPolicies, rule.policy).name;
 }

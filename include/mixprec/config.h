@@ -15,7 +15,7 @@
 namespace mixprec {
 
 // Given `diagnostics`, these append every finding to it. Otherwise warnings go to the sink.
-// Names that an accepted file declares are registered for the whole process.
+// Names that a file declares belong to `policy`.
 
 // `path` is UTF-8; "-" is standard input.
 MIXPREC_API absl::Status ApplyFile(Policy& policy, std::string_view path,
@@ -41,9 +41,9 @@ MIXPREC_API absl::Status ApplyEnvironment(Policy& policy,
 MIXPREC_API absl::Status ApplyEnvironment();
 MIXPREC_API absl::Status ApplyFile(std::string_view path);
 
-// A policy file that gives the same answers and the same inheritance. It declares every name
-// registered in this process, so that it loads in another. It is indented unless that would take it
-// past kMaxFileBytes.
+// A policy file that gives the same answers and the same inheritance. It declares the names
+// that the policy has or that are registered, so that it loads in another. It is indented unless
+// that would take it past kMaxFileBytes.
 MIXPREC_API std::string ToJson(const Policy& policy);
 
 // A JSON Schema for policy files, in their usual spellings.

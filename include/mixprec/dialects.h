@@ -2,12 +2,12 @@
 #ifndef MIXPREC_DIALECTS_H_
 #define MIXPREC_DIALECTS_H_
 
-#include <algorithm>
 #include <cstdint>
 #include <string_view>
 
 #include "mixprec/cast.h"
 #include "mixprec/detail/dialect_rows.h"
+#include "mixprec/detail/text.h"
 
 namespace mixprec {
 
@@ -33,14 +33,7 @@ struct DialectOp {
 
 namespace detail {
 
-// Takes from `list` what comes before the first `separator`, and that too.
-constexpr std::string_view TakeUntil(std::string_view& list, char separator) {
-  const std::string_view first = list.substr(0, list.find(separator));
-  list.remove_prefix(std::min(first.size() + 1, list.size()));
-  return first;
-}
-
-MIXPREC_LOCAL constexpr bool IsDialect(std::string_view prefix) {
+constexpr bool IsDialect(std::string_view prefix) {
   return prefix == dialect::kOnnxPrefix || prefix == dialect::kJaxPrefix;
 }
 
@@ -48,7 +41,7 @@ MIXPREC_LOCAL constexpr bool IsDialect(std::string_view prefix) {
 
 // Calls `visit(op)` for every op of every dialect.
 template <typename Visit>
-MIXPREC_LOCAL constexpr void ForEachDialectOp(Visit visit) {
+constexpr void ForEachDialectOp(Visit visit) {
   const auto visit_all = [&](std::string_view dialect, const auto& table) {
     for (const detail::dialect::Rows& rows : table) {
       for (std::string_view rest = rows.ops; !rest.empty();) {
@@ -63,7 +56,7 @@ MIXPREC_LOCAL constexpr void ForEachDialectOp(Visit visit) {
 }
 
 // The result's name is empty for an op that no table has. ".default" after a name is ignored.
-MIXPREC_LOCAL constexpr DialectOp FindDialectOp(std::string_view op) {
+constexpr DialectOp FindDialectOp(std::string_view op) {
   DialectOp found{};
   const std::string_view family = detail::TakeUntil(op, '.');
   const std::size_t colons = family.find("::");

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/enum_set.h"
 
@@ -104,7 +103,7 @@ struct DTypeInfo {
 };
 
 // clang-format off
-MIXPREC_LOCAL inline constexpr DTypeInfo kDTypes[] = {
+inline constexpr DTypeInfo kDTypes[] = {
   // id                       name                bits  e   m  bias  encoding             torch               xla              mlir             onnx              numpy
   {DType::kNone,              "none",                0,  0,  0,    0, Encoding::kNotFloat, "",                 "",              "",              "",               ""},
   {DType::kFloat64,           "float64",            64, 11, 52, 1023, Encoding::kIeee,     "float64",          "f64",           "f64",           "DOUBLE",         "float64"},
@@ -139,11 +138,11 @@ MIXPREC_LOCAL inline constexpr DTypeInfo kDTypes[] = {
 // clang-format on
 static_assert(detail::InEnumOrder(kDTypes));
 
-MIXPREC_LOCAL constexpr const DTypeInfo& Info(DType dtype) { return detail::RowOf(kDTypes, dtype); }
-MIXPREC_LOCAL constexpr const char* Name(DType dtype) { return Info(dtype).name; }
+constexpr const DTypeInfo& Info(DType dtype) { return detail::RowOf(kDTypes, dtype); }
+constexpr const char* Name(DType dtype) { return Info(dtype).name; }
 
 namespace detail {
-MIXPREC_LOCAL inline constexpr DTypeSet kFloats = [] {
+inline constexpr DTypeSet kFloats = [] {
   DTypeSet floats;
   for (const DTypeInfo& row : kDTypes) {
     if (row.encoding != Encoding::kNotFloat) floats.Insert(row.id);
@@ -153,10 +152,10 @@ MIXPREC_LOCAL inline constexpr DTypeSet kFloats = [] {
 }  // namespace detail
 
 // True for the real floating-point types; complex types are not among them.
-MIXPREC_LOCAL constexpr bool IsFloat(DType dtype) { return detail::kFloats.Contains(dtype); }
+constexpr bool IsFloat(DType dtype) { return detail::kFloats.Contains(dtype); }
 
 // True if `wide` has every value of `narrow`, counting infinities, NaN and -0.
-MIXPREC_LOCAL constexpr bool Holds(DType wide, DType narrow) {
+constexpr bool Holds(DType wide, DType narrow) {
   if (!IsFloat(wide) || !IsFloat(narrow)) return wide == narrow;
   const DTypeInfo& w = Info(wide);
   const DTypeInfo& n = Info(narrow);

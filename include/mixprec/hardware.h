@@ -16,14 +16,19 @@
 
 namespace mixprec {
 
-// Makes a profile known to the process, on the terms of registry.h.
+// Makes a profile known to the process, on the terms of registry.h. It hides a built-in chip of its
+// name.
 MIXPREC_API absl::Status RegisterHardware(const Hardware& hardware);
-// The same with a model of its tensor cores, such as TensorCoreOf the profile that it was copied
-// from.
-MIXPREC_API absl::Status RegisterHardwareWith(const Hardware& hardware, TensorCore tensor_core);
+// The same with another model of its tensor cores.
+inline absl::Status RegisterHardwareWith(Hardware hardware, TensorCore tensor_core) {
+  hardware.tensor_core = tensor_core;
+  return RegisterHardware(hardware);
+}
 
-// The fast queries for a known profile. This locks: call it once for each device.
+// The fast queries for a chip, by its name or by its profile. They keep the facts that the chip has
+// now. This locks: call it once for each device.
 MIXPREC_API absl::StatusOr<BoundHardware> BindHardware(std::string_view name);
+MIXPREC_API absl::StatusOr<BoundHardware> BindHardware(const Hardware& hardware);
 
 struct Effective {
   Resolution requested;  // With the hardware's section applied.

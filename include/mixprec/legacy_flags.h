@@ -7,7 +7,6 @@
 #include <optional>
 #include <string_view>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/precision.h"
 
@@ -32,7 +31,7 @@ struct LegacyFlagInfo {
 
 // A policy file applies them in this order.
 // clang-format off
-MIXPREC_LOCAL inline constexpr LegacyFlagInfo kLegacyFlags[] = {
+inline constexpr LegacyFlagInfo kLegacyFlags[] = {
   {LegacyFlag::kFloat32MatmulPrecision, "float32_matmul_precision", false, {Backend::kCuda, Op::kMatmul}, {Backend::kMkldnn, Op::kMatmul}},
   {LegacyFlag::kCublasAllowTf32,        "cuda.matmul.allow_tf32",   true,  {Backend::kCuda, Op::kMatmul}, {Backend::kCuda, Op::kMatmul}},
   {LegacyFlag::kCudnnAllowTf32,         "cudnn.allow_tf32",         true,  {Backend::kCuda, Op::kConv},   {Backend::kCuda, Op::kRnn}},
@@ -42,10 +41,8 @@ MIXPREC_LOCAL inline constexpr LegacyFlagInfo kLegacyFlags[] = {
 // clang-format on
 static_assert(detail::InEnumOrder(kLegacyFlags));
 
-MIXPREC_LOCAL constexpr const LegacyFlagInfo& Info(LegacyFlag flag) {
-  return detail::RowOf(kLegacyFlags, flag);
-}
-MIXPREC_LOCAL constexpr const char* Name(LegacyFlag flag) { return Info(flag).name; }
+constexpr const LegacyFlagInfo& Info(LegacyFlag flag) { return detail::RowOf(kLegacyFlags, flag); }
+constexpr const char* Name(LegacyFlag flag) { return Info(flag).name; }
 
 namespace detail {
 
@@ -59,7 +56,7 @@ struct MatmulLevel {
   const char* name;
   FlagValues values;
 };
-MIXPREC_LOCAL inline constexpr MatmulLevel kMatmulLevels[] = {
+inline constexpr MatmulLevel kMatmulLevels[] = {
     {"highest", {Precision::kIeee, Precision::kIeee}},
     {"high", {Precision::kTf32, Precision::kTf32}},
     {"medium", {Precision::kTf32, Precision::kBf16}},
@@ -73,7 +70,7 @@ struct XlaLevel {
   PrecisionSet also_read_for;
 };
 // clang-format off
-MIXPREC_LOCAL inline constexpr XlaLevel kXlaLevels[] = {
+inline constexpr XlaLevel kXlaLevels[] = {
   {"default", "bfloat16",      "fastest",     Precision::kXlaDefault, {Precision::kBf16}},
   {"high",    "tensorfloat32", "bfloat16_3x", Precision::kXlaHigh,    {Precision::kTf32, Precision::kBf16x3}},
   {"highest", "float32",       "highest",     Precision::kIeee,       {}},
@@ -81,7 +78,7 @@ MIXPREC_LOCAL inline constexpr XlaLevel kXlaLevels[] = {
 // clang-format on
 
 // In any letter case.
-MIXPREC_LOCAL constexpr bool SameWord(std::string_view a, std::string_view b) {
+constexpr bool SameWord(std::string_view a, std::string_view b) {
   const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
   if (a.size() != b.size()) return false;
   for (std::size_t i = 0; i < a.size(); ++i) {
@@ -91,8 +88,7 @@ MIXPREC_LOCAL constexpr bool SameWord(std::string_view a, std::string_view b) {
 }
 
 // Nothing if the flag has no such value.
-MIXPREC_LOCAL constexpr std::optional<FlagValues> ValuesToWrite(LegacyFlag flag,
-                                                                std::string_view text) {
+constexpr std::optional<FlagValues> ValuesToWrite(LegacyFlag flag, std::string_view text) {
   const auto both = [](Precision value) { return FlagValues{value, value}; };
   if (flag == LegacyFlag::kFloat32MatmulPrecision) {
     for (const MatmulLevel& level : kMatmulLevels) {
@@ -114,13 +110,13 @@ MIXPREC_LOCAL constexpr std::optional<FlagValues> ValuesToWrite(LegacyFlag flag,
   return std::nullopt;
 }
 
-MIXPREC_LOCAL constexpr std::optional<bool> BoolToRead(FlagValues values) {
+constexpr std::optional<bool> BoolToRead(FlagValues values) {
   const bool allowed = values.first == Precision::kTf32;
   if (allowed != (values.second == Precision::kTf32)) return std::nullopt;
   return allowed;
 }
 
-MIXPREC_LOCAL constexpr std::string_view XlaLevelOf(Precision value) {
+constexpr std::string_view XlaLevelOf(Precision value) {
   for (const XlaLevel& level : kXlaLevels) {
     if (value == level.value || level.also_read_for.Contains(value)) return level.name;
   }
@@ -128,8 +124,7 @@ MIXPREC_LOCAL constexpr std::string_view XlaLevelOf(Precision value) {
 }
 
 // Nothing if no value of the flag describes the pair.
-MIXPREC_LOCAL constexpr std::optional<std::string_view> ValueToRead(LegacyFlag flag,
-                                                                    FlagValues values) {
+constexpr std::optional<std::string_view> ValueToRead(LegacyFlag flag, FlagValues values) {
   if (flag == LegacyFlag::kFloat32MatmulPrecision) {
     if (values.first == Precision::kTf32) {
       return values.second == Precision::kBf16 ? "medium" : "high";
@@ -145,12 +140,12 @@ MIXPREC_LOCAL constexpr std::optional<std::string_view> ValueToRead(LegacyFlag f
 
 // Up to PyTorch 2.7 the cuBLAS flag and the level were one setting. So a write of that flag carries
 // over to mkldnn.matmul while this is true of that node.
-MIXPREC_LOCAL constexpr bool FollowsCublasFlag(Precision value, bool written_by_a_flag) {
+constexpr bool FollowsCublasFlag(Precision value, bool written_by_a_flag) {
   return written_by_a_flag && value != Precision::kIeee;
 }
 
-MIXPREC_LOCAL inline constexpr Node kCudaMatmul{Backend::kCuda, Op::kMatmul};
-MIXPREC_LOCAL inline constexpr Node kMkldnnMatmul{Backend::kMkldnn, Op::kMatmul};
+inline constexpr Node kCudaMatmul{Backend::kCuda, Op::kMatmul};
+inline constexpr Node kMkldnnMatmul{Backend::kMkldnn, Op::kMatmul};
 
 }  // namespace detail
 }  // namespace mixprec

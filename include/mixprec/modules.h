@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "mixprec/detail/macros.h"
 #include "mixprec/policy.h"
+#include "mixprec/rules/layer.h"
 
 namespace mixprec {
 
@@ -35,15 +36,7 @@ MIXPREC_API absl::Status AddModuleRule(Policy& policy, const ModuleRule& rule,
 
 MIXPREC_API std::vector<ModuleRule> ModuleRules(const Policy& policy);
 
-// Positions in ModuleRules, and in that rule's patterns.
-struct ModuleMatch {
-  friend bool operator<(ModuleMatch a, ModuleMatch b) {
-    return a.rule != b.rule ? a.rule < b.rule : a.pattern < b.pattern;
-  }
-
-  std::size_t rule;
-  std::size_t pattern;
-};
+using rules::ModuleMatch;
 
 // Every pattern that matches `path`, in order.
 MIXPREC_API std::vector<ModuleMatch> MatchModule(const Policy& policy, std::string_view path);

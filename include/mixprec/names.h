@@ -1,5 +1,6 @@
 // Names to values and back. Parsers ignore letter case and surrounding spaces; their errors say
-// what is valid and suggest a near miss. Lists include what has been registered.
+// what is valid and suggest a near miss. Nodes and device types include those that are
+// registered, and those that any policy has declared.
 #ifndef MIXPREC_NAMES_H_
 #define MIXPREC_NAMES_H_
 

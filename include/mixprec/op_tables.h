@@ -9,18 +9,17 @@
 
 #include "mixprec/cast.h"
 #include "mixprec/detail/aten_rows.h"
-#include "mixprec/detail/macros.h"
 #include "mixprec/dialects.h"
 
 namespace mixprec {
 
 // Part of every fingerprint. It rises when the tables change a result, or the hash itself changes.
-MIXPREC_LOCAL inline constexpr int kOpTableRevision = 3;
+inline constexpr int kOpTableRevision = 3;
 
 namespace detail {
 
 // The first row whose family is not before `family`.
-MIXPREC_LOCAL constexpr const aten::OpRow* FirstRowOf(std::string_view family) {
+constexpr const aten::OpRow* FirstRowOf(std::string_view family) {
   std::size_t low = 0;
   for (std::size_t high = std::size(aten::kRows); low < high;) {
     const std::size_t middle = (low + high) / 2;
@@ -38,7 +37,7 @@ MIXPREC_LOCAL constexpr const aten::OpRow* FirstRowOf(std::string_view family) {
 // The built-in rule for one overload, named as PyTorch does: "softmax.int" or "aten::softmax.int".
 // A bare name is the overload "default". dialects.h has other names. It is kUnlisted for an op or a
 // device without a row.
-MIXPREC_LOCAL constexpr OpRule BuiltInRule(DeviceType device, std::string_view op) {
+constexpr OpRule BuiltInRule(DeviceType device, std::string_view op) {
   if (detail::Index(device) >= std::size(detail::kDeviceDefaults)) return {};
   if (const DialectOp other = FindDialectOp(op); !other.name.empty()) return other.Rule();
   constexpr std::string_view kAten = "aten::";
@@ -54,8 +53,8 @@ MIXPREC_LOCAL constexpr OpRule BuiltInRule(DeviceType device, std::string_view o
 
 // Decides one call in an enabled region of `dtype`, or of the device's default for kNone. A dtype
 // that the device does not support disables the region, so nothing is cast.
-MIXPREC_LOCAL constexpr Casts BuiltInAutocast(DeviceType device, DType dtype, std::string_view op,
-                                              Inputs inputs, bool has_dtype_arg = false) {
+constexpr Casts BuiltInAutocast(DeviceType device, DType dtype, std::string_view op, Inputs inputs,
+                                bool has_dtype_arg = false) {
   if (dtype == DType::kNone) dtype = detail::RowOf(detail::kDeviceDefaults, device).dtype;
   const bool enabled = detail::RegionSupports(device, dtype);
   return detail::Decide({enabled, dtype, device}, enabled ? BuiltInRule(device, op) : OpRule(),

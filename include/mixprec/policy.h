@@ -24,13 +24,6 @@ struct Settings;
 struct PolicyAccess;
 }  // namespace detail
 
-// A node's value, explained.
-struct Resolution {
-  Precision value = Precision::kNone;  // kNone if nothing is set, or nothing the backend accepts.
-  Node from;                           // The node that decided: this one or an ancestor.
-  Source source;
-};
-
 // A set of settings. It is a plain value: copies are independent, and none affects a query until
 // it is installed or entered (see process.h). A setter that fails changes nothing. Copying takes
 // constant time, since copies share their storage until one is changed.

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/dtype.h"
 #include "mixprec/enum_set.h"
@@ -36,7 +35,7 @@ struct PrecisionInfo {
   const char* jax_preset;
 };
 
-MIXPREC_LOCAL inline constexpr PrecisionInfo kPrecisions[] = {
+inline constexpr PrecisionInfo kPrecisions[] = {
     {Precision::kNone, "none", DType::kNone, 0, 7, ""},
     {Precision::kIeee, "ieee", DType::kFloat32, 1, 7, "F32_F32_F32"},
     {Precision::kTf32, "tf32", DType::kTf32, 1, 2, "TF32_TF32_F32"},
@@ -50,21 +49,19 @@ MIXPREC_LOCAL inline constexpr PrecisionInfo kPrecisions[] = {
 };
 static_assert(detail::InEnumOrder(kPrecisions));
 
-MIXPREC_LOCAL constexpr const PrecisionInfo& Info(Precision value) {
-  return detail::RowOf(kPrecisions, value);
-}
-MIXPREC_LOCAL constexpr const char* Name(Precision value) { return Info(value).name; }
+constexpr const PrecisionInfo& Info(Precision value) { return detail::RowOf(kPrecisions, value); }
+constexpr const char* Name(Precision value) { return Info(value).name; }
 
 // PyTorch's spelling, which differs for one value.
-MIXPREC_LOCAL constexpr const char* TorchName(Precision value) {
+constexpr const char* TorchName(Precision value) {
   return value == Precision::kBf16x9 ? "bfx9" : Name(value);
 }
 
 // False for `none` and for XLA's levels.
-MIXPREC_LOCAL constexpr bool IsAlgorithm(Precision value) { return Info(value).passes > 0; }
+constexpr bool IsAlgorithm(Precision value) { return Info(value).passes > 0; }
 
 // True if running `actual` honours the permission `allowed`.
-MIXPREC_LOCAL constexpr bool Satisfies(Precision actual, Precision allowed) {
+constexpr bool Satisfies(Precision actual, Precision allowed) {
   return Info(actual).rank >= Info(allowed).rank;
 }
 
@@ -90,22 +87,20 @@ struct Node {
 namespace detail {
 
 // The parent of generic is generic.
-MIXPREC_LOCAL constexpr Node Parent(Node node) {
-  return node.op == Op::kAll ? Node{} : Node{node.backend};
-}
+constexpr Node Parent(Node node) { return node.op == Op::kAll ? Node{} : Node{node.backend}; }
 
-MIXPREC_LOCAL constexpr Precision NoneAsIeee(Precision value) {
+constexpr Precision NoneAsIeee(Precision value) {
   return value == Precision::kNone ? Precision::kIeee : value;
 }
 
-MIXPREC_LOCAL constexpr PrecisionSet AlgorithmsExcept(Precision excluded) {
+constexpr PrecisionSet AlgorithmsExcept(Precision excluded) {
   PrecisionSet set;
   for (const PrecisionInfo& row : kPrecisions) {
     if (IsAlgorithm(row.id) && row.id != excluded) set.Insert(row.id);
   }
   return set;
 }
-MIXPREC_LOCAL inline constexpr PrecisionSet kAlgorithms = AlgorithmsExcept(Precision::kNone);
+inline constexpr PrecisionSet kAlgorithms = AlgorithmsExcept(Precision::kNone);
 
 struct BackendInfo {
   Backend id;
@@ -113,7 +108,7 @@ struct BackendInfo {
   const char* alias;
   PrecisionSet accepts;
 };
-MIXPREC_LOCAL inline constexpr BackendInfo kBackends[] = {
+inline constexpr BackendInfo kBackends[] = {
     {Backend::kGeneric, "generic", "generic", kAlgorithms},
     {Backend::kCuda, "cuda", "cudnn", AlgorithmsExcept(Precision::kBf16)},
     {Backend::kMkldnn, "mkldnn", "onednn", {Precision::kIeee, Precision::kTf32, Precision::kBf16}},
@@ -123,13 +118,13 @@ MIXPREC_LOCAL inline constexpr BackendInfo kBackends[] = {
 };
 static_assert(InEnumOrder(kBackends));
 
-MIXPREC_LOCAL inline constexpr const char* kOpNames[] = {"all", "matmul", "conv", "rnn"};
+inline constexpr const char* kOpNames[] = {"all", "matmul", "conv", "rnn"};
 
 struct NodeDefault {
   Node node;
   Precision value;
 };
-MIXPREC_LOCAL inline constexpr NodeDefault kNodeDefaults[] = {
+inline constexpr NodeDefault kNodeDefaults[] = {
     {{Backend::kCuda, Op::kConv}, Precision::kTf32},
     {{Backend::kCuda, Op::kRnn}, Precision::kTf32},
     {{Backend::kXla, Op::kMatmul}, Precision::kXlaDefault},

@@ -54,7 +54,6 @@ class MIXPREC_API Scope {
   absl::Status status_;  // NOLINT(readability-identifier-naming)
 
  private:
-  [[maybe_unused]] void* reserved_ = nullptr;  // Released binaries have this layout.
   Frame frame_;
 };
 

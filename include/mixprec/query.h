@@ -7,7 +7,6 @@
 #include <cstddef>
 
 #include "mixprec/accumulation.h"
-#include "mixprec/detail/macros.h"
 #include "mixprec/detail/state.h"
 #include "mixprec/precision.h"
 
@@ -15,7 +14,7 @@ namespace mixprec {
 namespace detail {
 
 template <typename Reader>
-MIXPREC_LOCAL inline Precision ReadPrecision(Reader reader, Backend backend, Op op) noexcept {
+inline Precision ReadPrecision(Reader reader, Backend backend, Op op) noexcept {
   const std::size_t row = Index(backend);
   const std::size_t column = Index(op);
   if (row >= kMaxBackends || column >= kMaxOps) return Precision::kIeee;
@@ -24,12 +23,12 @@ MIXPREC_LOCAL inline Precision ReadPrecision(Reader reader, Backend backend, Op 
       return static_cast<Precision>(Load(reader.view().effective[row][column][scoped]));
     }
   }
-  return static_cast<Precision>(Load(reader.view().cells.fp32[row][column]));
+  return static_cast<Precision>(Load(reader.view().fp32[row][column]));
 }
 
 template <typename Reader>
-MIXPREC_LOCAL inline bool ReadAllows(Reader reader, Accumulation flag) noexcept {
-  const Word process = Load(reader.packed().allows);
+inline bool ReadAllows(Reader reader, Accumulation flag) noexcept {
+  const Word process = Load(reader.view().allows);
   const Overlay* overlay = CurrentOverlay(reader);
   const auto stored = [&](Accumulation one) {
     const std::size_t i = Slot<kAccumulationSlots>(one);
@@ -42,11 +41,11 @@ MIXPREC_LOCAL inline bool ReadAllows(Reader reader, Accumulation flag) noexcept 
 }  // namespace detail
 
 // The arithmetic that a float32 op may use. Never kNone: with nothing set, the answer is kIeee.
-[[nodiscard]] MIXPREC_LOCAL inline Precision Fp32Precision(Backend backend, Op op) noexcept {
+[[nodiscard]] inline Precision Fp32Precision(Backend backend, Op op) noexcept {
   return detail::ReadPrecision(detail::PlainReader{}, backend, op);
 }
 
-[[nodiscard]] MIXPREC_LOCAL inline bool Allows(Accumulation flag) noexcept {
+[[nodiscard]] inline bool Allows(Accumulation flag) noexcept {
   return detail::ReadAllows(detail::PlainReader{}, flag);
 }
 

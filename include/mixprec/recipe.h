@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/scaling.h"
 
@@ -33,7 +32,7 @@ struct RoleInfo {
   Role id;
   const char* name;
 };
-MIXPREC_LOCAL inline constexpr RoleInfo kRoles[] = {
+inline constexpr RoleInfo kRoles[] = {
     {Role::kInput, "input"}, {Role::kWeight, "weight"}, {Role::kGrad, "grad"}};
 static_assert(detail::InEnumOrder(kRoles));
 
@@ -43,7 +42,7 @@ struct LinearProductInfo {
   Role left;
   Role right;
 };
-MIXPREC_LOCAL inline constexpr LinearProductInfo kLinearProducts[] = {
+inline constexpr LinearProductInfo kLinearProducts[] = {
     {LinearProduct::kForward, "forward", Role::kInput, Role::kWeight},
     {LinearProduct::kInputGrad, "input_grad", Role::kGrad, Role::kWeight},
     {LinearProduct::kWeightGrad, "weight_grad", Role::kGrad, Role::kInput},
@@ -85,17 +84,17 @@ struct RecipeInfo {
 };
 
 namespace detail::recipes {
-MIXPREC_LOCAL inline constexpr DType kE4m3 = DType::kFloat8E4m3fn;
-MIXPREC_LOCAL constexpr Recipe All(DType element, Scaling scaling) {
+inline constexpr DType kE4m3 = DType::kFloat8E4m3fn;
+constexpr Recipe All(DType element, Scaling scaling) {
   return {{{element, scaling}, {element, scaling}, {element, scaling}}};
 }
-MIXPREC_LOCAL constexpr Recipe But(Recipe recipe, Role role, ScaledFormat format) {
+constexpr Recipe But(Recipe recipe, Role role, ScaledFormat format) {
   recipe[role] = format;
   return recipe;
 }
 
 // clang-format off
-MIXPREC_LOCAL inline constexpr RecipeInfo kRecipes[] = {
+inline constexpr RecipeInfo kRecipes[] = {
   {RecipeName::kNone,         "none",          {}},
   {RecipeName::kFp8,          "fp8",           But(All(kE4m3, Scaling::kTensor), Role::kGrad, {DType::kFloat8E5m2, Scaling::kTensor})},
   {RecipeName::kFp8Rowwise,   "fp8_rowwise",   All(kE4m3, Scaling::kRow)},
@@ -110,20 +109,16 @@ static_assert(InEnumOrder(kRecipes));
 }  // namespace detail::recipes
 using detail::recipes::kRecipes;
 
-MIXPREC_LOCAL constexpr const char* Name(Role role) { return detail::RowOf(kRoles, role).name; }
-MIXPREC_LOCAL constexpr const char* Name(RecipeName name) {
-  return detail::RowOf(kRecipes, name).name;
-}
-MIXPREC_LOCAL constexpr const LinearProductInfo& Info(LinearProduct product) {
+constexpr const char* Name(Role role) { return detail::RowOf(kRoles, role).name; }
+constexpr const char* Name(RecipeName name) { return detail::RowOf(kRecipes, name).name; }
+constexpr const LinearProductInfo& Info(LinearProduct product) {
   return detail::RowOf(kLinearProducts, product);
 }
 
-MIXPREC_LOCAL constexpr Recipe NamedRecipe(RecipeName name) {
-  return detail::RowOf(kRecipes, name).recipe;
-}
+constexpr Recipe NamedRecipe(RecipeName name) { return detail::RowOf(kRecipes, name).recipe; }
 
 // The named recipe from which this one differs least.
-MIXPREC_LOCAL constexpr RecipeName NearestName(const Recipe& recipe) {
+constexpr RecipeName NearestName(const Recipe& recipe) {
   const RecipeInfo* nearest = &kRecipes[recipe.empty() ? 0 : 1];
   for (const RecipeInfo& row : kRecipes) {
     if (!row.recipe.empty() && recipe.Distance(row.recipe) < recipe.Distance(nearest->recipe))
@@ -135,7 +130,7 @@ MIXPREC_LOCAL constexpr RecipeName NearestName(const Recipe& recipe) {
 namespace detail {
 
 // A valid recipe in 31 bits. `none` is 0.
-MIXPREC_LOCAL constexpr std::uint32_t PackRecipe(const Recipe& recipe) {
+constexpr std::uint32_t PackRecipe(const Recipe& recipe) {
   std::uint32_t bits = recipe.fast_accumulation ? 1 : 0;
   for (const ScaledFormat format : recipe.formats) {
     bits = bits << 10U | static_cast<std::uint32_t>(format.element) << 4U |
@@ -143,7 +138,7 @@ MIXPREC_LOCAL constexpr std::uint32_t PackRecipe(const Recipe& recipe) {
   }
   return bits;
 }
-MIXPREC_LOCAL constexpr Recipe UnpackRecipe(std::uint32_t bits) {
+constexpr Recipe UnpackRecipe(std::uint32_t bits) {
   Recipe recipe;
   for (std::size_t i = 3; i-- > 0; bits >>= 10U) {
     recipe.formats[i] = {static_cast<DType>(bits >> 4U & 63U), static_cast<Scaling>(bits & 15U)};

@@ -5,8 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "mixprec/detail/macros.h"
-#include "mixprec/matrix_units.h"
+#include "mixprec/chips/matrix_units.h"
 #include "mixprec/recipe.h"
 
 namespace mixprec {
@@ -43,7 +42,7 @@ struct ObstacleInfo {
   const char* reason;
 };
 // clang-format off
-MIXPREC_LOCAL inline constexpr ObstacleInfo kObstacles[] = {
+inline constexpr ObstacleInfo kObstacles[] = {
   {Obstacle::kNone,        "none",         ""},
   {Obstacle::kNoRecipe,    "no_recipe",    "there is no recipe"},
   {Obstacle::kAutocastOff, "autocast_off", "autocast is off"},
@@ -57,7 +56,7 @@ MIXPREC_LOCAL inline constexpr ObstacleInfo kObstacles[] = {
 // clang-format on
 static_assert(detail::InEnumOrder(kObstacles));
 
-MIXPREC_LOCAL constexpr const ObstacleInfo& Info(Obstacle obstacle) {
+constexpr const ObstacleInfo& Info(Obstacle obstacle) {
   return detail::RowOf(kObstacles, obstacle);
 }
 
@@ -68,7 +67,7 @@ struct RecipeDecision {
     return runs() ? recipe[role].element : dtype;
   }
   // An operand's block and scales; null unless the recipe runs.
-  [[nodiscard]] MIXPREC_LOCAL constexpr const ScalingInfo* ScalingOf(Role role) const {
+  [[nodiscard]] constexpr const ScalingInfo* ScalingOf(Role role) const {
     return runs() ? &Info(recipe[role].scaling) : nullptr;
   }
 
@@ -85,7 +84,7 @@ struct RecipeDecision {
 namespace detail {
 
 // Puts the chip's own formats into the decision's recipe.
-MIXPREC_LOCAL constexpr Obstacle FitFormats(const MatrixUnits& units, RecipeDecision& decision) {
+constexpr Obstacle FitFormats(const MatrixUnits& units, RecipeDecision& decision) {
   int in_e5m2 = 0;
   for (ScaledFormat& format : decision.recipe.formats) {
     const ScalingInfo& scaling = Info(format.scaling);
@@ -105,8 +104,8 @@ MIXPREC_LOCAL constexpr Obstacle FitFormats(const MatrixUnits& units, RecipeDeci
                                                                : Obstacle::kNone;
 }
 
-MIXPREC_LOCAL constexpr Obstacle FitShape(const MatrixUnits& units, ProductShape shape,
-                                          RecipeDecision& decision) {
+constexpr Obstacle FitShape(const MatrixUnits& units, ProductShape shape,
+                            RecipeDecision& decision) {
   const ScalingInfo& scaling = Info(decision.recipe[Role::kInput].scaling);
   const bool is_amd = units.kind == HardwareKind::kAmdGpu;
   const bool has_limits = is_amd || units.kind == HardwareKind::kNvidiaGpu;
@@ -130,9 +129,8 @@ MIXPREC_LOCAL constexpr Obstacle FitShape(const MatrixUnits& units, ProductShape
 
 // `region` is the dtype of autocast, or kNone where that is off. A chip runs all of a recipe's
 // formats or none, but each product of a layer has a shape of its own.
-MIXPREC_LOCAL constexpr RecipeDecision DecideRecipe(const Recipe& recipe, DType region,
-                                                    const MatrixUnits& units,
-                                                    ProductShape shape = {}) {
+constexpr RecipeDecision DecideRecipe(const Recipe& recipe, DType region, const MatrixUnits& units,
+                                      ProductShape shape = {}) {
   RecipeDecision decision{recipe, recipe, region};
   if (recipe.empty() || region == DType::kNone) {
     decision.obstacle = recipe.empty() ? Obstacle::kNoRecipe : Obstacle::kAutocastOff;

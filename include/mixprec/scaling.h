@@ -5,7 +5,6 @@
 
 #include <cstdint>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/dtype.h"
 #include "mixprec/tensor_cores.h"
@@ -40,18 +39,18 @@ struct ScalingInfo {
 };
 
 namespace detail::scaling {
-MIXPREC_LOCAL inline constexpr DTypeSet kFp8 = {
+inline constexpr DTypeSet kFp8 = {
     DType::kFloat8E3m4,        DType::kFloat8E4m3, DType::kFloat8E4m3fn,  DType::kFloat8E4m3fnuz,
     DType::kFloat8E4m3b11fnuz, DType::kFloat8E5m2, DType::kFloat8E5m2fnuz};
-MIXPREC_LOCAL inline constexpr DTypeSet kMx = mma_operands::kFp864;
-MIXPREC_LOCAL inline constexpr DTypeSet kFp4 = {DType::kFloat4E2m1fn};
-MIXPREC_LOCAL inline constexpr EnumSet<TensorCore> kHopper = {TensorCore::kHopper};
-MIXPREC_LOCAL inline constexpr EnumSet<TensorCore> kBlackwell = {TensorCore::kBlackwell,
-                                                                 TensorCore::kBlackwellRtx};
+inline constexpr DTypeSet kMx = mma_operands::kFp864;
+inline constexpr DTypeSet kFp4 = {DType::kFloat4E2m1fn};
+inline constexpr EnumSet<TensorCore> kHopper = {TensorCore::kHopper};
+inline constexpr EnumSet<TensorCore> kBlackwell = {TensorCore::kBlackwell,
+                                                   TensorCore::kBlackwellRtx};
 }  // namespace detail::scaling
 
 // clang-format off
-MIXPREC_LOCAL inline constexpr ScalingInfo kScalings[] = {
+inline constexpr ScalingInfo kScalings[] = {
   // id                    name            group     scale                  elements               cores                        multiples
   {Scaling::kTensor,       "tensor",         0,   0, DType::kFloat32,       detail::scaling::kFp8, {},                           16,  16},
   {Scaling::kRow,          "row",            1,   0, DType::kFloat32,       detail::scaling::kFp8, {},                           16,  16},
@@ -66,10 +65,8 @@ MIXPREC_LOCAL inline constexpr ScalingInfo kScalings[] = {
 // clang-format on
 static_assert(detail::InEnumOrder(kScalings));
 
-MIXPREC_LOCAL constexpr const ScalingInfo& Info(Scaling scaling) {
-  return detail::RowOf(kScalings, scaling);
-}
-MIXPREC_LOCAL constexpr const char* Name(Scaling scaling) { return Info(scaling).name; }
+constexpr const ScalingInfo& Info(Scaling scaling) { return detail::RowOf(kScalings, scaling); }
+constexpr const char* Name(Scaling scaling) { return Info(scaling).name; }
 
 // How one operand is stored.
 struct ScaledFormat {
@@ -83,13 +80,13 @@ struct ScaledFormat {
 };
 
 // Whether the scaling is defined for the element type.
-MIXPREC_LOCAL constexpr bool Fits(ScaledFormat format) {
+constexpr bool Fits(ScaledFormat format) {
   return Info(format.scaling).id == format.scaling &&
          Info(format.scaling).elements.Contains(format.element);
 }
 
 // Whether any chip multiplies the two. Their blocks must line up, and only one can be square.
-MIXPREC_LOCAL constexpr bool Combine(ScaledFormat left, ScaledFormat right) {
+constexpr bool Combine(ScaledFormat left, ScaledFormat right) {
   const ScalingInfo& a = Info(left.scaling);
   const ScalingInfo& b = Info(right.scaling);
   return a.block == b.block && (a.block_rows <= 1 || b.block_rows <= 1);

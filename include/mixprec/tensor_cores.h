@@ -5,7 +5,6 @@
 
 #include <cstdint>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/dtype.h"
 
@@ -31,7 +30,7 @@ struct TensorCoreInfo {
   const char* name;
   bool truncates_tf32;  // Whether the vendor's library leaves float32 operands for the chip to cut.
 };
-MIXPREC_LOCAL inline constexpr TensorCoreInfo kTensorCores[] = {
+inline constexpr TensorCoreInfo kTensorCores[] = {
     {TensorCore::kNone, "none", false},
     {TensorCore::kVolta, "volta", false},
     {TensorCore::kTuring, "turing", false},
@@ -51,7 +50,7 @@ enum class MmaPath : std::uint8_t {
   kAmdFp8,      // The same, with a block's even and odd products summed apart.
 };
 
-MIXPREC_LOCAL inline constexpr int kNoFloor = -1000;
+inline constexpr int kNoFloor = -1000;
 
 struct MmaModel {
   TensorCore core;
@@ -68,18 +67,18 @@ struct MmaModel {
 };
 
 namespace mma_operands {
-MIXPREC_LOCAL inline constexpr DTypeSet kF16 = {DType::kFloat16};
-MIXPREC_LOCAL inline constexpr DTypeSet k16Bit = {DType::kFloat16, DType::kBFloat16};
-MIXPREC_LOCAL inline constexpr DTypeSet kTf32 = {DType::kTf32};
-MIXPREC_LOCAL inline constexpr DTypeSet kFp8 = {DType::kFloat8E4m3fn, DType::kFloat8E5m2};
-MIXPREC_LOCAL inline constexpr DTypeSet kFnuz = {DType::kFloat8E4m3fnuz, DType::kFloat8E5m2fnuz};
-MIXPREC_LOCAL inline constexpr DTypeSet kFp864 =
+inline constexpr DTypeSet kF16 = {DType::kFloat16};
+inline constexpr DTypeSet k16Bit = {DType::kFloat16, DType::kBFloat16};
+inline constexpr DTypeSet kTf32 = {DType::kTf32};
+inline constexpr DTypeSet kFp8 = {DType::kFloat8E4m3fn, DType::kFloat8E5m2};
+inline constexpr DTypeSet kFnuz = {DType::kFloat8E4m3fnuz, DType::kFloat8E5m2fnuz};
+inline constexpr DTypeSet kFp864 =
     kFp8 | DTypeSet{DType::kFloat6E2m3fn, DType::kFloat6E3m2fn, DType::kFloat4E2m1fn};
 }  // namespace mma_operands
 
 // Where two rows of a chip take the same operands, the first is the default.
 // clang-format off
-MIXPREC_LOCAL inline constexpr MmaModel kMmaModels[] = {
+inline constexpr MmaModel kMmaModels[] = {
   // core                     operands              instructions             path              block   F   R  floors
   {TensorCore::kVolta,        mma_operands::kF16,   "mma.sync wmma",         MmaPath::kNvidia,     4, 23, 23, kNoFloor, -19,      "V100",       ""},
   {TensorCore::kTuring,       mma_operands::kF16,   "mma.sync wmma",         MmaPath::kNvidia,     8, 24, 23, kNoFloor, kNoFloor, "",           ""},
@@ -107,7 +106,7 @@ MIXPREC_LOCAL inline constexpr MmaModel kMmaModels[] = {
 
 }  // namespace detail
 
-MIXPREC_LOCAL constexpr const char* Name(TensorCore core) {
+constexpr const char* Name(TensorCore core) {
   return detail::RowOf(detail::kTensorCores, core).name;
 }
 

@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <string>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/precision.h"
 
 namespace mixprec {
@@ -30,8 +29,7 @@ struct Offer {
 
 // The first offer is `ieee`. Only bf16 has a cheaper stand-in than that, in tf32.
 template <typename Setting, std::size_t N>
-MIXPREC_LOCAL constexpr Translation<Setting> Pick(Precision answer,
-                                                  const Offer<Setting> (&offers)[N]) {
+constexpr Translation<Setting> Pick(Precision answer, const Offer<Setting> (&offers)[N]) {
   Setting stand_in = offers[0].setting;
   for (const Offer<Setting>& offer : offers) {
     if (!offer.available) continue;
@@ -55,8 +53,7 @@ struct CublasOptions {
   bool allow_reduced_reduction = true;  // From Allows(), for a GEMM on 16-bit data.
 };
 
-MIXPREC_LOCAL constexpr Translation<CublasSetting> ToCublas(Precision answer,
-                                                            CublasOptions options = {}) {
+constexpr Translation<CublasSetting> ToCublas(Precision answer, CublasOptions options = {}) {
   const detail::Offer<CublasSetting> offers[] = {
       {Precision::kIeee, options.pedantic ? CublasSetting{69, 2} : CublasSetting{68, 0}},
       {Precision::kTf32, {77, 3}},
@@ -69,19 +66,19 @@ MIXPREC_LOCAL constexpr Translation<CublasSetting> ToCublas(Precision answer,
 }
 
 // A cudnnMathType_t. CUDNN_DEFAULT_MATH allows tf32; only CUDNN_FMA_MATH forbids it.
-MIXPREC_LOCAL constexpr Translation<int> ToCudnn(Precision answer) {
+constexpr Translation<int> ToCudnn(Precision answer) {
   return detail::Pick<int>(answer, {{Precision::kIeee, 3}, {Precision::kTf32, 0}});
 }
 
 // cuDNN's graph API has no math type. Drop each engine that has one of these numerical notes, where
 // bit N stands for cudnnBackendNumericalNote_t N: TENSOR_CORE is 0, and DOWN_CONVERT_INPUTS is 1.
-MIXPREC_LOCAL constexpr Translation<unsigned> ToCudnnGraph(Precision answer) {
+constexpr Translation<unsigned> ToCudnnGraph(Precision answer) {
   return detail::Pick<unsigned>(answer, {{Precision::kIeee, 0b11}, {Precision::kTf32, 0b10}});
 }
 
 // A miopenMathType_t, for MIOPEN_CONVOLUTION_ATTRIB_MATH_TYPE. Its default type allows tf32, which
 // runs as bf16x3 where it is emulated.
-MIXPREC_LOCAL constexpr Translation<int> ToMiopen(Precision answer, bool tf32_is_emulated = false) {
+constexpr Translation<int> ToMiopen(Precision answer, bool tf32_is_emulated = false) {
   return detail::Pick<int>(
       answer,
       {{Precision::kIeee, 1}, {Precision::kTf32, 0}, {Precision::kBf16x3, 0, tf32_is_emulated}});
@@ -89,8 +86,7 @@ MIXPREC_LOCAL constexpr Translation<int> ToMiopen(Precision answer, bool tf32_is
 
 // A hipblasComputeType_t. Where tf32 is emulated, as on gfx950, asking for it runs bf16x3.
 // HIPBLAS_COMPUTE_32F_FAST_16BF is never used: AMD documents it for 16-bit matrices only.
-MIXPREC_LOCAL constexpr Translation<int> ToHipblasLt(Precision answer,
-                                                     bool tf32_is_emulated = false) {
+constexpr Translation<int> ToHipblasLt(Precision answer, bool tf32_is_emulated = false) {
   return detail::Pick<int>(
       answer,
       {{Precision::kIeee, 2}, {Precision::kTf32, 6}, {Precision::kBf16x3, 6, tf32_is_emulated}});
@@ -98,7 +94,7 @@ MIXPREC_LOCAL constexpr Translation<int> ToHipblasLt(Precision answer,
 
 // A dnnl_fpmath_mode_t. Set it even when it is strict: a fresh attribute inherits the process's
 // default. Before 2.7 there is no tf32, and f16 cannot stand in, as it has less range.
-MIXPREC_LOCAL constexpr Translation<int> ToOneDnn(Precision answer, int major, int minor) {
+constexpr Translation<int> ToOneDnn(Precision answer, int major, int minor) {
   return detail::Pick<int>(answer,
                            {{Precision::kIeee, 0},
                             {Precision::kBf16, 1},
@@ -113,7 +109,7 @@ struct XlaSetting {
 
 // For a dot. A named algorithm stays literal, and XLA refuses one that the chip lacks: translate
 // the answer of a BoundHardware.
-MIXPREC_LOCAL constexpr Translation<XlaSetting> ToXla(Precision answer) {
+constexpr Translation<XlaSetting> ToXla(Precision answer) {
   const auto named = [](Precision algorithm, int number) {
     return detail::Offer<XlaSetting>{algorithm, {0, number, Info(algorithm).jax_preset}};
   };
@@ -130,7 +126,7 @@ MIXPREC_LOCAL constexpr Translation<XlaSetting> ToXla(Precision answer) {
 
 // For a convolution, which takes no algorithm: the lowest level that suffices on every chip.
 // (On a TPU even HIGHEST is bf16x6.)
-MIXPREC_LOCAL constexpr Translation<XlaSetting> ToXlaLevel(Precision answer) {
+constexpr Translation<XlaSetting> ToXlaLevel(Precision answer) {
   for (const Precision level : {Precision::kXlaDefault, Precision::kXlaHigh}) {
     if (Satisfies(level, answer)) return {ToXla(level).setting, level == answer};
   }
@@ -142,7 +138,7 @@ struct StableHloSetting {
   std::string algorithm;  // dot_general's attribute; empty for a level.
 };
 
-MIXPREC_LOCAL inline Translation<StableHloSetting> ToStableHlo(Precision answer) {
+inline Translation<StableHloSetting> ToStableHlo(Precision answer) {
   const PrecisionInfo& info = Info(detail::NoneAsIeee(Info(answer).id));
   if (!IsAlgorithm(info.id))
     return {{answer == Precision::kXlaHigh ? "HIGH" : "DEFAULT", ""}, true};
@@ -160,8 +156,8 @@ enum class TritonTarget : std::uint8_t { kNvidia = 0, kGfx942 = 1, kOtherAmd = 2
 
 // tl.dot's input_precision. Always pass it: on NVIDIA the default is tf32. Older versions of
 // Triton lack the bf16 passes.
-MIXPREC_LOCAL constexpr Translation<const char*> ToTriton(Precision answer, TritonTarget target,
-                                                          bool has_bf16_passes = true) {
+constexpr Translation<const char*> ToTriton(Precision answer, TritonTarget target,
+                                            bool has_bf16_passes = true) {
   const auto offer = [](Precision algorithm, bool available) {
     return detail::Offer<const char*>{algorithm, Name(algorithm), available};
   };

@@ -7,7 +7,6 @@
 #include <optional>
 #include <string_view>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/legacy_flags.h"
 #include "mixprec/precision.h"
 
@@ -22,7 +21,7 @@ struct Inherited {
 // The rule of inheritance. `stored` gives a node's own value, as an optional; `accepts` is what the
 // backend of `node` accepts.
 template <typename Stored>
-MIXPREC_LOCAL constexpr Inherited Inherit(Node node, PrecisionSet accepts, Stored stored) {
+constexpr Inherited Inherit(Node node, PrecisionSet accepts, Stored stored) {
   for (const Node holder : {node, Parent(node), Node{}}) {
     const Precision value = stored(holder).value_or(Precision::kNone);
     if (value == Precision::kNone) continue;
@@ -34,7 +33,7 @@ MIXPREC_LOCAL constexpr Inherited Inherit(Node node, PrecisionSet accepts, Store
   return {Precision::kNone, node};
 }
 
-MIXPREC_LOCAL constexpr bool IsBuiltIn(Node node) {
+constexpr bool IsBuiltIn(Node node) {
   return Index(node.backend) < std::size(kBackends) && Index(node.op) < std::size(kOpNames) &&
          (node.backend != Backend::kGeneric || node.op == Op::kAll);
 }
@@ -45,7 +44,7 @@ MIXPREC_LOCAL constexpr bool IsBuiltIn(Node node) {
 class PrecisionTree {
  public:
   // False unless `node` is built in and its backend accepts `value`. kNone means "inherit".
-  MIXPREC_LOCAL constexpr bool Set(Node node, Precision value) {
+  constexpr bool Set(Node node, Precision value) {
     if (!detail::IsBuiltIn(node)) return false;
     if (value != Precision::kNone && !Accepts(node).Contains(value)) return false;
     At(node) = {value, true, false};
@@ -53,32 +52,31 @@ class PrecisionTree {
   }
 
   // The node's own value; nullopt if it was never set.
-  [[nodiscard]] MIXPREC_LOCAL constexpr std::optional<Precision> Stored(Node node) const {
+  [[nodiscard]] constexpr std::optional<Precision> Stored(Node node) const {
     if (!detail::IsBuiltIn(node)) return std::nullopt;
     const Cell& cell = cells_[detail::Index(node.backend)][detail::Index(node.op)];
     return cell.is_set ? std::optional(cell.value) : std::nullopt;
   }
 
   // Its own value, else its nearest ancestor's, else its default. This can be kNone.
-  [[nodiscard]] MIXPREC_LOCAL constexpr Precision Resolve(Node node) const {
+  [[nodiscard]] constexpr Precision Resolve(Node node) const {
     if (!detail::IsBuiltIn(node)) return Precision::kNone;
     return detail::Inherit(node, Accepts(node), [this](Node one) { return Stored(one); }).value;
   }
 
   // The arithmetic that a float32 op may use. Never kNone.
-  [[nodiscard]] MIXPREC_LOCAL constexpr Precision Fp32Precision(Backend backend, Op op) const {
+  [[nodiscard]] constexpr Precision Fp32Precision(Backend backend, Op op) const {
     return detail::NoneAsIeee(Resolve({backend, op}));
   }
 
   // Any legacy flag as text: "true", "false" or a level. A read is nullopt when no value of the
   // flag describes the tree.
-  [[nodiscard]] MIXPREC_LOCAL constexpr std::optional<std::string_view> ReadLegacy(
-      LegacyFlag flag) const {
+  [[nodiscard]] constexpr std::optional<std::string_view> ReadLegacy(LegacyFlag flag) const {
     if (Info(flag).id != flag) return std::nullopt;
     return detail::ValueToRead(flag, ValuesOf(flag));
   }
 
-  MIXPREC_LOCAL constexpr bool WriteLegacy(LegacyFlag flag, std::string_view value) {
+  constexpr bool WriteLegacy(LegacyFlag flag, std::string_view value) {
     const std::optional<detail::FlagValues> values = detail::ValuesToWrite(flag, value);
     if (!values.has_value()) return false;
     Cell& mkldnn = At(detail::kMkldnnMatmul);
@@ -93,17 +91,17 @@ class PrecisionTree {
 
   // The same flags under the names of legacy.h.
   // clang-format off
-  [[nodiscard]] MIXPREC_LOCAL constexpr std::optional<bool> AllowTF32CuBLAS() const { return ReadBool(LegacyFlag::kCublasAllowTf32); }
-  [[nodiscard]] MIXPREC_LOCAL constexpr std::optional<bool> AllowTF32CuDNN() const  { return ReadBool(LegacyFlag::kCudnnAllowTf32); }
-  [[nodiscard]] MIXPREC_LOCAL constexpr std::optional<bool> AllowTF32OneDNN() const { return ReadBool(LegacyFlag::kOnednnAllowTf32); }
-  [[nodiscard]] MIXPREC_LOCAL constexpr std::optional<std::string_view> Float32MatmulPrecision() const { return ReadLegacy(LegacyFlag::kFloat32MatmulPrecision); }
-  [[nodiscard]] MIXPREC_LOCAL constexpr std::optional<std::string_view> XlaMatMulPrecision() const     { return ReadLegacy(LegacyFlag::kXlaMatMulPrecision); }
+  [[nodiscard]] constexpr std::optional<bool> AllowTF32CuBLAS() const { return ReadBool(LegacyFlag::kCublasAllowTf32); }
+  [[nodiscard]] constexpr std::optional<bool> AllowTF32CuDNN() const  { return ReadBool(LegacyFlag::kCudnnAllowTf32); }
+  [[nodiscard]] constexpr std::optional<bool> AllowTF32OneDNN() const { return ReadBool(LegacyFlag::kOnednnAllowTf32); }
+  [[nodiscard]] constexpr std::optional<std::string_view> Float32MatmulPrecision() const { return ReadLegacy(LegacyFlag::kFloat32MatmulPrecision); }
+  [[nodiscard]] constexpr std::optional<std::string_view> XlaMatMulPrecision() const     { return ReadLegacy(LegacyFlag::kXlaMatMulPrecision); }
 
-  MIXPREC_LOCAL constexpr void SetAllowTF32CuBLAS(bool allow) { WriteBool(LegacyFlag::kCublasAllowTf32, allow); }
-  MIXPREC_LOCAL constexpr void SetAllowTF32CuDNN(bool allow)  { WriteBool(LegacyFlag::kCudnnAllowTf32, allow); }
-  MIXPREC_LOCAL constexpr void SetAllowTF32OneDNN(bool allow) { WriteBool(LegacyFlag::kOnednnAllowTf32, allow); }
-  MIXPREC_LOCAL constexpr bool SetFloat32MatmulPrecision(std::string_view level) { return WriteLegacy(LegacyFlag::kFloat32MatmulPrecision, level); }
-  MIXPREC_LOCAL constexpr bool SetXlaMatMulPrecision(std::string_view level)     { return WriteLegacy(LegacyFlag::kXlaMatMulPrecision, level); }
+  constexpr void SetAllowTF32CuBLAS(bool allow) { WriteBool(LegacyFlag::kCublasAllowTf32, allow); }
+  constexpr void SetAllowTF32CuDNN(bool allow)  { WriteBool(LegacyFlag::kCudnnAllowTf32, allow); }
+  constexpr void SetAllowTF32OneDNN(bool allow) { WriteBool(LegacyFlag::kOnednnAllowTf32, allow); }
+  constexpr bool SetFloat32MatmulPrecision(std::string_view level) { return WriteLegacy(LegacyFlag::kFloat32MatmulPrecision, level); }
+  constexpr bool SetXlaMatMulPrecision(std::string_view level)     { return WriteLegacy(LegacyFlag::kXlaMatMulPrecision, level); }
   // clang-format on
 
  private:
@@ -113,19 +111,19 @@ class PrecisionTree {
     bool from_flag = false;
   };
 
-  MIXPREC_LOCAL static constexpr PrecisionSet Accepts(Node node) {
+  static constexpr PrecisionSet Accepts(Node node) {
     return detail::kBackends[detail::Index(node.backend)].accepts;
   }
-  MIXPREC_LOCAL constexpr Cell& At(Node node) {
+  constexpr Cell& At(Node node) {
     return cells_[detail::Index(node.backend)][detail::Index(node.op)];
   }
-  [[nodiscard]] MIXPREC_LOCAL constexpr detail::FlagValues ValuesOf(LegacyFlag flag) const {
+  [[nodiscard]] constexpr detail::FlagValues ValuesOf(LegacyFlag flag) const {
     return {Resolve(Info(flag).first), Resolve(Info(flag).second)};
   }
-  [[nodiscard]] MIXPREC_LOCAL constexpr std::optional<bool> ReadBool(LegacyFlag flag) const {
+  [[nodiscard]] constexpr std::optional<bool> ReadBool(LegacyFlag flag) const {
     return detail::BoolToRead(ValuesOf(flag));
   }
-  MIXPREC_LOCAL constexpr void WriteBool(LegacyFlag flag, bool allow) {
+  constexpr void WriteBool(LegacyFlag flag, bool allow) {
     WriteLegacy(flag, allow ? "true" : "false");
   }
 

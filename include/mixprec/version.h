@@ -3,7 +3,7 @@
 #define MIXPREC_VERSION_H_
 
 #define MIXPREC_VERSION_MAJOR 1
-#define MIXPREC_VERSION_MINOR 1
+#define MIXPREC_VERSION_MINOR 2
 #define MIXPREC_VERSION_PATCH 0
 
 // One comparable number: 1.2.3 is 10203.

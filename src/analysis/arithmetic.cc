@@ -26,7 +26,7 @@ std::string Arithmetic::Name() const {
 
 Arithmetic ArithmeticFor(const Policy& policy, const Hardware& hardware, const LinearCall& call) {
   const Policy view = policy.ForHardware(hardware.name);
-  const MatrixUnits units = MatrixUnitsOf(hardware);
+  const MatrixUnits units = hardware.Units();
   const bool is_narrow = call.operands != DType::kFloat32;
   Arithmetic how;
   how.product = call.product;
@@ -55,7 +55,7 @@ absl::StatusOr<Arithmetic> RecipeArithmetic(const Recipe& recipe, const Hardware
     return detail::Invalid("the recipe none is no arithmetic; name a dtype instead");
   Arithmetic how{{recipe, recipe}};
   if (hardware == nullptr) return how;
-  how.recipe = DecideRecipe(recipe, DType::kBFloat16, MatrixUnitsOf(*hardware));
+  how.recipe = DecideRecipe(recipe, DType::kBFloat16, hardware->Units());
   how.summation.core = TensorCoreOf(*hardware);
   if (how.recipe.runs()) return how;
   return detail::Invalid("{} cannot run: {}", Describe(recipe), Reason(how.recipe, *hardware));
@@ -114,7 +114,7 @@ absl::StatusOr<std::vector<MeasuredRecipe>> MeasureRecipes(const Hardware* hardw
     Summation summation;
     std::string obstacle;
     if (hardware != nullptr) {
-      const MatrixUnits units = MatrixUnitsOf(*hardware);
+      const MatrixUnits units = hardware->Units();
       const RecipeDecision decision = DecideRecipe(recipe, DType::kBFloat16, units);
       obstacle = Reason(decision, *hardware);
       if (decision.runs()) {

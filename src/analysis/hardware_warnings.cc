@@ -43,7 +43,7 @@ std::vector<std::string> Shortfalls(const Policy& settings, const Hardware& hard
     }
   }
   const Recipe recipe = settings.RequestedRecipe().value;
-  const RecipeDecision decision = DecideRecipe(recipe, DType::kBFloat16, MatrixUnitsOf(hardware));
+  const RecipeDecision decision = DecideRecipe(recipe, DType::kBFloat16, hardware.Units());
   if (!recipe.empty() && !decision.runs()) {
     found.push_back(fmt::format("the recipe {} gives way to the region's dtype: {}",
                                 Describe(recipe), Reason(decision, hardware)));

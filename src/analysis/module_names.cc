@@ -1,6 +1,7 @@
 // Reading a model's module names from a file.
 #include <set>
 
+#include "absl/strings/match.h"
 #include "analysis/safetensors.h"
 #include "base/file.h"
 #include "base/input.h"

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "base/lookup.h"
 #include "mixprec/modules.h"
 

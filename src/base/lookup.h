@@ -7,29 +7,14 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "base/errors.h"
 #include "base/hints.h"
 #include "base/quote.h"
 #include "base/strings.h"
+#include "mixprec/detail/table.h"
 #include "mixprec/limits.h"
 
 namespace mixprec::detail {
-
-inline constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-
-// Also trims the no-break spaces that come with text pasted from a web page.
-inline std::string_view Trim(std::string_view text) {
-  for (std::size_t before = 0; before != text.size();) {
-    before = text.size();
-    text = ToStd(absl::StripAsciiWhitespace(ToAbsl(text)));
-    text = StripSuffix(StripPrefix(text, kNoBreakSpace), kNoBreakSpace);
-  }
-  return text;
-}
-
-// The form in which names are compared: trimmed and in lower case.
-inline std::string Fold(std::string_view text) { return absl::AsciiStrToLower(ToAbsl(Trim(text))); }
 
 inline absl::Status CheckNameLength(std::string_view name) {
   if (name.size() <= kMaxNameBytes) return absl::OkStatus();
@@ -95,12 +80,6 @@ inline absl::StatusOr<bool> ParseBool(std::string_view text) {
   if (folded == "true" || folded == "1") return true;
   if (folded == "false" || folded == "0") return false;
   return Unknown("boolean", text, {"true", "false", "1", "0"});
-}
-
-template <typename Map, typename Key>
-const typename Map::mapped_type* FindOrNull(const Map& map, const Key& key) {
-  const auto found = map.find(key);
-  return found != map.end() ? &found->second : nullptr;
 }
 
 }  // namespace mixprec::detail

@@ -39,13 +39,16 @@ absl::StatusOr<Node> ToNode(mixprec_backend backend, mixprec_op op) {
   MIXPREC_ASSIGN_OR_RETURN(known_backend, ToEnum<Backend>("backend", backend, kMaxBackends));
   MIXPREC_ASSIGN_OR_RETURN(known_op, ToEnum<Op>("op", op, kMaxOps));
   const Node node{known_backend, known_op};
-  MIXPREC_RETURN_IF_ERROR(detail::RegisteredNames().Check(node));
-  return node;
+  const auto& ops_of = detail::TheRegistry().ops_of;
+  if (detail::Index(node.backend) < ops_of.size() &&
+      ops_of[detail::Index(node.backend)].Contains(node.op))
+    return node;
+  return detail::RegisteredNames().Check(node);
 }
 
 absl::StatusOr<DeviceType> ToDevice(mixprec_device device, bool allow_other) {
   if (allow_other && device == MIXPREC_DEVICE_OTHER) return DeviceType::kOther;
-  return ToEnum<DeviceType>("device type", device, detail::RegisteredNames().devices.size());
+  return ToEnum<DeviceType>("device type", device, detail::TheRegistry().devices.size());
 }
 
 absl::Status Give(const std::string& text, char** out) {

@@ -77,6 +77,12 @@ absl::Status DecideCall(const mixprec_call& call, mixprec_dtype* dtypes, mixprec
   return absl::OkStatus();
 }
 
+absl::Status GiveBound(const Policy& policy, const char* name, mixprec_hardware** hardware) {
+  MIXPREC_ASSIGN_OR_RETURN(profile, FindHardware(policy, name));
+  MIXPREC_ASSIGN_OR_RETURN(bound, BindHardware(profile));
+  return Give(new mixprec_hardware{profile, bound}, hardware);
+}
+
 }  // namespace
 
 // GCC does not carry the header's visibility into a namespace.
@@ -126,12 +132,13 @@ mixprec_status mixprec_autocast(const mixprec_call* call, mixprec_dtype* dtypes,
   });
 }
 
+mixprec_status mixprec_policy_hardware_bind(const mixprec_policy* policy, const char* name,
+                                            mixprec_hardware** hardware) {
+  return Call({policy, name, hardware}, [&] { return GiveBound(policy->value, name, hardware); });
+}
+
 mixprec_status mixprec_hardware_bind(const char* name, mixprec_hardware** hardware) {
-  return Call({name, hardware}, [&] {
-    MIXPREC_ASSIGN_OR_RETURN(profile, FindHardware(name));
-    MIXPREC_ASSIGN_OR_RETURN(bound, BindHardware(name));
-    return Give(new mixprec_hardware{profile, bound}, hardware);
-  });
+  return Call({name, hardware}, [&] { return GiveBound(CurrentPolicy(), name, hardware); });
 }
 
 void mixprec_hardware_destroy(mixprec_hardware* hardware) { delete hardware; }

@@ -22,12 +22,11 @@ absl::Status ApplySettings(const Options& options, Policy& policy,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* diagnostics,
-                            Policy start) {
+absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* diagnostics) {
   const auto unless_collected = [&](const absl::Status& status) {
     return diagnostics != nullptr ? absl::OkStatus() : status;
   };
-  Loaded loaded{std::move(start), std::nullopt};
+  Loaded loaded;
   MIXPREC_RETURN_IF_ERROR(unless_collected(ApplyEnvironment(loaded.policy, diagnostics)));
   for (const std::string& path : options.arguments) {
     MIXPREC_RETURN_IF_ERROR(unless_collected(ApplyFile(loaded.policy, path, diagnostics)));
@@ -35,7 +34,7 @@ absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* dia
   MIXPREC_RETURN_IF_ERROR(ApplySettings(options, loaded.policy, diagnostics));
   if (options.module.has_value()) loaded.policy = loaded.policy.ForModule(*options.module);
   if (options.hardware.has_value()) {
-    absl::StatusOr<Hardware> found = FindHardware(*options.hardware);
+    absl::StatusOr<Hardware> found = FindHardware(loaded.policy, *options.hardware);
     const absl::Status status = found.status();
     MIXPREC_RETURN_IF_ERROR(unless_collected(status));
     if (found.ok()) {

@@ -90,10 +90,9 @@ struct Loaded {
   [[nodiscard]] const Hardware* chip() const { return hardware ? &*hardware : nullptr; }
 };
 
-// Applies the environment, the files and --set to `start`, then --module, and looks up --hardware.
+// Applies the environment, the files and --set, then --module, and looks up --hardware.
 // With `diagnostics` it collects every problem there and carries on.
-absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* diagnostics = nullptr,
-                            Policy start = Policy());
+absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* diagnostics = nullptr);
 
 // The same for --set alone.
 absl::Status ApplySettings(const Options& options, Policy& policy,

@@ -4,13 +4,11 @@
 #include "cli/commands.h"
 #include "mixprec/analysis/diff.h"
 #include "mixprec/analysis/report.h"
-#include "process/isolation.h"
 
 namespace mixprec::cli {
 namespace {
 
-// Two files are compared. With fewer, --set is the change, or else the one file is. Neither side
-// registers its names, so that each can declare them in its own way.
+// Two files are compared. With fewer, --set is the change, or else the one file is.
 absl::StatusOr<std::array<Loaded, 2>> LoadSides(const Options& options) {
   Options before = options;
   before.hardware.reset();
@@ -19,7 +17,7 @@ absl::StatusOr<std::array<Loaded, 2>> LoadSides(const Options& options) {
   const bool sets_differ = options.arguments.size() < 2 && !options.settings.empty();
   if (sets_differ) before.settings.clear();
   if (!sets_differ) before.arguments.pop_back();
-  MIXPREC_ASSIGN_OR_RETURN(left, Load(before, nullptr, detail::IsolatedPolicy()));
+  MIXPREC_ASSIGN_OR_RETURN(left, Load(before));
   if (sets_differ) {
     // Not loaded again, since standard input can be read only once.
     Loaded right = left;
@@ -27,7 +25,7 @@ absl::StatusOr<std::array<Loaded, 2>> LoadSides(const Options& options) {
     return std::array{left, right};
   }
   after.arguments = {options.arguments.back()};
-  MIXPREC_ASSIGN_OR_RETURN(right, Load(after, nullptr, detail::IsolatedPolicy(left.policy)));
+  MIXPREC_ASSIGN_OR_RETURN(right, Load(after));
   return std::array{left, right};
 }
 
@@ -43,10 +41,12 @@ Result RunDiff(const Options& options) {
     if (options.module.has_value()) side.policy = side.policy.ForModule(*options.module);
   }
   if (options.hardware.has_value()) {
-    // The right side knows the left's names too, so either may be the one that declares it.
-    MIXPREC_ASSIGN_OR_RETURN(chip, detail::FindHardwareFor(right.policy, *options.hardware));
-    left.hardware = detail::FindHardwareFor(left.policy, chip.name).value_or(chip);
-    right.hardware = chip;
+    // It is enough that one side declares the chip.
+    absl::StatusOr<Hardware> chip = FindHardware(right.policy, *options.hardware);
+    if (!chip.ok()) chip = FindHardware(left.policy, *options.hardware);
+    MIXPREC_RETURN_IF_ERROR(chip.status());
+    left.hardware = FindHardware(left.policy, chip->name).value_or(*chip);
+    right.hardware = *chip;
   }
   Json differences = Json::array();
   std::vector<Row> rows;

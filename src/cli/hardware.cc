@@ -48,14 +48,14 @@ void PrintProfile(const Hardware& hardware) {
   }
 }
 
-void PrintMatrix() {
+void PrintMatrix(const Loaded& loaded) {
   std::vector<Row> rows = {Header({"hardware", "backends"})};
   for (const DTypeInfo& row : kDTypes) {
     const std::string_view short_name = detail::Cut(row.name, '_').second;
     if (IsFloat(row.id))
       rows[0].emplace_back(short_name.empty() ? row.mlir : short_name, Style::kDim);
   }
-  for (const Hardware& hardware : AllHardware()) {
+  for (const Hardware& hardware : AllHardware(loaded.policy)) {
     Row& row = rows.emplace_back(Row{hardware.name, Joined(DescribeProfile(hardware)["backends"])});
     for (const DTypeInfo& dtype : kDTypes) {
       constexpr const char* kMarks[] = {"-", "e", "N"};
@@ -85,10 +85,11 @@ Result RunHardware(const Options& options) {
     options.json ? PrintJson(DescribeProfile(*loaded.hardware)) : PrintProfile(*loaded.hardware);
   } else if (options.json) {
     Json all;
-    for (const Hardware& hardware : AllHardware()) all[hardware.name] = DescribeProfile(hardware);
+    for (const Hardware& hardware : AllHardware(loaded.policy))
+      all[hardware.name] = DescribeProfile(hardware);
     PrintJson(all);
   } else {
-    PrintMatrix();
+    PrintMatrix(loaded);
   }
   return Exit::kOk;
 }

@@ -2,6 +2,7 @@
 #ifndef MIXPREC_SRC_HARDWARE_EFFECTIVE_H_
 #define MIXPREC_SRC_HARDWARE_EFFECTIVE_H_
 
+#include "mixprec/chips/running.h"
 #include "mixprec/hardware.h"
 #include "vocabulary/vocabulary.h"
 
@@ -9,10 +10,7 @@ namespace mixprec::detail {
 
 inline constexpr const char* kTf32VetoVariable = "NVIDIA_TF32_OVERRIDE";
 
-// The algorithm that `hardware` runs at `node` when the policy gives it `allowed`.
-Precision Runs(const Hardware& hardware, Node node, Precision allowed, bool tf32_veto);
-
-// The same with its reason.
+// What `hardware` runs at `node`, with the reason.
 Effective Explain(const Vocabulary& names, const Hardware& hardware, Node node,
                   const Resolution& requested, bool tf32_veto);
 

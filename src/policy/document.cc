@@ -43,16 +43,16 @@ Parts SplitDocument(const Cursor& root) {
   return parts;
 }
 
-void ReadSettings(Parts& document, const Vocabulary& names, const Origin& source,
+void ReadSettings(Parts& document, const Vocabulary& names, const Source& source,
                   Settings& settings) {
   ReadLayer(document, {names, source, settings.base});
   std::map<std::string, Parts> by_hardware;
   for (const Cursor& part : document[kHardwareKey]) {
     for (const Cursor& at : part.Members()) {
       if (at.GaveUp()) return;
-      const auto index = at.Take(names.FindHardware(at.key()));
+      const auto chip = at.Take(names.FindHardware(at.key()));
       // An unknown hardware's section is still checked, under a name that is then discarded.
-      const std::string name = index ? names.hardware[*index]->name : at.path();
+      const std::string name = chip ? (*chip)->name : at.path();
       if (!at.IsNull()) AddParts(at, false, {}, by_hardware[name]);
     }
   }
@@ -81,7 +81,7 @@ Json DescribeDocument(const Vocabulary& names) {
   }
   const Json section = schema.Define("section", Schema::Object(layer));
   Json chips;
-  for (const auto& profile : names.hardware) chips[profile->name] = section;
+  for (const Hardware& profile : names.Profiles()) chips[profile.name] = section;
 
   Json keys = {{kSchemaKey, Schema::OfType("string")},
                {kVersionKey, {{"enum", Json::array({kFormatVersion, nullptr})}}}};

@@ -19,7 +19,7 @@ Parts SplitDocument(const Cursor& root);
 
 // Reads all but the declarations. This reports errors through the cursors and carries on, so the
 // caller passes a copy and keeps it only if there were none.
-void ReadSettings(Parts& document, const Vocabulary& names, const Origin& source,
+void ReadSettings(Parts& document, const Vocabulary& names, const Source& source,
                   Settings& settings);
 
 Json WriteDocument(const Vocabulary& names, const Settings& settings);

@@ -30,11 +30,13 @@ std::uint64_t HashFacts(const Vocabulary& names, const Settings& settings,
 }  // namespace
 
 std::vector<Answer> ListAnswers(const Vocabulary& names, const Settings& settings,
-                                const Hardware* hardware, const Vocabulary& beside_names,
-                                const Settings& beside) {
+                                const Hardware* hardware, const Settings& beside) {
   const Settings own = hardware != nullptr ? OnChip(settings, hardware->name) : settings;
   const Layer other = hardware != nullptr ? LayerFor(beside, hardware->name) : beside.base;
-  const Vocabulary all = names.WithNamesOf(beside_names);
+  Shared<Facts> of_both = settings.facts;
+  AddMissing(of_both, beside.facts);
+  const Vocabulary all(names.registry(), *of_both);
+  const Vocabulary beside_names(names.registry(), *beside.facts);
   const Listing also{beside_names, other};
   std::vector<Answer> answers;
   for (const Section* section : kSections) {
@@ -63,7 +65,7 @@ std::uint64_t Fingerprint(const Vocabulary& names, const Settings& settings) {
   for (const auto& [name, section] : settings.hardware) {
     Layer layer = settings.base;
     const std::uint64_t own = add(name, layer, section, base);
-    if (host != nullptr && names.hardware[*names.FindHardware(name)]->kind == HardwareKind::kCpu) {
+    if (host != nullptr && names.HardwareNamed(name)->kind == HardwareKind::kCpu) {
       add(name + "+host", layer, *host, own);
     }
   }

@@ -11,8 +11,7 @@ namespace mixprec::detail {
 
 // As Answers.
 std::vector<Answer> ListAnswers(const Vocabulary& names, const Settings& settings,
-                                const Hardware* hardware, const Vocabulary& beside_names,
-                                const Settings& beside);
+                                const Hardware* hardware, const Settings& beside);
 
 // Users keep these, so docs/concepts.md specifies them.
 std::uint64_t Fingerprint(const Vocabulary& names, const Settings& settings);

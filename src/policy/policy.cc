@@ -5,10 +5,7 @@
 
 #include "base/recipe_checks.h"
 #include "mixprec/answers.h"
-#include "policy/sections/accumulation.h"
 #include "policy/sections/autocast.h"
-#include "policy/sections/recipe.h"
-
 namespace mixprec {
 
 using detail::PolicyAccess;
@@ -29,7 +26,7 @@ absl::Status Policy::SetAllows(Accumulation flag, bool allowed, CallSite site) {
   if (Info(flag).id != flag) {
     return detail::Invalid("no accumulation flag has the number {}", detail::Index(flag));
   }
-  PolicyAccess::Edit(*this).base.allows[flag] = {allowed, detail::OriginAt(site)};
+  PolicyAccess::Edit(*this).base.allows[flag] = {allowed, SourceAt(site)};
   return absl::OkStatus();
 }
 
@@ -44,7 +41,7 @@ Sourced<bool> Policy::AutocastEnabled(DeviceType device) const {
 
 absl::Status Policy::SetRecipe(const Recipe& recipe, CallSite site) {
   MIXPREC_RETURN_IF_ERROR(detail::CheckRecipe(recipe));
-  PolicyAccess::Edit(*this).base.recipe = {recipe, detail::OriginAt(site)};
+  PolicyAccess::Edit(*this).base.recipe = {recipe, SourceAt(site)};
   return absl::OkStatus();
 }
 

@@ -24,13 +24,13 @@ class Schema;
 struct Reading {
   // Stores a value, and notes the other one that it replaces. `spell` gives a value's text.
   template <typename Key, typename Value, typename Spell>
-  void Put(SettingMap<Key, Value>& map, const Key& key, const Setting<Value>& setting,
+  void Put(SettingMap<Key, Value>& map, const Key& key, const Sourced<Value>& setting,
            std::string_view what, const Cursor& at, Spell spell) const {
     const auto [it, is_new] = map.try_emplace(key, setting);
     if (!is_new) Replace(it->second, setting, what, at, spell);
   }
   template <typename Value, typename Spell>
-  static void Replace(Setting<Value>& stored, const Setting<Value>& setting, std::string_view what,
+  static void Replace(Sourced<Value>& stored, const Sourced<Value>& setting, std::string_view what,
                       const Cursor& at, Spell spell) {
     if (stored.value != setting.value) {
       at.Note(Diagnostic::Kind::kOverride,
@@ -41,7 +41,7 @@ struct Reading {
   }
 
   const Vocabulary& names;
-  const Origin& source;
+  const Source& source;
   Layer& layer;
   const Layer* beneath = nullptr;  // What lies under a hardware section.
   KeyClaims claims{};
@@ -65,8 +65,6 @@ struct Section {
   // Leaves `out` null if nothing is set.
   void (*write)(const Vocabulary& names, const Layer& layer, Json& out);
   Json (*describe)(Schema& schema);
-  void (*lay)(Layer& under, const Layer& over, Layering how);
-  void (*sift)(Layer& layer, Sieve keep);
   void (*list)(const Listing& listing, std::vector<Answer>& answers);
   // The sum of HashLine over what can change a result. docs/concepts.md specifies the lines.
   std::uint64_t (*hash)(const Listing& listing);

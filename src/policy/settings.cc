@@ -3,8 +3,6 @@
 #include <utility>
 #include <vector>
 
-#include "policy/section.h"
-
 namespace mixprec::detail {
 namespace {
 
@@ -33,13 +31,10 @@ Policy PolicyAccess::Make(Settings settings) {
   return policy;
 }
 
-void Lay(Layer& under, const Layer& over, Layering how) {
-  for (const Section* section : kSections) section->lay(under, over, how);
-}
-
 void Cover(Settings& under, const Settings& over) {
   Cover(under.base, over.base);
   LayOver(under.declared, over.declared);
+  AddMissing(under.facts, over.facts);
   for (const auto& entry : over.hardware) under.hardware.try_emplace(entry.first);
   for (auto& [name, section] : under.hardware) {
     Cover(section, over.base);
@@ -47,20 +42,22 @@ void Cover(Settings& under, const Settings& over) {
   }
 }
 
-std::size_t Sift(Layer& layer, Sieve keep) {
-  std::size_t kept = 0;
-  for (const Section* section : kSections) {
-    section->sift(layer, [&](Origin& origin) { return keep(origin) && ++kept != 0; });
-  }
-  return kept;
+void NameEachDevice(const Vocabulary& names, Layer& layer) {
+  const auto name_each = [&](auto& map) {
+    const auto every = map.extract(kEveryDevice);
+    if (every.empty()) return;
+    for (const DeviceType device : names.Devices()) map.try_emplace(device, every.mapped());
+  };
+  name_each(layer.mode);
+  name_each(layer.dtype);
 }
 
 void Sift(Settings& settings, Sieve keep) {
   Sift(settings.base, keep);
-  Sift(settings.declared, keep);
+  SiftMap(settings.declared, keep);
   for (auto it = settings.hardware.begin(); it != settings.hardware.end();) {
     bool had_any = false;
-    const std::size_t kept = Sift(it->second, [&](Origin& origin) {
+    const std::size_t kept = Sift(it->second, [&](Source& origin) {
       had_any = true;
       return keep(origin);
     });
@@ -75,8 +72,7 @@ Layer LayerFor(const Settings& settings, std::string_view hardware) {
 }
 
 Settings OnChip(const Settings& settings, std::string_view hardware) {
-  return {
-      LayerFor(settings, hardware), {}, settings.declared, settings.tf32_veto, settings.own_names};
+  return {LayerFor(settings, hardware), {}, settings.declared, settings.tf32_veto, settings.facts};
 }
 
 bool HasSectionFor(const Settings& settings, std::string_view hardware) {

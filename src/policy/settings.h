@@ -10,56 +10,12 @@
 #include <string_view>
 #include <vector>
 
-#include "base/memo.h"
 #include "mixprec/modules.h"
 #include "mixprec/policy.h"
-#include "policy/op_rules.h"
-#include "policy/pattern.h"
-#include "policy/setting.h"
+#include "mixprec/rules/module_rules.h"
 #include "vocabulary/vocabulary.h"
 
 namespace mixprec::detail {
-
-using Tree = SettingMap<Node, Precision>;
-
-class ModuleList;
-
-// What has been set for all hardware, or for one. Each field belongs to a module in sections/.
-struct Layer {
-  Tree fp32;
-  SettingMap<Accumulation, bool> allows;
-  SettingMap<DeviceType, Mode> mode;
-  SettingMap<DeviceType, DType> dtype;
-  std::map<DeviceType, OpRules> rules;
-  std::optional<Setting<Recipe>> recipe;
-  Shared<ModuleList> modules;
-};
-
-struct StoredModuleRule {
-  std::vector<Pattern> patterns;
-  DType dtype = DType::kNone;
-  Layer settings{};
-  Origin source{};
-};
-
-// Rules by module, in order. An index of their patterns keeps matching fast among thousands.
-class ModuleList {
- public:
-  [[nodiscard]] const std::vector<std::shared_ptr<const StoredModuleRule>>& rules() const {
-    return rules_;
-  }
-  // In the order of the rules and their patterns.
-  [[nodiscard]] std::vector<ModuleMatch> Match(std::string_view dotted_path) const;
-
-  void Add(std::shared_ptr<const StoredModuleRule> rule);
-
-  Memo hash;
-
- private:
-  std::vector<std::shared_ptr<const StoredModuleRule>> rules_;
-  // Each pattern is under one of its literal runs, or under "" if it has none.
-  std::map<std::string, std::vector<ModuleMatch>, std::less<>> by_run_;
-};
 
 // Whether NVIDIA_TF32_OVERRIDE was 0 when the environment was read.
 struct Tf32Veto {
@@ -73,9 +29,7 @@ struct Settings {
   std::map<std::string, Layer, std::less<>> hardware{};
   SettingMap<std::string, bool> declared{};  // By keys such as "devices.npu".
   Tf32Veto tf32_veto{};
-  // Null unless the policy is isolated, and so keeps what it declares out of the registry.
-  std::shared_ptr<const Vocabulary> own_names{};
-
+  Shared<Facts> facts{};  // Of the names that it declares, and of those that came with them.
   Memo fingerprint{};
   Memo legacy_values{};
 };
@@ -88,8 +42,9 @@ struct PolicyAccess {
   static Policy Make(Settings settings);
 };
 
-void Lay(Layer& under, const Layer& over, Layering how);
-inline void Cover(Layer& under, const Layer& over) { Lay(under, over, Layering::kSubtrees); }
+using rules::Cover;
+using rules::Sift;
+
 // Afterwards `over` wins on every hardware, even against the sections of `under`.
 void Cover(Settings& under, const Settings& over);
 
@@ -104,10 +59,12 @@ void ForEachLayer(const Settings& settings, Visit visit) {
   for (const auto& entry : settings.hardware) with_rules(entry.second);
 }
 
-// Passes every setting through `keep`, and gives the number that stay.
-std::size_t Sift(Layer& layer, Sieve keep);
-// The same for a policy. A hardware section that loses all of its settings goes too.
+// Passes every setting through `keep`. A hardware section that loses all of its settings goes too.
 void Sift(Settings& settings, Sieve keep);
+
+// Replaces the entries for kEveryDevice by one for each device type that has none, which is how a
+// file's "autocast" says it.
+void NameEachDevice(const Vocabulary& names, Layer& layer);
 
 // The base under the sections that match `hardware`.
 Layer LayerFor(const Settings& settings, std::string_view hardware);

@@ -8,9 +8,8 @@ Cells CompileCells(const Vocabulary& names, const Layer& layer, bool whole) {
   Cells cells{};
   if (whole) {
     SetDefaults(cells);
-    for (std::size_t i = 0; i < names.devices.size(); ++i) {
-      cells.regions.dtype[i] = ToByte(names.devices[i].dtype);
-    }
+    for (const DeviceType device : names.Devices())
+      cells.regions.dtype[Index(device)] = ToByte(names.Device(device).dtype);
     // An explicit `none` ends a node's built-in default.
     for (const auto& [node, setting] : layer.fp32) {
       cells.fp32[Index(node.backend)][Index(node.op)] = ToByte(Precision::kIeee);
@@ -27,15 +26,27 @@ Cells CompileCells(const Vocabulary& names, const Layer& layer, bool whole) {
       row[Index(node.op)] = ToByte(setting.value);
     }
   }
+  // What a declared backend accepts depends on the policy, so no table of the process has it.
+  for (std::size_t b = std::size(kBackends); b < names.registry().backends.size(); ++b) {
+    const PrecisionSet accepts = names.Accepted(static_cast<Backend>(b));
+    for (Byte& cell : cells.fp32[b]) {
+      if (cell != 0 && !accepts.Contains(static_cast<Precision>(cell)))
+        cell = ToByte(Precision::kIeee);
+    }
+  }
   for (const auto& [flag, setting] : layer.allows) {
     cells.allows[Index(flag)] = setting.value ? kAllowed : kForbidden;
   }
-  for (const auto& [device, setting] : layer.mode) {
-    cells.regions.mode[Index(device)] = ToByte(setting.value);
-  }
-  for (const auto& [device, setting] : layer.dtype) {
-    cells.regions.dtype[Index(device)] = ToByte(setting.value);
-  }
+  const auto fill = [](Byte(&row)[kMaxDeviceTypes], const auto& settings) {
+    // Backwards, so that kEveryDevice comes first.
+    for (auto it = settings.rbegin(); it != settings.rend(); ++it) {
+      const bool is_every = it->first == kEveryDevice;
+      std::memset(row + (is_every ? 0 : Index(it->first)), ToByte(it->second.value),
+                  is_every ? Index(DeviceType::kOther) : 1);
+    }
+  };
+  fill(cells.regions.mode, layer.mode);
+  fill(cells.regions.dtype, layer.dtype);
   return cells;
 }
 

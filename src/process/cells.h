@@ -42,15 +42,9 @@ inline void SetDefaults(Cells& cells) {
   std::memcpy(static_cast<void*>(&cells), &kDefaultCells, sizeof(Cells));
 }
 
-// The cells that `layer` sets, before backends and hardware have their say. If `whole`, the rest
-// get their defaults; otherwise they are zero.
+// The cells that `layer` sets, before built-in or registered backends and the hardware have their
+// say. If `whole`, the rest get their defaults; otherwise they are zero.
 Cells CompileCells(const Vocabulary& names, const Layer& layer, bool whole);
-
-// The View::slot of the profile at `index`. Slot 0 is for no hardware.
-constexpr std::size_t SlotOf(std::size_t index) { return index + 1; }
-
-// The OpEntry::family_bit of the ops in a bucket of OpRules.
-constexpr std::uint64_t FamilyBit(std::size_t bucket) { return std::uint64_t{1} << bucket % 64; }
 
 }  // namespace mixprec::detail
 

@@ -18,9 +18,9 @@ std::atomic<bool> noticed[std::size(kLegacyFlags)][2];
 
 [[gnu::cold, gnu::noinline]] void NoticeOnce(LegacyFlag flag, bool is_write, CallSite site) {
   if (noticed[detail::Index(Info(flag).id)][is_write ? 1 : 0].exchange(true)) return;
-  detail::Warn(fmt::format(
-      "{}: {} {} is deprecated; use {} instead", detail::Escape(detail::OriginAt(site).name),
-      is_write ? "setting" : "reading", Name(flag), detail::ReplacementOf(flag)));
+  detail::Warn(fmt::format("{}: {} {} is deprecated; use {} instead",
+                           detail::Escape(SourceAt(site).name), is_write ? "setting" : "reading",
+                           Name(flag), detail::ReplacementOf(flag)));
 }
 
 void Notice(LegacyFlag flag, bool is_write, CallSite site) {
@@ -83,8 +83,7 @@ absl::StatusOr<std::string> ReadLegacy(const Policy& policy, LegacyFlag flag, Ca
 absl::Status WriteLegacy(Policy& policy, LegacyFlag flag, std::string_view value, CallSite site) {
   Notice(flag, true, site);
   detail::Tree& tree = detail::PolicyAccess::Edit(policy).base.fp32;
-  absl::StatusOr<detail::LegacyWrite> write =
-      detail::WriteFlag(tree, flag, value, detail::OriginAt(site));
+  absl::StatusOr<detail::LegacyWrite> write = detail::WriteFlag(tree, flag, value, SourceAt(site));
   if (!write.ok()) return detail::Prefixed(Name(flag), write.status());
   for (auto& [node, setting] : write->nodes) tree[node] = std::move(setting);
   if (!write->warning.empty()) detail::Warn(fmt::format("{}: {}", Name(flag), write->warning));

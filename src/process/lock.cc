@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "hardware/profiles.h"
+#include "vocabulary/vocabulary.h"
 
 namespace mixprec::detail {
 namespace {
@@ -17,6 +17,7 @@ std::mutex& StateMutex() {
 [[maybe_unused]] const int kLockForkHandlers = pthread_atfork(
     [] {
       static_cast<void>(BuiltInNames());
+      static_cast<void>(BuiltInChips());
       StateMutex().lock();
     },
     [] { StateMutex().unlock(); }, [] { StateMutex().unlock(); });

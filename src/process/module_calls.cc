@@ -17,7 +17,7 @@ std::string NormalizeModulePath(std::string_view path) {
 }
 
 absl::StatusOr<bool> PatternMatches(std::string_view pattern, std::string_view path) {
-  MIXPREC_ASSIGN_OR_RETURN(parsed, detail::Pattern::Parse(pattern));
+  MIXPREC_ASSIGN_OR_RETURN(parsed, detail::ParsePattern(pattern));
   return parsed.Matches(DottedPath(path));
 }
 
@@ -27,20 +27,27 @@ absl::Status AddModuleRule(Policy& policy, const ModuleRule& rule, CallSite site
         "a module rule cannot have hardware sections; put the rule in the section");
   }
   detail::StoredModuleRule stored{
-      {}, rule.dtype, PolicyAccess::Of(rule.settings).base, detail::OriginAt(site)};
+      {}, rule.dtype, PolicyAccess::Of(rule.settings).base, SourceAt(site)};
   for (const std::string& text : rule.patterns) {
-    MIXPREC_ASSIGN_OR_RETURN(pattern, detail::Pattern::Parse(text));
+    MIXPREC_ASSIGN_OR_RETURN(pattern, detail::ParsePattern(text));
     stored.patterns.push_back(std::move(pattern));
   }
-  const detail::Vocabulary& names = NamesFor(policy);
-  return AddModuleRule(names, std::move(stored), PolicyAccess::Edit(policy).base);
+  detail::Shared<detail::Facts> facts = PolicyAccess::Of(policy).facts;
+  AddMissing(facts, PolicyAccess::Of(rule.settings).facts);
+  detail::Settings& settings = PolicyAccess::Edit(policy);
+  MIXPREC_RETURN_IF_ERROR(
+      detail::AddModuleRule({detail::TheRegistry(), *facts}, std::move(stored), settings.base));
+  settings.facts = facts;
+  return absl::OkStatus();
 }
 
 std::vector<ModuleRule> ModuleRules(const Policy& policy) {
   std::vector<ModuleRule> rules;
   for (const auto& stored : PolicyAccess::Of(policy).base.modules->rules()) {
-    ModuleRule& rule =
-        rules.emplace_back(ModuleRule{{}, stored->dtype, PolicyAccess::Make({stored->settings})});
+    ModuleRule& rule = rules.emplace_back(ModuleRule{
+        {},
+        stored->dtype,
+        PolicyAccess::Make({stored->settings, {}, {}, {}, PolicyAccess::Of(policy).facts})});
     for (const detail::Pattern& pattern : stored->patterns) rule.patterns.push_back(pattern.text());
   }
   return rules;
@@ -51,10 +58,9 @@ std::vector<ModuleMatch> MatchModule(const Policy& policy, std::string_view path
 }
 
 std::vector<std::size_t> DecidingRules(const Policy& policy, std::string_view path) {
-  detail::Layer layer =
-      ModuleLayer(NamesFor(policy), PolicyAccess::Of(policy).base, DottedPath(path));
+  detail::Layer layer = ModuleLayer(PolicyAccess::Of(policy).base, MatchModule(policy, path));
   std::set<std::size_t> rules;
-  Sift(layer, [&](const detail::Origin& source) {
+  Sift(layer, [&](const Source& source) {
     if (source.module_rule >= 0) rules.insert(static_cast<std::size_t>(source.module_rule));
     return true;
   });
@@ -63,11 +69,9 @@ std::vector<std::size_t> DecidingRules(const Policy& policy, std::string_view pa
 
 Policy ModuleSettings(const Policy& policy, std::string_view path) {
   const detail::Settings& settings = PolicyAccess::Of(policy);
-  return PolicyAccess::Make({ModuleLayer(NamesFor(policy), settings.base, DottedPath(path)),
-                             {},
-                             {},
-                             {},
-                             settings.own_names});
+  detail::Layer own = ModuleLayer(settings.base, MatchModule(policy, path));
+  NameEachDevice(NamesFor(policy), own);
+  return PolicyAccess::Make({own, {}, {}, {}, settings.facts});
 }
 
 Policy Policy::ForModule(std::string_view path) const {

@@ -12,12 +12,12 @@
 namespace mixprec {
 
 using detail::NamesFor;
-using detail::OriginAt;
 using detail::PolicyAccess;
 
 absl::Status Policy::SetFp32Precision(Node node, Precision value, CallSite site) {
-  MIXPREC_RETURN_IF_ERROR(NamesFor(*this).CheckValue(node, value));
-  PolicyAccess::Edit(*this).base.fp32[node] = {value, OriginAt(site)};
+  MIXPREC_RETURN_IF_ERROR(
+      detail::Require(*this, [&](const auto& names) { return names.CheckValue(node, value); }));
+  PolicyAccess::Edit(*this).base.fp32[node] = {value, SourceAt(site)};
   return absl::OkStatus();
 }
 
@@ -30,36 +30,40 @@ Precision Policy::Fp32Precision(Backend backend, Op op) const {
 }
 
 absl::Status Policy::SetAutocastEnabled(DeviceType device, bool enabled, CallSite site) {
-  MIXPREC_RETURN_IF_ERROR(NamesFor(*this).Check(device));
+  MIXPREC_RETURN_IF_ERROR(
+      detail::Require(*this, [&](const auto& names) { return names.Check(device); }));
   const detail::Mode mode = enabled ? detail::Mode::kOn : detail::Mode::kOff;
-  PolicyAccess::Edit(*this).base.mode[device] = {mode, OriginAt(site)};
+  PolicyAccess::Edit(*this).base.mode[device] = {mode, SourceAt(site)};
   return absl::OkStatus();
 }
 
 absl::Status Policy::SetAutocastDType(DeviceType device, DType dtype, CallSite site) {
-  MIXPREC_RETURN_IF_ERROR(NamesFor(*this).Check(device));
-  MIXPREC_RETURN_IF_ERROR(NamesFor(*this).CheckRegionDType(device, dtype));
-  PolicyAccess::Edit(*this).base.dtype[device] = {dtype, OriginAt(site)};
+  MIXPREC_RETURN_IF_ERROR(detail::Require(*this, [&](const auto& names) {
+    const absl::Status known = names.Check(device);
+    return known.ok() ? names.CheckRegionDType(device, dtype) : known;
+  }));
+  PolicyAccess::Edit(*this).base.dtype[device] = {dtype, SourceAt(site)};
   return absl::OkStatus();
 }
 
 Sourced<DType> Policy::AutocastDType(DeviceType device) const {
-  return detail::ResolveDType(NamesFor(*this), settings_->base, device);
+  return ResolveDType(settings_->base, device, NamesFor(*this).Device(device));
 }
 
 AutocastState Policy::AutocastStateOf(DeviceType device) const {
-  return detail::ResolveState(NamesFor(*this), settings_->base, device);
+  return ResolveState(settings_->base, device, NamesFor(*this).Device(device));
 }
 
 absl::Status Policy::SetRule(DeviceType device, std::string_view op, OpRule rule, CallSite site) {
-  MIXPREC_RETURN_IF_ERROR(NamesFor(*this).Check(device));
   MIXPREC_ASSIGN_OR_RETURN(key, detail::RuleKey(op));
   const bool fixed = rule.policy == CastPolicy::kFixedDType;
   if (fixed ? !IsFloat(rule.dtype) : rule.policy > CastPolicy::kFixedDType) {
     return detail::Invalid("the rule for {} must be a cast policy or a floating-point dtype", key);
   }
-  PolicyAccess::Edit(*this).base.rules[device].Edit(key)[key] = {
-      fixed ? OpRule(rule.dtype) : OpRule(rule.policy), OriginAt(site)};
+  MIXPREC_RETURN_IF_ERROR(
+      detail::Require(*this, [&](const auto& names) { return names.Check(device); }));
+  PolicyAccess::Edit(*this).base.rules[device].Edit()[key] = {
+      fixed ? OpRule(rule.dtype) : OpRule(rule.policy), SourceAt(site)};
   return absl::OkStatus();
 }
 
@@ -68,11 +72,12 @@ Sourced<OpRule> Policy::Rule(DeviceType device, std::string_view op) const {
   absl::StatusOr<std::string> key = any ? detail::RuleKey(op) : detail::OverloadKey(op);
   if (!key.ok()) return {};
   if (any) *key += detail::kAnyOverload;
-  return detail::ResolveRule(NamesFor(*this), settings_->base, device, *key);
+  return ResolveRule(settings_->base, device, NamesFor(*this).Device(device), *key);
 }
 
 std::vector<std::string> Policy::ListedOps(DeviceType device) const {
-  return detail::ListedOps(NamesFor(*this), settings_->base, device);
+  const auto ops = rules::ListedOps(settings_->base, device, NamesFor(*this).Device(device));
+  return {ops.begin(), ops.end()};
 }
 
 Casts Policy::Autocast(DeviceType device, std::string_view op, Inputs inputs,
@@ -83,20 +88,22 @@ Casts Policy::Autocast(DeviceType device, std::string_view op, Inputs inputs,
 }
 
 absl::Status Policy::SetHardwareSection(std::string_view hardware, const Policy& section) {
-  const detail::Vocabulary& names = NamesFor(*this);
-  MIXPREC_ASSIGN_OR_RETURN(index, names.FindHardware(hardware));
   if (!section.settings_->hardware.empty()) {
     return detail::Invalid("a hardware section cannot have hardware sections of its own");
   }
-  PolicyAccess::Edit(*this).hardware[names.hardware[index]->name] = section.settings_->base;
+  MIXPREC_RETURN_IF_ERROR(detail::Require(
+      *this, [&](const auto& names) { return names.FindHardware(hardware).status(); }));
+  const std::string name = FindHardware(*this, hardware)->name;
+  const detail::Settings given = *section.settings_;
+  detail::Settings& settings = PolicyAccess::Edit(*this);
+  settings.hardware[name] = given.base;
+  AddMissing(settings.facts, given.facts);
   return absl::OkStatus();
 }
 
 Policy Policy::ForHardware(std::string_view hardware) const {
-  const detail::Vocabulary& names = NamesFor(*this);
-  const absl::StatusOr<std::size_t> index = names.FindHardware(hardware);
-  return PolicyAccess::Make(
-      detail::OnChip(*settings_, index.ok() ? names.hardware[*index]->name : ""));
+  const absl::StatusOr<const Hardware*> chip = NamesFor(*this).FindHardware(hardware);
+  return PolicyAccess::Make(detail::OnChip(*settings_, chip.ok() ? (*chip)->name : ""));
 }
 
 std::uint64_t Policy::Fingerprint() const {
@@ -114,7 +121,7 @@ absl::Status CastStatus(const Casts& casts, std::string_view op) {
   const bool is_bce = detail::OverloadKey(op).value_or("") == "binary_cross_entropy.default";
   return absl::FailedPreconditionError(
       fmt::format("{} is banned under autocast on {}; {}run it where autocast is off",
-                  detail::Escape(op), detail::RegisteredNames().Device(casts.device).name,
+                  detail::Escape(op), detail::RegisteredNames().Name(casts.device),
                   is_bce ? "use binary_cross_entropy_with_logits, or " : ""));
 }
 
@@ -129,7 +136,7 @@ RecipeDecision EffectiveRecipe(const Policy& policy, const Hardware& hardware, D
   const Policy view = PolicyAccess::Make(detail::OnChip(PolicyAccess::Of(policy), hardware.name));
   const AutocastState state = view.AutocastStateOf(device);
   return DecideRecipe(view.RequestedRecipe().value, state.enabled ? state.dtype : DType::kNone,
-                      NamesFor(policy).UnitsOf(hardware), shape);
+                      hardware.Units(), shape);
 }
 
 std::uint64_t EffectiveFingerprint(const Policy& policy, const Hardware& hardware) {
@@ -137,7 +144,7 @@ std::uint64_t EffectiveFingerprint(const Policy& policy, const Hardware& hardwar
 }
 
 std::vector<Answer> Answers(const Policy& policy, const Hardware* hardware, const Policy& beside) {
-  return detail::ListAnswers(NamesFor(policy), PolicyAccess::Of(policy), hardware, NamesFor(beside),
+  return detail::ListAnswers(NamesFor(policy), PolicyAccess::Of(policy), hardware,
                              PolicyAccess::Of(beside));
 }
 

@@ -9,7 +9,6 @@
 #include "mixprec/hardware.h"
 #include "mixprec/process.h"
 #include "mixprec/registry.h"
-#include "process/isolation.h"
 #include "process/lock.h"
 #include "process/registry.h"
 #include "process/tables.h"
@@ -53,7 +52,6 @@ absl::Status UpdateProcessPolicy(const std::function<absl::Status(Policy&)>& edi
   Policy policy = ProcessPolicy();
   const detail::Tf32Veto veto = PolicyAccess::Of(policy).tf32_veto;
   MIXPREC_RETURN_IF_ERROR(edit(policy));
-  MIXPREC_RETURN_IF_ERROR(detail::CheckNotIsolated(policy));
   // NVIDIA's libraries obey the variable whichever policy is installed, so the latest reading
   // holds.
   if (PolicyAccess::Of(policy).tf32_veto.reading < veto.reading) {
@@ -81,10 +79,14 @@ absl::StatusOr<OpHandle> GetOpHandle(std::string_view name) {
   return TheTables().Intern(key);
 }
 
-absl::StatusOr<BoundHardware> BindHardware(std::string_view name) {
-  MIXPREC_ASSIGN_OR_RETURN(index, detail::RegisteredNames().FindHardware(name));
+absl::StatusOr<BoundHardware> BindHardware(const Hardware& hardware) {
   const auto lock = LockState();
-  return TheTables().Bind(index);
+  return TheTables().Bind(hardware);
+}
+
+absl::StatusOr<BoundHardware> BindHardware(std::string_view name) {
+  MIXPREC_ASSIGN_OR_RETURN(hardware, FindHardware(name));
+  return BindHardware(hardware);
 }
 
 }  // namespace mixprec

@@ -8,7 +8,6 @@
 #include "mixprec/process.h"
 #include "policy/sections/autocast.h"
 #include "process/frames.h"
-#include "process/isolation.h"
 #include "process/lock.h"
 #include "process/registry.h"
 #include "process/tables.h"
@@ -42,9 +41,10 @@ absl::StatusOr<Outcome> Take(const Step& step, const Settings& process, std::uin
   if (step.kind == StepKind::kCapture)
     return Outcome{nullptr, PolicyAccess::Make(ViewAt(step.place, process))};
   Policy policy = step.policy != nullptr ? *step.policy : Policy();
-  MIXPREC_RETURN_IF_ERROR(CheckNotIsolated(policy));
   if (step.kind == StepKind::kWholePolicy) return Outcome{CompileWhole(PolicyAccess::Of(policy))};
   if (step.kind == StepKind::kNodeOverride) {
+    if (step.place.scope != nullptr)
+      PolicyAccess::Edit(policy).facts = step.place.scope->settings.facts;
     MIXPREC_RETURN_IF_ERROR(policy.SetFp32Precision(step.node, step.value, step.site));
   }
   return Outcome{CompileOverride(step.place, process, PolicyAccess::Of(policy), step.site)};

@@ -24,7 +24,7 @@ const Outcome& ScopeCache::Add(const Step& step, std::uint64_t version, Outcome 
   const Policy entered = step.policy != nullptr ? *step.policy : Policy();
   ForEachLayer(PolicyAccess::Of(entered), [&](const Layer& layer) {
     bytes += layer.modules->rules().size() * sizeof(StoredModuleRule);
-    for (const auto& [device, rules] : layer.rules) bytes += rules.size() * kBytesPerRule;
+    for (const auto& [device, rules] : layer.rules) bytes += rules.all().size() * kBytesPerRule;
   });
   bytes_ += std::min(bytes, kMostBytes / 8);
 

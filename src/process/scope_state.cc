@@ -6,17 +6,18 @@
 #include "mixprec/autocast.h"
 #include "policy/sections/legacy.h"
 #include "policy/sections/modules.h"
-#include "policy/sections/recipe.h"
+#include "process/lock.h"
 #include "process/registry.h"
 #include "process/tables.h"
 
 namespace mixprec::detail {
 namespace {
 
-Settings SettingsOf(const Regions& regions) {
+Settings SettingsOf(const Vocabulary& names, const Regions& regions) {
   Settings settings;
-  const Origin source{{Source::Kind::kScope, "autocast region"}, false, true};
-  for (const DeviceType device : RegisteredNames().Devices()) {
+  Source source{Source::Kind::kScope, "autocast region"};
+  source.from_region = true;
+  for (const DeviceType device : names.Devices()) {
     if (const Byte mode = regions.mode[Index(device)]) {
       settings.base.mode[device] = {static_cast<Mode>(mode), source};
     }
@@ -27,15 +28,22 @@ Settings SettingsOf(const Regions& regions) {
   return settings;
 }
 
+// The scopes' names lie beneath the process's, unless they replace that policy.
+Shared<Facts> FactsOf(const ScopeState& state, const Settings& process) {
+  Shared<Facts> facts = state.whole ? Shared<Facts>() : process.facts;
+  AddMissing(facts, state.settings.facts);
+  return facts;
+}
+
 // The parts of the state at `place`, with its regions added and nothing compiled.
-std::shared_ptr<ScopeState> StateAt(Place place) {
+std::shared_ptr<ScopeState> StateAt(Place place, const Settings& process) {
   auto state = std::make_shared<ScopeState>();
   if (place.scope != nullptr) {
     state->settings = place.scope->settings;
     state->whole = place.scope->whole;
     state->entered = place.scope->entered;
   }
-  const Settings regions = SettingsOf(*place.regions);
+  const Settings regions = SettingsOf({TheRegistry(), *FactsOf(*state, process)}, *place.regions);
   Cover(state->settings, regions);
   Cover(state->entered, regions);
   return state;
@@ -44,7 +52,7 @@ std::shared_ptr<ScopeState> StateAt(Place place) {
 // The layer whose module rules apply on `hardware`: the policy's, and after them the overrides'.
 Layer RulesAt(const ScopeState& state, const Settings& process, std::string_view hardware) {
   Layer layer = LayerFor(state.whole ? *state.whole : process, hardware);
-  kModulesSection.lay(layer, LayerFor(state.entered, hardware), Layering::kSubtrees);
+  AppendModuleRules(layer, LayerFor(state.entered, hardware));
   return layer;
 }
 
@@ -65,29 +73,36 @@ void EraseRegionsUnder(const Map& module, Map& entered) {
   }
 }
 
-const Overlay* AddOverlay(ScopeState& state, std::string_view hardware) {
+const Overlay* AddOverlay(ScopeState& state, const Settings& process, std::string_view hardware) {
   CompiledOverlay& overlay = state.overlays.emplace_back();
   overlay.layer = LayerFor(state.settings, hardware);
-  overlay.cells = CompileCells(RegisteredNames(), overlay.layer, state.whole.has_value());
-  overlay.other_rules = state.whole ? built_in_rules : nullptr;
+  overlay.facts = FactsOf(state, process);
+  overlay.cells =
+      CompileCells({TheRegistry(), *overlay.facts}, overlay.layer, state.whole.has_value());
+  for (const auto& [device, facts] : overlay.facts->devices) {
+    if (NamesFor(process).Has(device)) continue;
+    overlay.own_devices.Insert(device);
+    Byte& dtype = overlay.cells.regions.dtype[Index(device)];
+    if (dtype == 0) dtype = ToByte(facts.dtype);
+  }
   overlay.default_dtypes = state.whole ? default_dtypes : nullptr;
+  overlay.decides_ops = state.whole || !overlay.layer.rules.empty() || !overlay.own_devices.empty();
   if (state.whole || overlay.layer.recipe)
     overlay.recipe = PackRecipe(ResolveRecipe(overlay.layer).value) | kRecipeIsSet;
-  for (const auto& [device, rules] : overlay.layer.rules) {
-    for (std::size_t i = 0; i < OpRules::kBuckets; ++i) {
-      if (rules.bucket(i).id() != nullptr) overlay.ruled_families |= FamilyBit(i);
-    }
-  }
   return &overlay;
 }
 
-std::shared_ptr<const ScopeState> Compile(std::shared_ptr<ScopeState> state) {
-  state->by_slot.fill(AddOverlay(*state, ""));
-  const auto& profiles = RegisteredNames().hardware;
-  for (std::size_t i = 0; i < profiles.size() && !state->settings.hardware.empty(); ++i) {
-    if (HasSectionFor(state->settings, profiles[i]->name)) {
-      state->by_slot[SlotOf(i)] = AddOverlay(*state, profiles[i]->name);
-    }
+std::shared_ptr<const ScopeState> Compile(std::shared_ptr<ScopeState> state,
+                                          const Settings& process) {
+  state->by_slot.fill(AddOverlay(*state, process, ""));
+  std::set<std::string> chips;
+  if (HasSectionFor(state->settings, "host")) chips.insert("host");
+  for (const auto& entry : state->settings.hardware) chips.insert(entry.first);
+  for (const std::string& chip : chips) {
+    auto lock = LockState();
+    const std::size_t slot = TheTables().SlotFor(chip);
+    lock.unlock();
+    if (slot != 0) state->by_slot[slot] = AddOverlay(*state, process, chip);
   }
   return state;
 }
@@ -95,7 +110,7 @@ std::shared_ptr<const ScopeState> Compile(std::shared_ptr<ScopeState> state) {
 }  // namespace
 
 Settings ViewAt(Place place, const Settings& process) {
-  const std::shared_ptr<ScopeState> state = StateAt(place);
+  const std::shared_ptr<ScopeState> state = StateAt(place, process);
   Settings view = state->whole ? state->settings : process;
   if (!state->whole) Cover(view, state->settings);
   // Whoever enters this view, and then a module, must find that the overrides still win.
@@ -103,9 +118,8 @@ Settings ViewAt(Place place, const Settings& process) {
   for (const auto& entry : view.hardware)
     has_rules = has_rules || !entry.second.modules->rules().empty();
   if (has_rules) {
-    Sift(state->entered, [](const Origin& source) { return !source.from_region; });
-    Cover(view,
-          ForEveryModule(RegisteredNames(), state->entered, {{Source::Kind::kScope, "captured"}}));
+    Sift(state->entered, [](const Source& source) { return !source.from_region; });
+    Cover(view, ForEveryModule(NamesFor(view), state->entered, {Source::Kind::kScope, "captured"}));
   }
   view.tf32_veto = process.tf32_veto;
   return view;
@@ -113,35 +127,36 @@ Settings ViewAt(Place place, const Settings& process) {
 
 std::shared_ptr<const ScopeState> CompileOverride(Place place, const Settings& process,
                                                   Settings settings, CallSite site) {
-  const Origin here = OriginAt(site, Source::Kind::kScope);
-  Sift(settings, [&](Origin& source) {
-    source = {{here.kind, here.name, source.flag}};
+  const Source here = SourceAt(site, Source::Kind::kScope);
+  Sift(settings, [&](Source& source) {
+    source = {here.kind, here.name, source.flag};
     return true;
   });
   if (settings.base.fp32.count(kCudaMatmul) != 0) {
     CoupleMatmulFlags(ViewAt(place, process).base.fp32, settings.base.fp32);
   }
-  const std::shared_ptr<ScopeState> state = StateAt(place);
+  const std::shared_ptr<ScopeState> state = StateAt(place, process);
   Cover(state->settings, settings);
   Cover(state->entered, settings);
-  return Compile(state);
+  return Compile(state, process);
 }
 
 std::shared_ptr<const ScopeState> CompileWhole(const Settings& settings) {
   const auto state = std::make_shared<ScopeState>();
   state->whole = state->settings = settings;
-  return Compile(state);
+  return Compile(state, settings);
 }
 
 std::shared_ptr<const ScopeState> CompileModule(Place place, const Settings& process,
                                                 std::string_view dotted_path) {
-  const std::shared_ptr<ScopeState> state = StateAt(place);
+  const std::shared_ptr<ScopeState> state = StateAt(place, process);
   const Settings beneath = state->whole.value_or(Settings());
   Settings& merged = state->settings = beneath;
   Cover(merged, state->entered);
   for (const std::string& hardware : SectionNames(*state, process)) {
-    const Layer module =
-        ModuleLayer(RegisteredNames(), RulesAt(*state, process, hardware), dotted_path);
+    const Layer ruling = RulesAt(*state, process, hardware);
+    Layer module = ModuleLayer(ruling, ruling.modules->Match(dotted_path));
+    NameEachDevice({TheRegistry(), *FactsOf(*state, process)}, module);
     Layer entered = LayerFor(state->entered, hardware);
     EraseRegionsUnder(module.mode, entered.mode);
     EraseRegionsUnder(module.dtype, entered.dtype);
@@ -153,7 +168,7 @@ std::shared_ptr<const ScopeState> CompileModule(Place place, const Settings& pro
     layer.modules = own.modules;
     own = std::move(layer);
   }
-  return Compile(state);
+  return Compile(state, process);
 }
 
 std::string ModuleSignature(Place place, const Settings& process, std::string_view dotted_path) {
@@ -169,23 +184,20 @@ std::string ModuleSignature(Place place, const Settings& process, std::string_vi
   return signature;
 }
 
-Byte ScopedRule(const Overlay& overlay, DeviceType device, const OpEntry& op,
-                Byte otherwise) noexcept {
-  constexpr Byte kTakenBack = 1;  // No packed rule of a user is this low.
+Word RememberRule(const Overlay& overlay, DeviceType device, const OpEntry& op) noexcept {
   const auto& compiled = static_cast<const CompiledOverlay&>(overlay);
-  const Word key = RecentKey(Index(device), op);
-  Word& slot = compiled.recent_rules[key % kRecentRules];
-  Word recent = Load(slot);
-  if (recent >> 8U != key) {
-    const OpRules* rules = FindOrNull(compiled.layer.rules, device);
-    const Setting<OpRule>* rule = rules != nullptr ? rules->Covering(op.name) : nullptr;
-    recent = key << 8U;
-    if (rule != nullptr)
-      recent |= rule->value == kBuiltInRule ? kTakenBack : Pack(rule->value, true);
-    __atomic_store_n(&slot, recent, __ATOMIC_RELAXED);
+  const OpRules* ops = FindOrNull(compiled.layer.rules, device);
+  const Sourced<OpRule>* given = ops != nullptr ? ops->Covering(op.name) : nullptr;
+  Byte rule = kNoScopedRule;
+  if (given != nullptr && given->value != kBuiltInRule) {
+    rule = Pack(given->value, true);
+  } else if (given != nullptr || overlay.default_dtypes != nullptr ||
+             compiled.own_devices.Contains(device)) {
+    rule = BuiltInRuleOf(op, Vocabulary(TheRegistry(), *compiled.facts).Device(device));
   }
-  if (static_cast<Byte>(recent) == kTakenBack) return Load(built_in_rules[op.index][Index(device)]);
-  return static_cast<Byte>(recent) != 0 ? static_cast<Byte>(recent) : otherwise;
+  const Word key = RecentKey(Index(device), op);
+  __atomic_store_n(&overlay.recent_rules[key % kRecentRules], key << 8U | rule, __ATOMIC_RELAXED);
+  return key << 8U | rule;
 }
 
 }  // namespace mixprec::detail

@@ -14,8 +14,10 @@
 
 namespace mixprec::detail {
 
-struct CompiledOverlay : FullOverlay {
+struct CompiledOverlay : Overlay {
   Layer layer;
+  Shared<Facts> facts;
+  EnumSet<DeviceType> own_devices;  // Those that only the scopes declare.
 };
 
 // Never changes once it is compiled, so threads share it.
@@ -24,7 +26,7 @@ struct ScopeState : std::enable_shared_from_this<ScopeState> {
   std::optional<Settings> whole;  // The policy that replaces the process's, if one does.
   Settings entered;               // The overrides and regions since, each over the one before.
   std::list<CompiledOverlay> overlays;
-  std::array<const Overlay*, SlotOf(kMaxHardware + kLaterChips)> by_slot{};
+  std::array<const Overlay*, kMaxHardware + 1> by_slot{};
 };
 
 // Where a thread stands: its innermost scope, if any, and the regions entered since.

@@ -2,11 +2,11 @@
 #ifndef MIXPREC_SRC_PROCESS_TABLES_H_
 #define MIXPREC_SRC_PROCESS_TABLES_H_
 
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,9 +22,13 @@ extern std::atomic<std::uint64_t> process_version;
 // PackFlagValues of the process policy, or 0 before the tables exist.
 extern std::atomic<std::uint64_t> process_flag_values;
 
-// What a policy without settings has, by [op handle][device] and by [device].
-extern RuleRow built_in_rules[kMaxOpHandles];
+// Those of built-in and registered devices.
 extern Byte default_dtypes[kMaxDeviceTypes];
+
+// The op's packed rule in a device's built-in table.
+inline Byte BuiltInRuleOf(const OpEntry& op, DeviceFacts device) {
+  return op.built_in[Slot<sizeof(op.built_in)>(device.table)];
+}
 
 // Queries read the tables without a lock, so each cell is written with one atomic store.
 class Tables {
@@ -33,31 +37,34 @@ class Tables {
 
   [[nodiscard]] const Policy& policy() const { return policy_; }
 
-  // Rewrites only the cells that can have changed.
   void Install(Policy policy);
-  // Fills in the cells of what `names` adds.
-  void Extend(const Vocabulary& names);
+  // Fills in the cells of what `registry` adds.
+  void Extend(const Registry& registry);
   absl::StatusOr<OpHandle> Intern(const std::string& overload_key);
-  absl::StatusOr<BoundHardware> Bind(std::size_t hardware_index);
+  absl::StatusOr<BoundHardware> Bind(const Hardware& hardware);
+  // The View::slot of the chips of this name. It is 0, as for no hardware, once all are taken.
+  std::size_t SlotFor(const std::string& chip);
 
  private:
   struct Target {
     View* view;
-    Packed* packed;
-    const Hardware* hardware;  // Null for the plain view.
-    Layer layer{};             // What the view holds now.
-    std::size_t devices = 0;   // How many device types that covers.
+    std::optional<Hardware> hardware{};  // None for the plain view.
+    Layer layer{};                       // What the view holds now.
   };
 
-  static void WriteDecision(const Target& target, DeviceType device, const OpEntry& op);
-  void WriteEffective(const Vocabulary& names, const Target& target) const;
-  void WriteSettings(const Vocabulary& names, Target& target) const;
-  void WriteDevice(const Target& target, const Layer& before, DeviceType device, Word state) const;
+  [[nodiscard]] Vocabulary Names(const Registry& registry) const {
+    return {registry, *PolicyAccess::Of(policy_).facts};
+  }
+  static void WriteDecision(const Target& target, DeviceType device, DeviceFacts facts,
+                            const OpEntry& op);
+  void WriteEffective(const Registry& registry, const Target& target) const;
+  // Unless `names_changed`, it skips the decisions of devices whose settings are the same.
+  void WriteSettings(const Registry& registry, Target& target, bool names_changed) const;
 
   Policy policy_;
   std::vector<Target> targets_;
   std::map<std::string, OpEntry> ops_;
-  std::array<std::vector<const OpEntry*>, OpRules::kBuckets> ops_by_bucket_;
+  std::map<std::string, std::size_t> slots_;
 };
 
 // Call this, and use the result, under the state's lock.

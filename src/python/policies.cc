@@ -5,7 +5,6 @@
 #include "mixprec/analysis/diff.h"
 #include "mixprec/analysis/module_report.h"
 #include "mixprec/analysis/report.h"
-#include "process/isolation.h"
 #include "python/binding.h"
 
 namespace mixprec::python {
@@ -170,9 +169,9 @@ void BindPolicies(nb::module_& m) {
   // Two other processes' policies, which may declare one name differently.
   m.def("diff_json", [](Text left, Text right) {
     std::vector<Diagnostic> unheard;
-    Policy first = detail::IsolatedPolicy();
+    Policy first;
     Check(ApplyJson(first, left, "left", &unheard));
-    Policy second = detail::IsolatedPolicy(first);
+    Policy second;
     Check(ApplyJson(second, right, "right", &unheard));
     return ListDifferences(Diff(first, second));
   });

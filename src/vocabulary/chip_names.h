@@ -2,14 +2,21 @@
 #ifndef MIXPREC_SRC_VOCABULARY_CHIP_NAMES_H_
 #define MIXPREC_SRC_VOCABULARY_CHIP_NAMES_H_
 
+#include <map>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "mixprec/chips/chip.h"
 
 namespace mixprec::detail {
 
-// The one of the built-in `profiles` that `text` means, or "".
-std::string ProfileMeantBy(std::string_view text, const std::vector<std::string>& profiles);
+using Chips = std::map<std::string, Hardware, std::less<>>;
+
+// With "host". Never destroyed.
+const Chips& BuiltInChips();
+
+// The name of the built-in chip that `text` means, or "".
+std::string ProfileMeantBy(std::string_view text);
 
 }  // namespace mixprec::detail
 

@@ -2,30 +2,12 @@
 
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "base/lookup.h"
 #include "mixprec/op_tables.h"
-#include "vocabulary/aten_names.h"
 
 namespace mixprec::detail {
 namespace {
-
-// `list` has a space after each name.
-bool Lists(std::string_view list, std::string_view name) {
-  for (std::size_t at = 0; !name.empty() && (at = list.find(name, at)) != std::string_view::npos;
-       ++at) {
-    if ((at == 0 || list[at - 1] == ' ') && list[at + name.size()] == ' ') return true;
-  }
-  return false;
-}
-
-std::string WithOverload(std::string_view key) {
-  return fmt::format("{}{}", key, FamilyOf(key) == key ? ".default" : "");
-}
-
-bool HasRows(std::string_view family) {
-  const aten::OpRow* row = FirstRowOf(family);
-  return row != std::end(aten::kRows) && row->family == family;
-}
 
 // The ops of the dialect that `key` names, each with its prefix. None if it names no dialect.
 std::vector<std::string> OpsOfDialect(std::string_view key) {
@@ -49,7 +31,7 @@ bool IsOnlyOnnx(std::string_view name) {
 
 // In the tables' own letter case, as far as they know the name.
 std::string Respell(std::string_view name) {
-  const auto [family, overload] = Cut(name, '.');
+  const auto [family, overload] = SplitOp(name);
   const std::string folded = Fold(family);
   for (const std::string& op : OpsOfDialect(family)) {
     if (Fold(op) == folded) return op + std::string(name.substr(family.size()));
@@ -82,8 +64,6 @@ std::string LikelyOp(std::string_view key) {
 
 }  // namespace
 
-std::string_view FamilyOf(std::string_view key) { return key.substr(0, key.find('.')); }
-
 absl::StatusOr<std::string> RuleKey(std::string_view text) {
   std::string_view name = Trim(text);
   const bool from_python = ConsumeInAnyCase(name, "torch.ops.");
@@ -91,7 +71,7 @@ absl::StatusOr<std::string> RuleKey(std::string_view text) {
   ConsumeInAnyCase(name, "aten::");
   ConsumeInAnyCase(name, "aten.");
   MIXPREC_RETURN_IF_ERROR(CheckNameLength(name));
-  const auto [family, rest] = Cut(name, '.');
+  const auto [family, rest] = SplitOp(name);
   if (family.empty() || name.back() == '.' || Escape(name) != name ||
       name.find_first_of(" *") != std::string_view::npos) {
     return Invalid("bad op name {}; expected a name such as softmax, softmax.int or my::fused",
@@ -102,7 +82,9 @@ absl::StatusOr<std::string> RuleKey(std::string_view text) {
       family.find("::") == std::string_view::npos && !Lists(kAtenOps, Fold(family))) {
     return fmt::format("{}::{}", family, rest);
   }
-  return Respell(name);
+  // Stored files have these two ONNX domains with underscores.
+  return Respell(absl::StrReplaceAll(
+      ToAbsl(name), {{"com_microsoft::", "com.microsoft::"}, {"ai_onnx_ml::", "ai.onnx.ml::"}}));
 }
 
 absl::StatusOr<std::string> OverloadKey(std::string_view text) {
@@ -110,49 +92,8 @@ absl::StatusOr<std::string> OverloadKey(std::string_view text) {
   return WithOverload(key);
 }
 
-bool WritesOut(std::string_view overload_key) {
-  std::string_view overload = Cut(overload_key, '.').second;
-  if (overload == "grad_input" || overload == "output") return true;
-  while (!overload.empty()) {
-    const auto [word, rest] = Cut(overload, '_');
-    if (word == "out") return true;
-    overload = rest;
-  }
-  return Lists(kOtherOutOverloads, overload_key);
-}
-
-std::vector<std::string> BuiltInOps(DeviceType table) {
-  std::vector<std::string> ops;
-  for (const aten::OpRow& row : aten::kRows) {
-    std::string op = fmt::format("{}.{}", row.family, row.overload);
-    if (BuiltInRule(table, op) != OpRule()) ops.push_back(std::move(op));
-  }
-  return ops;
-}
-
-std::vector<std::string_view> ListedOverloads(std::string_view family) {
-  std::vector<std::string_view> overloads;
-  for (const auto* row = FirstRowOf(family); row != std::end(aten::kRows) && row->family == family;
-       ++row) {
-    overloads.push_back(row->overload);
-  }
-  return overloads;
-}
-
-const std::vector<std::pair<std::string, std::string_view>>& DialectKeys() {
-  static const auto* const kKeys = [] {
-    auto* keys = new std::vector<std::pair<std::string, std::string_view>>;
-    ForEachDialectOp([&](const DialectOp& op) {
-      if (!op.counterparts.empty())
-        keys->emplace_back(fmt::format("{}{}.default", op.dialect, op.name), op.counterparts);
-    });
-    return keys;
-  }();
-  return *kKeys;
-}
-
 std::string DoubtAboutOp(std::string_view key) {
-  const auto [family, overload] = Cut(key, '.');
+  const auto [family, overload] = SplitOp(key);
   if (family.find("::") != std::string_view::npos) {
     const std::vector<std::string> ops = OpsOfDialect(key);
     if (ops.empty() || !FindDialectOp(key).name.empty()) return "";

@@ -1,45 +1,83 @@
 #include "vocabulary/vocabulary.h"
 
-#include <algorithm>
-#include <tuple>
 #include <utility>
 
-#include "base/lookup.h"
-#include "vocabulary/chip_names.h"
+#include "mixprec/chips/built_in.h"
+#include "mixprec/names.h"
 
 namespace mixprec::detail {
 namespace {
 
-constexpr EnumSet<Op> kStandardOps = {Op::kAll, Op::kMatmul, Op::kConv, Op::kRnn};
+template <typename Map, typename Key>
+const typename Map::mapped_type* FirstOf(const Map& own, const Map& registered, const Key& key) {
+  const auto* found = FindOrNull(own, key);
+  return found != nullptr ? found : FindOrNull(registered, key);
+}
 
-absl::Status CheckIdentifier(std::string_view what, std::string_view name) {
-  MIXPREC_RETURN_IF_ERROR(CheckNameLength(name));
-  if (name.empty() || name[0] < 'a' || name[0] > 'z' ||
-      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string_view::npos) {
-    return Invalid("bad {} name {}; expected a lower-case letter, then letters, digits or _", what,
-                   Quote(name));
+// The one of `ids` whose name is `text`.
+template <typename Id>
+absl::StatusOr<Id> ParseAmong(std::string_view what, std::string_view text,
+                              const std::vector<Id>& ids, const std::vector<std::string>& names) {
+  std::vector<std::string> valid;
+  valid.reserve(ids.size());
+  for (const Id id : ids) valid.push_back(names[Index(id)]);
+  MIXPREC_ASSIGN_OR_RETURN(position, Find(what, text, valid));
+  return ids[position];
+}
+
+// The numbers below `count` that pass `test`.
+template <typename Id, typename Test>
+std::vector<Id> IdsWhere(std::size_t count, Test test) {
+  std::vector<Id> ids;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (test(static_cast<Id>(i))) ids.push_back(static_cast<Id>(i));
   }
-  if (name == "fp32_precision") return Invalid("the {} name {} is reserved", what, Quote(name));
-  return absl::OkStatus();
-}
-
-absl::Status CheckRoom(std::string_view what, std::string_view name, std::size_t used,
-                       std::size_t limit) {
-  if (used < limit) return absl::OkStatus();
-  return OverLimit("cannot add {} {}: the limit is {}, built-in ones included", what, Quote(name),
-                   limit);
-}
-
-absl::Status Conflict(std::string_view what, std::string_view name, std::string_view facts) {
-  return absl::AlreadyExistsError(
-      fmt::format("{} {} is already defined, with {}", what, Quote(name), facts));
-}
-
-auto FactsOf(const Hardware& h) {
-  return std::tie(h.kind, h.native, h.emulated, h.offered, h.tf32_speedup, h.bf16_speedup);
+  return ids;
 }
 
 }  // namespace
+
+void AddMissing(Shared<Facts>& facts, const Shared<Facts>& more) {
+  if (facts.id() == nullptr) facts = more;
+  if (more.id() == nullptr || more.id() == facts.id()) return;
+  Facts& own = facts.Edit();
+  own.backends.insert(more->backends.begin(), more->backends.end());
+  own.ops.insert(more->ops.begin(), more->ops.end());
+  own.devices.insert(more->devices.begin(), more->devices.end());
+  own.chips.insert(more->chips.begin(), more->chips.end());
+}
+
+Registry::Registry()
+    : backends(NamesOf(kBackends)),
+      ops(NamesOf(kOpNames)),
+      devices(NamesOf(kDeviceDefaults)),
+      ops_of(backends.size(), {Op::kAll, Op::kMatmul, Op::kConv, Op::kRnn}) {
+  ops_of[Index(Backend::kGeneric)] = {Op::kAll};
+}
+
+std::size_t Registry::size() const {
+  return OfEveryNumber(*this).ops.size() + devices.size() + registered.backends.size() +
+         registered.ops.size() + registered.devices.size() + registered.chips.size();
+}
+
+Vocabulary BuiltInNames() {
+  static const Registry* const kBuiltIn = new Registry;
+  return Vocabulary(*kBuiltIn);
+}
+
+Facts OfEveryNumber(const Registry& registry) {
+  Facts facts;
+  for (std::size_t b = 0; b < registry.backends.size(); ++b) {
+    const auto backend = static_cast<Backend>(b);
+    facts.backends[backend] = kAlgorithms;
+    for (const Op op : IdsWhere<Op>(registry.ops.size(),
+                                    [&](Op one) { return registry.ops_of[b].Contains(one); }))
+      facts.ops.insert({backend, op});
+  }
+  for (std::size_t d = 0; d < registry.devices.size(); ++d)
+    facts.devices[static_cast<DeviceType>(d)] = {DType::kFloat32};
+  return facts;
+}
 
 std::vector<std::string> RegionDTypeNames(DeviceType device) {
   std::vector<std::string> names;
@@ -49,230 +87,146 @@ std::vector<std::string> RegionDTypeNames(DeviceType device) {
   return names;
 }
 
-Vocabulary::Vocabulary() : ops(std::begin(kOpNames), std::end(kOpNames)) {
-  for (const BackendInfo& row : kBackends) {
-    const bool is_generic = row.id == Backend::kGeneric;
-    backends.push_back({row.name, row.accepts, is_generic ? EnumSet<Op>{Op::kAll} : kStandardOps});
-  }
-  for (const DeviceDefault& row : kDeviceDefaults) devices.push_back({row.name, row.dtype, row.id});
+absl::Status CheckModelDType(DType dtype) {
+  if (RegionSupports(DeviceType::kOther, dtype)) return absl::OkStatus();
+  return Invalid(
+      "a model's or a module's dtype cannot be {}; expected one of: {}{}", mixprec::Name(dtype),
+      fmt::join(RegionDTypeNames(DeviceType::kOther), ", "),
+      IsFloat(dtype) && Info(dtype).bits <= 8 ? R"(; for narrower formats, use a "recipe")" : "");
 }
 
-Vocabulary Vocabulary::WithNamesOf(const Vocabulary& grown) const {
-  Vocabulary both = *this;
-  const auto append = [](auto& own, const auto& more) {
-    for (std::size_t i = own.size(); i < more.size(); ++i) own.push_back(more[i]);
-  };
-  append(both.backends, grown.backends);
-  append(both.ops, grown.ops);
-  append(both.devices, grown.devices);
-  append(both.hardware, grown.hardware);
-  for (std::size_t i = 0; i < grown.backends.size(); ++i) {
-    both.backends[i].ops = both.backends[i].ops | grown.backends[i].ops;
-  }
-  return both;
-}
-
-absl::StatusOr<Backend> Vocabulary::AddBackend(std::string_view name, PrecisionSet accepts) {
-  MIXPREC_RETURN_IF_ERROR(CheckIdentifier("backend", name));
-  accepts.Insert(Precision::kIeee);
-  accepts.Erase(Precision::kNone);
-  const absl::StatusOr<Backend> known = ParseBackend(name);
-  if (known.ok() && !(redeclares && Index(*known) >= std::size(kBackends))) {
-    const PrecisionSet accepted = backends[Index(*known)].accepts;
-    if (*known != Backend::kGeneric && accepted == accepts) return *known;
-    return Conflict("backend", name, fmt::format("{}", fmt::join(NamesIn(accepted), ", ")));
-  }
-  if ((accepts | kAlgorithms) != kAlgorithms) {
-    return Invalid("backend {} can accept only: {}", name, fmt::join(NamesIn(kAlgorithms), ", "));
-  }
-  if (known.ok()) {
-    backends[Index(*known)].accepts = accepts;
-    return *known;
-  }
-  MIXPREC_RETURN_IF_ERROR(CheckRoom("backend", name, backends.size(), kMaxBackends));
-  backends.push_back({std::string(name), accepts, kStandardOps});
-  ++additions;
-  return static_cast<Backend>(backends.size() - 1);
-}
-
-absl::StatusOr<Op> Vocabulary::AddOp(Backend backend, std::string_view name) {
-  MIXPREC_RETURN_IF_ERROR(CheckIdentifier("op", name));
-  MIXPREC_RETURN_IF_ERROR(Check(Node{backend}));
-  if (backend == Backend::kGeneric) return Invalid("generic has no ops; name a backend");
-  const auto index =
-      static_cast<std::size_t>(std::find(ops.begin(), ops.end(), name) - ops.begin());
-  MIXPREC_RETURN_IF_ERROR(CheckRoom("op", name, index, kMaxOps));
-  if (index == ops.size()) ops.emplace_back(name);
-  const auto op = static_cast<Op>(index);
-  EnumSet<Op>& own = backends[Index(backend)].ops;
-  if (!own.Contains(op)) ++additions;
-  own.Insert(op);
-  return op;
-}
-
-absl::StatusOr<DeviceType> Vocabulary::AddDevice(std::string_view name, DType dtype,
-                                                 DeviceType ops_like) {
-  MIXPREC_RETURN_IF_ERROR(CheckIdentifier("device type", name));
-  if (ops_like != DeviceType::kOther) MIXPREC_RETURN_IF_ERROR(Check(ops_like));
-  const DeviceType table = Device(ops_like).table;
-  const absl::StatusOr<DeviceType> known = ParseDevice(name);
-  if (known.ok() && !(redeclares && Index(*known) >= std::size(kDeviceDefaults))) {
-    const DeviceRow row = Device(*known);
-    if (row.dtype == dtype && row.table == table) return *known;
-    return Conflict("device type", name,
-                    fmt::format("{} and the op table of {}", mixprec::Name(row.dtype),
-                                row.table == DeviceType::kOther ? "none" : Device(row.table).name));
-  }
-  MIXPREC_RETURN_IF_ERROR(CheckRegionDType(DeviceType::kOther, dtype));
-  if (known.ok()) {
-    devices[Index(*known)] = {std::string(name), dtype, table};
-    return *known;
-  }
-  MIXPREC_RETURN_IF_ERROR(
-      CheckRoom("device type", name, devices.size(), Index(DeviceType::kOther)));
-  devices.push_back({std::string(name), dtype, table});
-  ++additions;
-  return static_cast<DeviceType>(devices.size() - 1);
-}
-
-absl::Status Vocabulary::AddHardware(const Chip& profile) {
-  MIXPREC_RETURN_IF_ERROR(CheckIdentifier("hardware", profile.name));
-  if (const auto known = HardwareNamed(profile.name); known && !hardware[*known]->yields) {
-    if (redeclares && *known >= built_in_hardware) {
-      hardware[*known] = std::make_shared<const Chip>(profile);
-    }
-    // Older declarations name no tensor core, so the first one stands.
-    if (FactsOf(*hardware[*known]) == FactsOf(profile)) return absl::OkStatus();
-    return Conflict("hardware", profile.name, "other facts");
-  }
-  MIXPREC_RETURN_IF_ERROR(
-      CheckRoom("hardware", profile.name, hardware.size() - kLaterChips, kMaxHardware));
-  hardware.push_back(std::make_shared<const Chip>(profile));
-  ++additions;
-  return absl::OkStatus();
+absl::StatusOr<DType> ParseModelDType(std::string_view text) {
+  const absl::StatusOr<DType> dtype = ParseDType(text);
+  if (!dtype.ok()) return Unknown("dtype", text, RegionDTypeNames(DeviceType::kOther));
+  MIXPREC_RETURN_IF_ERROR(CheckModelDType(*dtype));
+  return dtype;
 }
 
 absl::StatusOr<Backend> Vocabulary::ParseBackend(std::string_view text) const {
   for (const BackendInfo& row : kBackends) {
     if (Fold(text) == row.alias) return row.id;
   }
-  return ParseEnum<Backend>("backend", text, backends);
+  const auto is_known = [&](Backend one) { return Has(Node{one}); };
+  return ParseAmong("backend", text, IdsWhere<Backend>(registry_->backends.size(), is_known),
+                    registry_->backends);
 }
 
 absl::StatusOr<Node> Vocabulary::ParseNode(std::string_view text) const {
   const auto [backend_name, op_name] = Cut(text, '.');
   MIXPREC_ASSIGN_OR_RETURN(backend, ParseBackend(backend_name));
   if (backend_name.size() == text.size()) return Node{backend};
-  const BackendRow& row = backends[Index(backend)];
-  std::vector<std::string> valid;
-  for (std::size_t i = 0; i < ops.size(); ++i) {
-    if (!row.ops.Contains(static_cast<Op>(i))) continue;
-    if (ops[i] == Fold(op_name)) return Node{backend, static_cast<Op>(i)};
-    valid.push_back(ops[i]);
-  }
-  return Unknown(row.name + " op", op_name, valid);
+  const auto ops = IdsWhere<Op>(registry_->ops.size(), [&](Op one) {
+    return Has(Node{backend, one});
+  });
+  MIXPREC_ASSIGN_OR_RETURN(op,
+                           ParseAmong(Name(Node{backend}) + " op", op_name, ops, registry_->ops));
+  return Node{backend, op};
 }
 
 absl::StatusOr<DeviceType> Vocabulary::ParseDevice(std::string_view text) const {
-  if (const auto [type, index] = Cut(text, ':'); !index.empty() && Find("", type, devices).ok()) {
+  if (const auto [type, index] = Cut(text, ':'); !index.empty() && ParseDevice(type).ok()) {
     return Invalid("found {}; settings are for a whole device type, so write {}", Quote(text),
                    Quote(type));
   }
-  return ParseEnum<DeviceType>("device type", text, devices);
+  return ParseAmong("device type", text, Devices(), registry_->devices);
 }
 
-absl::StatusOr<std::size_t> Vocabulary::FindHardware(std::string_view text) const {
-  if (const auto known = HardwareNamed(Fold(text))) return *known;
-  std::vector<std::string> built_in;
-  built_in.reserve(built_in_hardware);
-  for (std::size_t i = 0; i < built_in_hardware; ++i) built_in.push_back(hardware[i]->name);
-  if (const auto meant = HardwareNamed(ProfileMeantBy(text, built_in))) return *meant;
+absl::StatusOr<const Hardware*> Vocabulary::FindHardware(std::string_view text) const {
+  if (const Hardware* known = HardwareNamed(Fold(text))) return known;
+  if (const Hardware* meant = HardwareNamed(ProfileMeantBy(text))) return meant;
   return Unknown("hardware", text, NamesOf(Profiles()));
 }
 
-std::optional<std::size_t> Vocabulary::HardwareNamed(std::string_view name) const {
-  for (std::size_t i = hardware.size(); i-- > 0;) {
-    if (hardware[i]->name == name) return i;
-  }
-  return std::nullopt;
-}
-
-MatrixUnits Vocabulary::UnitsOf(const Hardware& profile) const {
-  const std::optional<std::size_t> index = HardwareNamed(profile.name);
-  return {profile.kind, index ? hardware[*index]->tensor_core : TensorCore::kNone, profile.native};
+const Hardware* Vocabulary::HardwareNamed(std::string_view name) const {
+  const Hardware* added = FirstOf(own_->chips, registry_->registered.chips, name);
+  return added != nullptr ? added : FindOrNull(BuiltInChips(), name);
 }
 
 std::vector<Hardware> Vocabulary::Profiles() const {
-  std::vector<Hardware> profiles;
-  for (std::size_t i = 0; i < hardware.size(); ++i) {
-    const Hardware& profile = *hardware[i];
-    if (HardwareNamed(profile.name) == i) profiles.push_back(profile);
+  std::vector<Hardware> profiles = chips::BuiltInChips();
+  profiles.push_back(BuiltInChips().at("host"));
+  for (Hardware& profile : profiles) profile = *HardwareNamed(profile.name);
+  Chips added = own_->chips;
+  added.insert(registry_->registered.chips.begin(), registry_->registered.chips.end());
+  for (const auto& [name, chip] : added) {
+    if (BuiltInChips().count(name) == 0) profiles.push_back(chip);
   }
   return profiles;
 }
 
 absl::Status Vocabulary::Check(Node node) const {
-  if (Index(node.backend) >= backends.size()) {
+  if (Has(node)) return absl::OkStatus();
+  if (Index(node.backend) >= registry_->backends.size())
     return Invalid("no backend has the number {}", Index(node.backend));
-  }
-  const BackendRow& row = backends[Index(node.backend)];
-  if (row.ops.Contains(node.op)) return absl::OkStatus();
-  return Invalid("{} has no op with the number {}", row.name, Index(node.op));
+  if (!registry_->ops_of[Index(node.backend)].Contains(node.op))
+    return Invalid("{} has no op with the number {}", Name(Node{node.backend}), Index(node.op));
+  return Invalid("{} is neither registered nor declared by this policy", Name(node));
 }
 
 absl::Status Vocabulary::Check(DeviceType device) const {
-  if (Index(device) < devices.size()) return absl::OkStatus();
-  return Invalid("no device type has the number {}", Index(device));
+  if (Has(device)) return absl::OkStatus();
+  if (Index(device) >= registry_->devices.size())
+    return Invalid("no device type has the number {}", Index(device));
+  return Invalid("{} is neither registered nor declared by this policy", Name(device));
 }
 
 absl::Status Vocabulary::CheckValue(Node node, Precision value) const {
   MIXPREC_RETURN_IF_ERROR(Check(node));
   if (value == Precision::kNone || Accepted(node.backend).Contains(value)) return absl::OkStatus();
-  const BackendRow& row = backends[Index(node.backend)];
-  return Invalid("{} does not accept {}; expected one of: none, {}", row.name,
+  return Invalid("{} does not accept {}; expected one of: none, {}", Name(Node{node.backend}),
                  Index(value) < std::size(kPrecisions) ? Quote(mixprec::Name(value))
                                                        : fmt::to_string(Index(value)),
-                 fmt::join(NamesIn(row.accepts), ", "));
+                 fmt::join(NamesIn(Accepted(node.backend)), ", "));
 }
 
 absl::Status Vocabulary::CheckRegionDType(DeviceType device, DType dtype) const {
   if (RegionSupports(device, dtype)) return absl::OkStatus();
-  return Invalid("autocast on {} does not support {}; expected one of: {}", Device(device).name,
+  return Invalid("autocast on {} does not support {}; expected one of: {}", Name(device),
                  mixprec::Name(dtype), fmt::join(RegionDTypeNames(device), ", "));
 }
 
+bool Vocabulary::Has(Node node) const {
+  if (Index(node.op) >= std::size(kOpNames))
+    return own_->ops.count(node) + registry_->registered.ops.count(node) != 0;
+  return node.backend == Backend::kGeneric ? node.op == Op::kAll : !Accepted(node.backend).empty();
+}
+
 PrecisionSet Vocabulary::Accepted(Backend backend) const {
-  return Index(backend) < backends.size() ? backends[Index(backend)].accepts : PrecisionSet();
+  if (Index(backend) < std::size(kBackends)) return kBackends[Index(backend)].accepts;
+  const PrecisionSet* accepts = FirstOf(own_->backends, registry_->registered.backends, backend);
+  return accepts != nullptr ? *accepts : PrecisionSet();
+}
+
+DeviceFacts Vocabulary::Device(DeviceType device) const {
+  const DeviceFacts* added = FirstOf(own_->devices, registry_->registered.devices, device);
+  return added != nullptr ? *added : BuiltInFacts(device);
 }
 
 std::string Vocabulary::Name(Node node) const {
-  if (Index(node.backend) >= backends.size() || Index(node.op) >= ops.size()) {
+  if (Index(node.backend) >= registry_->backends.size() || !Numbers(node.op))
     return "an unregistered node";
-  }
-  const std::string& backend = backends[Index(node.backend)].name;
-  return node.op == Op::kAll ? backend : backend + "." + ops[Index(node.op)];
+  const std::string& backend = registry_->backends[Index(node.backend)];
+  return node.op == Op::kAll ? backend : backend + "." + registry_->ops[Index(node.op)];
 }
 
-DeviceRow Vocabulary::Device(DeviceType device) const {
-  if (Index(device) < devices.size()) return devices[Index(device)];
-  return {"another device", DType::kNone, DeviceType::kOther};
+std::string Vocabulary::Name(DeviceType device) const {
+  return Index(device) < registry_->devices.size() ? registry_->devices[Index(device)]
+                                                   : "another device";
 }
 
 std::vector<Node> Vocabulary::Nodes() const {
   std::vector<Node> nodes;
-  for (std::size_t b = 0; b < backends.size(); ++b) {
-    for (std::size_t o = 0; o < ops.size(); ++o) {
+  for (std::size_t b = 0; b < registry_->backends.size(); ++b) {
+    for (std::size_t o = 0; o < registry_->ops.size(); ++o) {
       const Node node{static_cast<Backend>(b), static_cast<Op>(o)};
-      if (backends[b].ops.Contains(node.op)) nodes.push_back(node);
+      if (Has(node)) nodes.push_back(node);
     }
   }
   return nodes;
 }
 
 std::vector<DeviceType> Vocabulary::Devices() const {
-  std::vector<DeviceType> ids(devices.size());
-  for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<DeviceType>(i);
-  return ids;
+  return IdsWhere<DeviceType>(registry_->devices.size(), [&](DeviceType one) { return Has(one); });
 }
 
 }  // namespace mixprec::detail

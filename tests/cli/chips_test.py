@@ -76,15 +76,14 @@ def test_caveats_fit_the_chip_and_the_environment(shell, subtests):
 
 
 def test_a_declared_name_beats_one_that_is_built_in_now(shell):
-    for name in ["sm_121", "h100", "sm_90a"]:
+    for name in ["sm_90", "sm_121", "h100", "sm_90a"]:
         section = {name: {"fp32_precision": "tf32"}}
         policy = {"declare": {"hardware": {name: {"base": "sm_70"}}}, "hardware": section}
         path = shell.write("p.json", policy)
         for file in [path, shell.write("merged.json", shell.json("merge", path))]:
             assert effective(shell, name, "cuda.matmul", file) == "ieee"
             assert shell.json("hardware", name, file)["tensor_core"] == "volta"
-    # Version 1.0 had room for this many.
-    many = {f"chip_{i}": {"base": "sm_90"} for i in range(99)}
+    many = {f"chip_{i}": {"base": "sm_90"} for i in range(128)}
     shell.cli("check", shell.write("many.json", {"declare": {"hardware": many}}))
     many["one_more"] = {"base": "sm_90"}
     shell.cli("check", shell.write("many.json", {"declare": {"hardware": many}}), code=1)

@@ -230,7 +230,7 @@ def test_diff_of_files_that_declare_one_name_differently(shell):
     found = differences(left, right, "--hardware", "chip")
     assert found["fp32_precision.cuda.conv"] == ("ieee", "tf32")
     uses = shell.write("uses.json", {"autocast": {"npu": {"enabled": False}}})
-    assert differences(left, uses)["autocast.npu.enabled"] == ("true", "false")
+    assert 'unknown device type "npu"' in shell.cli("diff", left, uses, code=1).stderr
     only = shell.write("only.json", {"declare": {"hardware": {"chip": {"base": "sm_90"}}}})
     shell.cli("diff --hardware chip", only)
 

@@ -141,7 +141,7 @@ def rows_header():
 
 
 def names_header():
-    path = ROOT / "src/vocabulary/aten_names.h"
+    path = ROOT / "include/mixprec/detail/aten_names.h"
     schemas = [one for one in torch._C._jit_get_all_schemas() if one.name.startswith("aten::")]
     hidden = {
         f"{one.name[6:]}.{one.overload_name}"

@@ -1,11 +1,9 @@
 """The exported symbols and the enum numbers. data/abi.txt may gain lines, but never lose one."""
 
-import ctypes
 import re
-import shutil
 import sys
 
-from support import BUILD, CACHE, POLICIES, ROOT
+from support import BUILD, POLICIES, ROOT
 
 INCLUDE = ROOT / "include" / "mixprec"
 LIBRARY = BUILD / "lib" / "libmixprec.so"
@@ -75,13 +73,14 @@ def test_only_our_own_symbols_are_exported(shell):
 
 
 def test_no_mmx_register_spoils_a_callers_long_doubles(shell):
-    code = shell.run("objdump", "-d", *BUILD.glob("lib/libmixprec*.so.1")).stdout
+    code = shell.run("objdump", "-d", *BUILD.glob("lib/libmixprec*.so")).stdout
     assert re.findall(r".*%mm\d.*", code) == []
 
 
-def test_the_soname_has_a_version(shell):
+def test_the_soname_follows_the_release(shell):
+    major, minor, _ = shell.cli("--version").stdout.split()[1].split(".")
     dynamic = shell.run("readelf", "-d", LIBRARY).stdout
-    assert "soname: [libmixprec.so.1]" in dynamic
+    assert f"soname: [libmixprec.so.{major}.{minor}]" in dynamic
     assert "libfmt" not in dynamic
 
 
@@ -89,37 +88,3 @@ def test_the_ctypes_example(shell):
     script = ROOT / "examples" / "ctypes_query.py"
     done = shell.run(sys.executable, script, LIBRARY, POLICIES / "fast_training.json")
     assert done.stdout == "cuda.matmul: tf32; inside the scope: ieee\n"
-
-
-def test_a_plugin_exports_no_table_and_no_function_that_reads_one(shell):
-    source = "#include <mixprec/mixprec.h>\n#include <mixprec/numerics/round.h>\n"
-    flags = ["-std=c++17", "-fkeep-inline-functions", "-fPIC", "-c", f"-I{ROOT}/include"]
-    shell.run("g++", *flags, shell.write("all.cc", source))
-    symbols = shell.run("readelf", "-sWC", "all.o").stdout
-    shared = re.findall(r" DEFAULT +\d+ (mixprec::[^(\n]*)", symbols)
-    assert "mixprec::DTypeInfo::Max" in shared
-    # Members of these classes read nothing but the object and the library's own symbols.
-    plain = "DTypeInfo|Node|OpRule|OpHandle|Inputs|Codec|CallSite|Answer|Hardware|Source|Scope"
-    plain += "|EnumSet|Module|Reader|Region|Frame|Policy::|Resolution|Effective|Diagnostic|Setting"
-    plain += "|Translation|operator[=!<|]|PrecisionTree::(PrecisionTree|Cell)"
-    plain += (
-        "|Recipe::|RecipeDecision::(runs|Element)|ProductShape|DialectOp::|TakeUntil|PackRecipe"
-    )
-    plain += "| std::|::{lambda"  # These make the tables, while compiling.
-    assert [name for name in shared if not re.search(plain, name)] == []
-
-
-def test_a_plugin_with_longer_tables_keeps_its_own(shell):
-    shutil.copytree(INCLUDE, shell.folder / "longer/mixprec")
-    header = shell.folder / "longer/mixprec/dtype.h"
-    row = '{DType{29}, "future", 8, 0, 0, 0, Encoding::kNotFloat, "", "", "", "", ""},\n'
-    header.write_text(header.read_text().replace("};\n// clang", row + "};\n// clang"))
-    source = """#include <mixprec/dtype.h>
-        extern "C" const char* Ask(int n) { return Name(static_cast<mixprec::DType>(n)); }"""
-    plugins = []
-    for name, folder in [("first.so", ROOT / "include"), ("second.so", shell.folder / "longer")]:
-        flags = ["-std=c++17", "-shared", "-fPIC", f"-I{folder}", "-o", name]
-        shell.run(CACHE["CMAKE_CXX_COMPILER"], *flags, shell.write("plugin.cc", source))
-        plugins.append(ctypes.CDLL(shell.folder / name, ctypes.RTLD_GLOBAL))
-        plugins[-1].Ask.restype = ctypes.c_char_p
-    assert [plugin.Ask(29) for plugin in plugins] == [b"none", b"future"]

@@ -10,15 +10,16 @@ INCLUDE = ROOT / "include" / "mixprec"
 HEADERS = {
     "unlinked": (
         "accumulation cast dtype enum_set legacy_flags limits op_tables precision tensor_cores "
-        "dialects detail/dialect_rows matrix_units recipe recipe_decision scaling "
-        "translate tree version detail/aten_rows detail/codec detail/macros detail/table",
+        "dialects detail/dialect_rows chips/matrix_units recipe recipe_decision scaling "
+        "translate tree version detail/aten_rows detail/codec detail/macros detail/table "
+        "rules/* source detail/aten_names detail/pattern_tokens detail/shared detail/text",
         [],
     ),
     "kernel": ("autocast bound_hardware query detail/state", ["unlinked"]),
     "c": ("c_api c_analysis", ["unlinked"]),
     "abseil": ("detail/abseil_version", ["unlinked"]),
     "values": (
-        "answers diagnostic modules names policy profile source detail/shared",
+        "answers diagnostic modules names policy profile chips/chip chips/built_in chips/running",
         ["unlinked", "abseil"],
     ),
     "core": (
@@ -39,14 +40,14 @@ GROUP_OF = {
 # What each folder may include besides itself: folders, single files, and groups of public headers.
 PURE = ["base", "unlinked", "values", "abseil"]
 CORE = [*PURE, "kernel", "core"]
-EXPORTED = ["process/held_scopes.h", "process/isolation.h", "process/warn.h"]
+EXPORTED = ["process/held_scopes.h", "process/warn.h"]
 FOLDERS = {
     "base": PURE,
     "vocabulary": PURE,
     "hardware": [*PURE, "vocabulary", "mixprec/hardware.h"],
     "policy": [*PURE, "vocabulary", "hardware"],
     "process": [*CORE, "vocabulary", "hardware", "policy"],
-    "config": [*CORE, "vocabulary", "hardware", "policy", "process"],
+    "io": [*CORE, "vocabulary", "hardware", "policy", "process"],
     "c_api": [*CORE, "c", "process"],
     "c_analysis": [*CORE, "c", "numerics", "analysis", "c_api/boundary.h"],
     "numerics": ["base", "unlinked"],

@@ -8,14 +8,13 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "mixprec/detail/macros.h"
 #include "mixprec/translate.h"
 
 namespace mixprec {
 
 // Gives `handle` the math mode for `answer`, and returns the compute type to pass with it to
 // cublasGemmEx or cuBLASLt.
-MIXPREC_LOCAL inline absl::StatusOr<Translation<cublasComputeType_t>> ApplyToCublas(
+inline absl::StatusOr<Translation<cublasComputeType_t>> ApplyToCublas(
     Precision answer, cublasHandle_t handle, CublasOptions options = {CUDA_VERSION}) {
   const auto [setting, exact] = ToCublas(answer, options);
   const cublasStatus_t status =

@@ -4,14 +4,13 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/translate.h"
 
 namespace mixprec {
 
 // Gives `attributes` the math mode for `answer`, in the terms of the oneDNN that is loaded.
-MIXPREC_LOCAL inline Translation<dnnl::fpmath_mode> ApplyToOneDnn(
-    Precision answer, dnnl::primitive_attr& attributes) {
+inline Translation<dnnl::fpmath_mode> ApplyToOneDnn(Precision answer,
+                                                    dnnl::primitive_attr& attributes) {
   const auto [number, exact] = ToOneDnn(answer, dnnl_version()->major, dnnl_version()->minor);
   const auto mode = static_cast<dnnl::fpmath_mode>(number);
   attributes.set_fpmath_mode(mode);

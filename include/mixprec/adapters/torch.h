@@ -11,14 +11,13 @@
 #include <vector>
 
 #include "mixprec/adapters/torch_flags.h"
-#include "mixprec/detail/macros.h"
 #include "mixprec/names.h"
 #include "mixprec/policy.h"
 
 namespace mixprec {
 namespace detail {
 
-MIXPREC_LOCAL inline constexpr std::pair<DType, at::ScalarType> kTorchDTypes[] = {
+inline constexpr std::pair<DType, at::ScalarType> kTorchDTypes[] = {
     {DType::kFloat32, at::kFloat},
     {DType::kBFloat16, at::kBFloat16},
     {DType::kFloat16, at::kHalf},
@@ -42,20 +41,20 @@ MIXPREC_LOCAL inline constexpr std::pair<DType, at::ScalarType> kTorchDTypes[] =
     {DType::kComplex128, at::kComplexDouble},
 };
 
-MIXPREC_LOCAL inline constexpr std::pair<DeviceType, c10::DeviceType> kTorchDevices[] = {
+inline constexpr std::pair<DeviceType, c10::DeviceType> kTorchDevices[] = {
     {DeviceType::kCpu, at::kCPU}, {DeviceType::kCuda, at::kCUDA}, {DeviceType::kXpu, at::kXPU},
     {DeviceType::kMps, at::kMPS}, {DeviceType::kMtia, at::kMTIA}, {DeviceType::kMaia, at::kMAIA},
     {DeviceType::kXla, at::kXLA},
 };
 
 // at::Context uses the same names.
-MIXPREC_LOCAL inline std::pair<at::Float32Backend, at::Float32Op> TorchNode(Node node) {
+inline std::pair<at::Float32Backend, at::Float32Op> TorchNode(Node node) {
   const std::string backend = Name(Node{node.backend});
   return {at::str2backend(backend),
           at::str2op(node.op == Op::kAll ? "all" : Name(node).substr(backend.size() + 1))};
 }
 
-MIXPREC_LOCAL inline bool TorchHasBf16x9() {
+inline bool TorchHasBf16x9() {
   try {
     return at::str2precision(TorchName(Precision::kBf16x9)) != at::Float32Precision::NONE;
   } catch (const std::exception&) {
@@ -63,7 +62,7 @@ MIXPREC_LOCAL inline bool TorchHasBf16x9() {
   }
 }
 
-MIXPREC_LOCAL inline void WriteTorchFlags(const TorchFlags& flags, at::Context& context) {
+inline void WriteTorchFlags(const TorchFlags& flags, at::Context& context) {
   context.setFloat32MatmulPrecision(flags.matmul_precision);
   context.setAllowTF32CuDNN(flags.cudnn_allow_tf32);
   if (at::hasXPU()) context.setAllowTF32OneDNN(flags.onednn_allow_tf32);
@@ -88,21 +87,21 @@ MIXPREC_LOCAL inline void WriteTorchFlags(const TorchFlags& flags, at::Context& 
 }  // namespace detail
 
 // kNone for a type that mixprec does not know, packed and quantised ones included.
-MIXPREC_LOCAL constexpr DType FromTorch(at::ScalarType type) {
+constexpr DType FromTorch(at::ScalarType type) {
   for (const auto& [ours, theirs] : detail::kTorchDTypes) {
     if (theirs == type) return ours;
   }
   return DType::kNone;
 }
 
-MIXPREC_LOCAL constexpr std::optional<at::ScalarType> ToTorch(DType dtype) {
+constexpr std::optional<at::ScalarType> ToTorch(DType dtype) {
   for (const auto& [ours, theirs] : detail::kTorchDTypes) {
     if (ours == dtype) return theirs;
   }
   return std::nullopt;
 }
 
-MIXPREC_LOCAL constexpr DeviceType FromTorch(c10::DeviceType device) {
+constexpr DeviceType FromTorch(c10::DeviceType device) {
   for (const auto& [ours, theirs] : detail::kTorchDevices) {
     if (theirs == device) return ours;
   }
@@ -110,7 +109,7 @@ MIXPREC_LOCAL constexpr DeviceType FromTorch(c10::DeviceType device) {
 }
 
 // A policy with the context's answers.
-MIXPREC_LOCAL inline Policy ReadFromTorch(const at::Context& context = at::globalContext()) {
+inline Policy ReadFromTorch(const at::Context& context = at::globalContext()) {
   TorchFlags flags = ToTorchFlags(Policy());
   for (auto& [node, value] : flags.nodes) {
     const auto [backend, op] = detail::TorchNode(node);
@@ -136,8 +135,8 @@ MIXPREC_LOCAL inline Policy ReadFromTorch(const at::Context& context = at::globa
 // Writes the tree and the accumulation flags to a live context. Returns what it cannot hold, one
 // "key = value" each; PyTorch is then more accurate there than it was allowed to be, or has no
 // such setting. Pass Policy::ForHardware's result to have a hardware section apply.
-MIXPREC_LOCAL inline std::vector<std::string> ApplyToTorch(
-    const Policy& policy, at::Context& context = at::globalContext()) {
+inline std::vector<std::string> ApplyToTorch(const Policy& policy,
+                                             at::Context& context = at::globalContext()) {
   detail::WriteTorchFlags(ToTorchFlags(policy, detail::TorchHasBf16x9()), context);
   std::vector<std::string> lost;
   for (const Answer& answer : LostInTorchFlags(policy, ReadFromTorch(context))) {

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "mixprec/answers.h"
-#include "mixprec/detail/macros.h"
 #include "mixprec/legacy_flags.h"
 #include "mixprec/names.h"
 #include "mixprec/policy.h"
@@ -26,7 +25,7 @@ struct TorchFlags {
 };
 
 // A multi-pass algorithm becomes `ieee`. From 2.15, PyTorch can have bf16x9 for cuda.matmul alone.
-MIXPREC_LOCAL inline TorchFlags ToTorchFlags(const Policy& policy, bool has_bf16x9 = false) {
+inline TorchFlags ToTorchFlags(const Policy& policy, bool has_bf16x9 = false) {
   const auto values_of = [&](LegacyFlag flag) {
     return detail::FlagValues{policy.Resolve(Info(flag).first).value,
                               policy.Resolve(Info(flag).second).value};
@@ -55,8 +54,7 @@ MIXPREC_LOCAL inline TorchFlags ToTorchFlags(const Policy& policy, bool has_bf16
 
 // A policy with the answers of flags that were read from PyTorch. It shows only resolved values, so
 // a node is set only where inheriting would give another answer.
-MIXPREC_LOCAL inline Policy FromTorchFlags(const TorchFlags& flags,
-                                           CallSite site = CallSite::Here()) {
+inline Policy FromTorchFlags(const TorchFlags& flags, CallSite site = CallSite::Here()) {
   Policy policy;
   const auto read = [&](Node node, Precision value) {
     const Precision kernel = detail::NoneAsIeee(value);
@@ -77,8 +75,7 @@ MIXPREC_LOCAL inline Policy FromTorchFlags(const TorchFlags& flags,
 }
 
 // The answers of `policy` that PyTorch's flags do not hold. `held` is what was read back from them.
-MIXPREC_LOCAL inline std::vector<Answer> LostInTorchFlags(const Policy& policy,
-                                                          const Policy& held) {
+inline std::vector<Answer> LostInTorchFlags(const Policy& policy, const Policy& held) {
   // The answers that a flag stands for, with what it holds.
   std::map<std::string, std::string> in_flags;
   const TorchFlags flags = ToTorchFlags(held);

@@ -32,7 +32,7 @@ template <int kRelease>
 struct AbseilRelease {};
 MIXPREC_API void LibraryBuiltWith(AbseilRelease<MIXPREC_CALLERS_ABSEIL> release);
 
-[[gnu::used]] MIXPREC_LOCAL inline constexpr auto kAbseilCheck = &LibraryBuiltWith;
+[[gnu::used]] inline constexpr auto kAbseilCheck = &LibraryBuiltWith;
 
 }  // namespace mixprec::detail
 

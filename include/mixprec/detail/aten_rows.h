@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "mixprec/cast.h"
-#include "mixprec/detail/macros.h"
 
 namespace mixprec::detail::aten {
 
@@ -16,17 +15,17 @@ struct OpRow {
   CastPolicy policies[std::size(kDeviceDefaults)];
 };
 
-MIXPREC_LOCAL inline constexpr CastPolicy kNo = CastPolicy::kUnlisted;
-MIXPREC_LOCAL inline constexpr CastPolicy kLow = CastPolicy::kLowerPrecisionFp;
-MIXPREC_LOCAL inline constexpr CastPolicy kF32 = CastPolicy::kFp32;
-MIXPREC_LOCAL inline constexpr CastPolicy kOpt = CastPolicy::kFp32SetOptDType;
-MIXPREC_LOCAL inline constexpr CastPolicy kApp = CastPolicy::kFp32AppendDType;
-MIXPREC_LOCAL inline constexpr CastPolicy kPro = CastPolicy::kPromote;
-MIXPREC_LOCAL inline constexpr CastPolicy kBan = CastPolicy::kBanned;
+inline constexpr CastPolicy kNo = CastPolicy::kUnlisted;
+inline constexpr CastPolicy kLow = CastPolicy::kLowerPrecisionFp;
+inline constexpr CastPolicy kF32 = CastPolicy::kFp32;
+inline constexpr CastPolicy kOpt = CastPolicy::kFp32SetOptDType;
+inline constexpr CastPolicy kApp = CastPolicy::kFp32AppendDType;
+inline constexpr CastPolicy kPro = CastPolicy::kPromote;
+inline constexpr CastPolicy kBan = CastPolicy::kBanned;
 
 // Sorted by family.
 // clang-format off
-MIXPREC_LOCAL inline constexpr OpRow kRows[] = {
+inline constexpr OpRow kRows[] = {
   // family, overload                                      cpu   cuda  xpu   mps   mtia  maia  xla
   {"_addmm_activation", "default",                        {kLow, kNo,  kNo,  kNo,  kNo,  kNo,  kNo}},
   {"_convolution", "default",                             {kNo,  kLow, kLow, kLow, kLow, kLow, kNo}},

@@ -4,17 +4,12 @@
 
 #include <cstdint>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/dtype.h"
 
 namespace mixprec::detail {
 
-MIXPREC_LOCAL constexpr std::uint32_t BitsOf(float value) {
-  return __builtin_bit_cast(std::uint32_t, value);
-}
-MIXPREC_LOCAL constexpr float FloatOf(std::uint32_t bits) {
-  return __builtin_bit_cast(float, bits);
-}
+constexpr std::uint32_t BitsOf(float value) { return __builtin_bit_cast(std::uint32_t, value); }
+constexpr float FloatOf(std::uint32_t bits) { return __builtin_bit_cast(float, bits); }
 
 // Converts between float32's bits and the codes of one narrow format.
 class Codec {

@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <string_view>
 
-#include "mixprec/detail/macros.h"
-
 namespace mixprec {
 
 enum class OpClass : std::uint8_t {
@@ -40,25 +38,25 @@ struct Rows {
   std::string_view ops;
 };
 
-MIXPREC_LOCAL inline constexpr OpClass kProduct = OpClass::kProduct;
-MIXPREC_LOCAL inline constexpr OpClass kWide = OpClass::kWide;
-MIXPREC_LOCAL inline constexpr OpClass kFollows = OpClass::kFollows;
-MIXPREC_LOCAL inline constexpr OpClass kMoves = OpClass::kMoves;
-MIXPREC_LOCAL inline constexpr OpClass kReads = OpClass::kReads;
-MIXPREC_LOCAL inline constexpr OpClass kKeeps = OpClass::kKeeps;
-MIXPREC_LOCAL inline constexpr RangeEffect kPlain = RangeEffect::kPlain;
-MIXPREC_LOCAL inline constexpr RangeEffect kGrows = RangeEffect::kGrows;
-MIXPREC_LOCAL inline constexpr RangeEffect kBounds = RangeEffect::kBounds;
-MIXPREC_LOCAL inline constexpr RangeEffect kInverts = RangeEffect::kInverts;
-MIXPREC_LOCAL inline constexpr RangeEffect kMultiplies = RangeEffect::kMultiplies;
-MIXPREC_LOCAL inline constexpr RangeEffect kDivides = RangeEffect::kDivides;
-MIXPREC_LOCAL inline constexpr RangeEffect kTakesAngle = RangeEffect::kTakesAngle;
+inline constexpr OpClass kProduct = OpClass::kProduct;
+inline constexpr OpClass kWide = OpClass::kWide;
+inline constexpr OpClass kFollows = OpClass::kFollows;
+inline constexpr OpClass kMoves = OpClass::kMoves;
+inline constexpr OpClass kReads = OpClass::kReads;
+inline constexpr OpClass kKeeps = OpClass::kKeeps;
+inline constexpr RangeEffect kPlain = RangeEffect::kPlain;
+inline constexpr RangeEffect kGrows = RangeEffect::kGrows;
+inline constexpr RangeEffect kBounds = RangeEffect::kBounds;
+inline constexpr RangeEffect kInverts = RangeEffect::kInverts;
+inline constexpr RangeEffect kMultiplies = RangeEffect::kMultiplies;
+inline constexpr RangeEffect kDivides = RangeEffect::kDivides;
+inline constexpr RangeEffect kTakesAngle = RangeEffect::kTakesAngle;
 
-MIXPREC_LOCAL inline constexpr std::string_view kOnnxPrefix = "onnx::";
-MIXPREC_LOCAL inline constexpr std::string_view kJaxPrefix = "jax::";
+inline constexpr std::string_view kOnnxPrefix = "onnx::";
+inline constexpr std::string_view kJaxPrefix = "jax::";
 
 // clang-format off
-MIXPREC_LOCAL inline constexpr Rows kOnnx[] = {
+inline constexpr Rows kOnnx[] = {
   {kProduct, kPlain, 0,
    "Attention=scaled_dot_product_attention CausalConvWithState=conv1d,convolution "
    "Conv=conv2d,conv1d,conv3d,convolution "
@@ -130,7 +128,7 @@ MIXPREC_LOCAL inline constexpr Rows kOnnx[] = {
    "StringNormalizer StringSplit TfIdfVectorizer Unpack Xor "},
 };
 
-MIXPREC_LOCAL inline constexpr Rows kJax[] = {
+inline constexpr Rows kJax[] = {
   {kProduct, kPlain, 0,
    "conv_general_dilated=conv2d,conv1d,conv3d,convolution "
    "dot_general=linear,matmul,mm,bmm,einsum ragged_dot_general=_grouped_mm "},

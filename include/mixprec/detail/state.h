@@ -1,5 +1,4 @@
-// The tables that inline queries read. These layouts are part of the ABI: they change only with
-// the soname.
+// The tables that inline queries read. These layouts change with the release, as the soname does.
 //
 // A query looks at the thread's innermost Frame, then at that frame's Overlay, then at a View.
 #ifndef MIXPREC_DETAIL_STATE_H_
@@ -20,6 +19,7 @@
 
 namespace mixprec {
 struct MatrixUnits;
+struct Recipe;
 }  // namespace mixprec
 
 namespace mixprec::detail {
@@ -27,12 +27,12 @@ namespace mixprec::detail {
 using Byte = std::uint8_t;
 
 // Room for enumerators to come.
-MIXPREC_LOCAL inline constexpr std::size_t kPrecisionSlots = 16;
-MIXPREC_LOCAL inline constexpr std::size_t kAccumulationSlots = 32;
-MIXPREC_LOCAL inline constexpr std::size_t kDTypeSlots = 64;
+inline constexpr std::size_t kPrecisionSlots = 16;
+inline constexpr std::size_t kAccumulationSlots = 32;
+inline constexpr std::size_t kDTypeSlots = 64;
 
-MIXPREC_LOCAL inline constexpr Byte kForbidden = 1;
-MIXPREC_LOCAL inline constexpr Byte kAllowed = 2;
+inline constexpr Byte kForbidden = 1;
+inline constexpr Byte kAllowed = 2;
 
 // In all of these, zero means "look further".
 struct Regions {
@@ -45,23 +45,40 @@ struct Cells {
   Regions regions;
 };
 
-using RuleRow = Byte[kMaxDeviceTypes];
 using EffectiveRow = Byte[kMaxOps][kPrecisionSlots];
+
+// An answer that needs several cells is packed, so that one load gets all of it from one policy. A
+// state is a Mode, then a dtype. A decision adds the device's rule, then the one that it would
+// borrow.
+using Word = std::uint32_t;
 
 // The process policy, resolved for one hardware or for none. Never freed, and rewritten in place.
 struct View {
-  Cells cells;
-  EffectiveRow* effective;    // [backend][op][a scope's value] -> the answer.
-  RuleRow* rules;             // [op handle][device].
+  Byte fp32[kMaxBackends][kMaxOps];
+  Word allows;  // Bit N is the stored value of accumulation flag N.
+  Word states[kMaxDeviceTypes];
+  EffectiveRow* effective;           // [backend][op][a scope's value] -> the answer.
+  Word (*decisions)[kMaxOpHandles];  // [device][op handle].
+
+  // The rest is only for a hardware.
   std::size_t slot;           // Which of a frame's overlays belongs to this view.
   Byte widened[kDTypeSlots];  // [dtype] -> the narrowest native dtype that holds it.
+  const MatrixUnits* units;
+  std::uint64_t recipes[kMaxDeviceTypes];  // A state, and the recipe in the upper half.
 };
 
-// All of a thread's scopes, merged for one hardware. Immutable.
+inline constexpr std::size_t kRecentRules = 256;
+inline constexpr Word kRecipeIsSet = Word{1} << 31U;
+
+// All of a thread's scopes, merged for one hardware.
 struct Overlay {
   Cells cells;
-  std::uint64_t ruled_families;  // A Bloom filter of the ops that have a rule here.
-  const RuleRow* other_rules;    // Replaces the view's rules unless null.
+  // Set if the scopes replace the process policy: the dtypes of devices registered since.
+  const Byte* default_dtypes;
+  Word recipe;  // With kRecipeIsSet, or else 0.
+  bool decides_ops;
+  // Lookups of the scopes' rules by name: an op's key, then its rule in the low byte.
+  mutable Word recent_rules[kRecentRules];
 };
 
 struct ScopeState;
@@ -85,59 +102,28 @@ class MIXPREC_API Frame {
   Regions regions{};      // Those entered since the innermost scope.
 };
 
-// Answers that need several cells, packed so that one load gets them all from one policy. A state
-// is a Mode, then a dtype. A decision adds the device's rule, then the rule that it would borrow.
-using Word = std::uint32_t;
-struct Packed {
-  Word allows;  // Bit N is the stored value of accumulation flag N.
-  Word states[kMaxDeviceTypes];
-  Word (*decisions)[kMaxOpHandles];        // [device][op handle].
-  std::uint64_t recipes[kMaxDeviceTypes];  // A state, and the recipe in the upper half.
-};
-
-// Every View but process_view is a BoundView, and every Overlay is a FullOverlay. Binaries built
-// against version 1.0 read only the base parts.
-struct BoundView : View {
-  Packed packed;
-  const MatrixUnits* units;
-};
-MIXPREC_LOCAL inline constexpr std::size_t kRecentRules = 256;
-MIXPREC_LOCAL inline constexpr Word kRecipeIsSet = Word{1} << 31U;
-struct FullOverlay : Overlay {
-  // Set if the scopes replace the process policy: the dtypes of devices registered since.
-  const Byte* default_dtypes;
-  Word recipe;  // With kRecipeIsSet, or else 0.
-  // Lookups of the scopes' rules by name: an op's key, then its rule in the low byte.
-  mutable Word recent_rules[kRecentRules];
-};
-
 extern MIXPREC_API View process_view;
-extern MIXPREC_API Packed process_packed;
 extern MIXPREC_API __thread Frame* innermost MIXPREC_TLS_MODEL;
 
 // The builtin, because <atomic> would more than double the cost of including this header.
 template <typename Cell>
-MIXPREC_LOCAL inline Cell Load(const Cell& cell) noexcept {
+inline Cell Load(const Cell& cell) noexcept {
   return __atomic_load_n(&cell, __ATOMIC_RELAXED);
 }
 
 // An index into a table of kSize, whose last row stands for every number that names nothing.
 template <std::size_t kSize, typename Enum>
-MIXPREC_LOCAL constexpr std::size_t Slot(Enum value) {
+constexpr std::size_t Slot(Enum value) {
   return static_cast<std::size_t>(value) < kSize ? static_cast<std::size_t>(value) : kSize - 1;
 }
 
 // Where a query reads: the plain tables, or those of one hardware.
 struct PlainReader {
   static const View& view() noexcept { return process_view; }
-  static const Packed& packed() noexcept { return process_packed; }
   static const Overlay* OverlayOf(const Frame& frame) noexcept { return frame.plain; }
 };
 struct BoundReader {
   [[nodiscard]] const View& view() const noexcept { return *bound; }
-  [[nodiscard]] const Packed& packed() const noexcept {
-    return static_cast<const BoundView*>(bound)->packed;
-  }
   [[nodiscard]] const Overlay* OverlayOf(const Frame& frame) const noexcept {
     return frame.overlays != nullptr ? frame.overlays[bound->slot] : nullptr;
   }
@@ -145,7 +131,7 @@ struct BoundReader {
 };
 
 template <typename Reader>
-MIXPREC_LOCAL inline const Overlay* CurrentOverlay(Reader reader) noexcept {
+inline const Overlay* CurrentOverlay(Reader reader) noexcept {
   const Frame* frame = innermost;
   return MIXPREC_LIKELY(frame == nullptr) ? nullptr : reader.OverlayOf(*frame);
 }

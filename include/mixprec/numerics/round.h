@@ -15,9 +15,7 @@ namespace mixprec {
 
 // True for the floating-point formats narrower than float32. The scalar functions treat every
 // other dtype as float32, and the bulk ones refuse it.
-MIXPREC_LOCAL constexpr bool IsNarrow(DType dtype) {
-  return IsFloat(dtype) && Info(dtype).bits < 32;
-}
+constexpr bool IsNarrow(DType dtype) { return IsFloat(dtype) && Info(dtype).bits < 32; }
 
 // NVIDIA narrows to tf32 in all three ways: cuBLAS to even, `cvt.rna` away, tensor cores to zero.
 enum class Rounding : std::uint8_t { kNearestEven = 0, kNearestAway = 1, kTowardZero = 2 };
@@ -30,24 +28,24 @@ struct RoundOptions {
 };
 
 namespace detail {
-MIXPREC_LOCAL constexpr Codec CodecFor(DType dtype, RoundOptions options = {}) {
+constexpr Codec CodecFor(DType dtype, RoundOptions options = {}) {
   return {Info(dtype), options.rounding != Rounding::kTowardZero,
           options.rounding == Rounding::kNearestEven, options.saturate};
 }
 }  // namespace detail
 
 // The code of `value` in `dtype`, in the low bits.
-MIXPREC_LOCAL constexpr std::uint32_t Encode(float value, DType dtype, RoundOptions options = {}) {
+constexpr std::uint32_t Encode(float value, DType dtype, RoundOptions options = {}) {
   const std::uint32_t bits = detail::BitsOf(value);
   return IsNarrow(dtype) ? detail::CodecFor(dtype, options).Encode(bits) : bits;
 }
 
 // The exact value of a code. Bits above the format's width are ignored.
-MIXPREC_LOCAL constexpr float Decode(std::uint32_t code, DType dtype) {
+constexpr float Decode(std::uint32_t code, DType dtype) {
   return detail::FloatOf(IsNarrow(dtype) ? detail::CodecFor(dtype).Decode(code) : code);
 }
 
-MIXPREC_LOCAL constexpr float Round(float value, DType dtype, RoundOptions options = {}) {
+constexpr float Round(float value, DType dtype, RoundOptions options = {}) {
   return Decode(Encode(value, dtype, options), dtype);
 }
 

@@ -1,5 +1,4 @@
-#include "policy/sections/accumulation.h"
-
+// The `accumulation` section.
 #include "policy/flag_keys.h"
 #include "policy/schema.h"
 
@@ -28,12 +27,6 @@ Json DescribeFormat(Schema& schema) {
                            Schema::Object(flags));
 }
 
-void LayFlags(Layer& under, const Layer& over, Layering /*how*/) {
-  LayOver(under.allows, over.allows);
-}
-
-void SiftFlags(Layer& layer, Sieve keep) { Sift(layer.allows, keep); }
-
 void List(const Listing& listing, std::vector<Answer>& answers) {
   for (const AccumulationInfo& flag : kAccumulations) {
     const auto [allowed, source] = ResolveAllows(listing.layer, flag.id);
@@ -59,19 +52,7 @@ const Section kAccumulationSection = {"accumulation",
                                       accumulation_section::Read,
                                       accumulation_section::Write,
                                       accumulation_section::DescribeFormat,
-                                      accumulation_section::LayFlags,
-                                      accumulation_section::SiftFlags,
                                       accumulation_section::List,
                                       accumulation_section::Hash};
-
-Sourced<bool> ResolveAllows(const Layer& layer, Accumulation flag) {
-  if (Info(flag).id != flag) return {false};
-  const auto stored = [&](Accumulation one) {
-    return ValueOr(layer.allows, one, Info(one).allowed_by_default);
-  };
-  const Sourced<bool> own = stored(flag);
-  const Sourced<bool> needed = stored(Info(flag).needs);
-  return own.value && !needed.value ? needed : own;
-}
 
 }  // namespace mixprec::detail

@@ -73,7 +73,7 @@ void ReadOp(DeviceType device, const std::string& prefix, const Cursor& at, Read
   const std::string doubt = at.Hears(Diagnostic::Kind::kWarning) ? DoubtAboutOp(*key) : "";
   if (!doubt.empty()) at.Note(Diagnostic::Kind::kWarning, doubt);
   if (!rule.has_value()) return;
-  reading.Put(reading.layer.rules[device].Edit(*key), *key, {*rule, reading.source}, name, at,
+  reading.Put(reading.layer.rules[device].Edit(), *key, {*rule, reading.source}, name, at,
               SpellRule);
 }
 
@@ -81,8 +81,8 @@ void ReadDevice(DeviceType device, const Cursor& object, Reading& reading) {
   for (const Cursor& at : object.Members()) {
     const auto key = at.Take(ParseEnum<Key>("key", at.key(), kKeys));
     if (!key.has_value()) continue;
-    const std::string name = fmt::format("{}.{}.{}", kAutocastSection.key,
-                                         reading.names.Device(device).name, Spell(*key));
+    const std::string name =
+        fmt::format("{}.{}.{}", kAutocastSection.key, reading.names.Name(device), Spell(*key));
     if (*key == Key::kOps) {
       for (const Cursor& op : at.WholeMembers()) {
         if (!op.GaveUp()) ReadOp(device, name, op, reading);
@@ -104,7 +104,7 @@ void Read(const std::vector<Cursor>& parts, Reading& reading) {
 
 void Write(const Vocabulary& names, const Layer& layer, Json& out) {
   const auto field = [&](DeviceType device, Key key) -> Json& {
-    return out[names.Device(device).name][Spell(key)];
+    return out[names.Name(device)][Spell(key)];
   };
   for (const auto& [device, setting] : layer.mode) {
     field(device, Key::kEnabled) =
@@ -114,8 +114,7 @@ void Write(const Vocabulary& names, const Layer& layer, Json& out) {
     field(device, Key::kDType) = Name(setting.value);
   for (const auto& [device, rules] : layer.rules) {
     std::map<std::string, Json> sorted;
-    rules.ForEach(
-        [&](const std::string& op, const auto& rule) { sorted[op] = SpellRule(rule.value); });
+    for (const auto& [op, rule] : rules.all()) sorted[op] = SpellRule(rule.value);
     // From a range, since inserting by key searches the whole object each time.
     if (!sorted.empty()) field(device, Key::kOps) = Json::object_t(sorted.begin(), sorted.end());
   }
@@ -145,23 +144,6 @@ Json DescribeFormat(Schema& schema) {
       Schema::Object(devices, reference));
 }
 
-// Layering.
-
-void LayDevices(Layer& under, const Layer& over, Layering how) {
-  LayOver(under.mode, over.mode);
-  LayOver(under.dtype, over.dtype);
-  for (const auto& [device, rules] : over.rules) under.rules[device].Lay(rules, how);
-}
-
-void SiftDevices(Layer& layer, Sieve keep) {
-  Sift(layer.mode, keep);
-  Sift(layer.dtype, keep);
-  for (auto it = layer.rules.begin(); it != layer.rules.end();) {
-    it->second.Sift(keep);
-    it = it->second.size() != 0 ? std::next(it) : layer.rules.erase(it);
-  }
-}
-
 }  // namespace
 }  // namespace autocast_section
 
@@ -170,59 +152,7 @@ const Section kAutocastSection = {"autocast",
                                   autocast_section::Read,
                                   autocast_section::Write,
                                   autocast_section::DescribeFormat,
-                                  autocast_section::LayDevices,
-                                  autocast_section::SiftDevices,
                                   ListAutocast,
                                   HashAutocast};
-
-Sourced<Mode> ResolveMode(const Layer& layer, DeviceType device) {
-  return ValueOr(layer.mode, device, Mode::kOff);
-}
-
-Sourced<DType> ResolveDType(const Vocabulary& names, const Layer& layer, DeviceType device) {
-  return ValueOr(layer.dtype, device, names.Device(device).dtype);
-}
-
-AutocastState ResolveState(const Vocabulary& names, const Layer& layer, DeviceType device) {
-  return StateOf(device, ResolveMode(layer, device).value,
-                 ResolveDType(names, layer, device).value);
-}
-
-const Setting<OpRule>* UserRule(const Layer& layer, DeviceType device,
-                                std::string_view overload_key) {
-  const OpRules* rules = FindOrNull(layer.rules, device);
-  const Setting<OpRule>* rule = rules != nullptr ? rules->Covering(overload_key) : nullptr;
-  return rule != nullptr && rule->value != kBuiltInRule ? rule : nullptr;
-}
-
-Sourced<OpRule> ResolveRule(const Vocabulary& names, const Layer& layer, DeviceType device,
-                            std::string_view overload_key) {
-  const DeviceType tables = StateOf(device, ResolveMode(layer, device).value, {}).tables;
-  const Setting<OpRule>* rule = UserRule(layer, device, overload_key);
-  if (rule == nullptr && tables != device) rule = UserRule(layer, tables, overload_key);
-  if (rule != nullptr) return {rule->value, rule->source};
-  return {BuiltInRule(names.Device(tables).table, overload_key)};
-}
-
-Layer EndFixedDTypes(const Layer& layer, const Origin& source) {
-  Layer endings;
-  for (const auto& [device, rules] : layer.rules) {
-    for (std::size_t i = 0; i < OpRules::kBuckets; ++i) {
-      if (rules.bucket(i).id() == nullptr || rules.bucket(i)->FixedDTypes() == 0) continue;
-      const auto& bucket = rules.bucket(i)->rules;
-      for (const auto& [key, rule] : bucket) {
-        const Setting<OpRule>* family = FindOrNull(bucket, FamilyOf(key));
-        const bool family_covers = family != nullptr && !WritesOut(key);
-        const bool family_ends = family_covers && family->value.dtype != DType::kNone;
-        // An overload's own rule is repeated if its family's ending would hide it.
-        if (rule.value.dtype == DType::kNone && !family_ends) continue;
-        const Setting<OpRule> after =
-            family_covers && !family_ends ? *family : Setting<OpRule>{kBuiltInRule, source};
-        endings.rules[device].Edit(key)[key] = rule.value.dtype == DType::kNone ? rule : after;
-      }
-    }
-  }
-  return endings;
-}
 
 }  // namespace mixprec::detail

@@ -21,30 +21,19 @@ bool MayActAsCuda(const Listing& listing, DeviceType device) {
 }
 
 const char* DTypeOnGpu(const Layer& layer) {
-  const Setting<DType>* own = FindOrNull(layer.dtype, DeviceType::kXla);
+  const Sourced<DType>* own = FindOrNull(layer.dtype, DeviceType::kXla);
   return own != nullptr ? Name(own->value) : kAsCuda;
 }
 
 const char* RuleOnGpu(const Layer& layer, std::string_view op) {
-  const Setting<OpRule>* own = UserRule(layer, DeviceType::kXla, op);
+  const Sourced<OpRule>* own = UserRule(layer, DeviceType::kXla, op);
   return own != nullptr ? Name(own->value) : kAsCuda;
 }
 
-std::string AsListed(const std::string& key) {
-  return FamilyOf(key) == key ? key + std::string(kAnyOverload) : key;
-}
-
-void AddUsersOps(const Layer& layer, DeviceType device, std::set<std::string>& ops) {
-  if (const OpRules* rules = FindOrNull(layer.rules, device)) {
-    rules->ForEach(
-        [&](const std::string& key, const auto& /*rule*/) { ops.insert(AsListed(key)); });
-  }
-}
-
-// The names to which the rules of a bucket can give another answer than their family's.
-std::set<std::string> NamesTouched(const OpRules::Bucket& bucket) {
+// The names to which rules can give another answer than their family's.
+std::set<std::string> NamesTouched(const OpRules& given) {
   std::set<std::string> ops;
-  for (const auto& [key, rule] : bucket.rules) {
+  for (const auto& [key, rule] : given.all()) {
     ops.insert(AsListed(key));
     for (const std::string_view overload : ListedOverloads(FamilyOf(key))) {
       ops.insert(fmt::format("{}.{}", FamilyOf(key), overload));
@@ -56,10 +45,10 @@ std::set<std::string> NamesTouched(const OpRules::Bucket& bucket) {
 // A line for each name whose `answer` is not its family's, or its `built_in` one where the family
 // has no rule that covers it.
 template <typename AnswerOf, typename BuiltIn>
-std::uint64_t HashBucket(const OpRules::Bucket& bucket, const std::string& prefix, AnswerOf answer,
-                         BuiltIn built_in) {
+std::uint64_t HashTouched(const OpRules& given, const std::string& prefix, AnswerOf answer,
+                          BuiltIn built_in) {
   std::uint64_t hash = 0;
-  for (const std::string& op : NamesTouched(bucket)) {
+  for (const std::string& op : NamesTouched(given)) {
     const std::string any = AsListed(std::string(FamilyOf(op)));
     std::string_view inherited = answer(any);
     if (op == any || inherited == built_in(any) || WritesOut(op)) inherited = built_in(op);
@@ -68,63 +57,48 @@ std::uint64_t HashBucket(const OpRules::Bucket& bucket, const std::string& prefi
   return hash;
 }
 
-// Adds the dtypes that the rules name to `dtypes`, as bits.
-std::uint64_t HashRules(const Listing& listing, DeviceType device, const std::string& prefix,
-                        std::uint64_t& dtypes) {
-  const OpRules* rules = FindOrNull(listing.layer.rules, device);
+// The lines of a device's rules. They take long to make, so those of a built-in device are kept.
+std::uint64_t HashOps(const Listing& listing, DeviceType device, const std::string& prefix) {
+  const OpRules* ops = FindOrNull(listing.layer.rules, device);
+  if (ops == nullptr) return 0;
   const auto built_in = [&](const std::string& op) {
     return Name(BuiltInRule(listing.names.Device(device).table, op));
   };
   const auto own = [&](const std::string& op) {
-    const Setting<OpRule>* rule = UserRule(listing.layer, device, op);
+    const Sourced<OpRule>* rule = UserRule(listing.layer, device, op);
     return rule != nullptr ? Name(rule->value) : built_in(op);
   };
   const auto on_gpu = [&](const std::string& op) { return RuleOnGpu(listing.layer, op); };
   const auto as_cuda = [](const std::string& /*op*/) { return kAsCuda; };
-  std::uint64_t hash = 0;
-  for (std::size_t i = 0; rules != nullptr && i < OpRules::kBuckets; ++i) {
-    if (rules->bucket(i).id() == nullptr) continue;
-    const OpRules::Bucket& bucket = *rules->bucket(i);
-    hash += bucket.hash.Get([&] { return HashBucket(bucket, prefix + "ops.", own, built_in); });
-    if (MayActAsCuda(listing, device)) {
-      hash += bucket.hash_on_gpu.Get(
-          [&] { return HashBucket(bucket, prefix + "ops_on_gpu.", on_gpu, as_cuda); });
-    }
-    dtypes |= bucket.FixedDTypes();
-  }
-  return hash;
+  const auto hash = [&] { return HashTouched(*ops, prefix + "ops.", own, built_in); };
+  return (BuiltInFacts(device).table == device ? ops->hash().Get(hash) : hash()) +
+         (MayActAsCuda(listing, device) ? HashTouched(*ops, prefix + "ops_on_gpu.", on_gpu, as_cuda)
+                                        : 0);
 }
 
 }  // namespace
-
-std::vector<std::string> ListedOps(const Vocabulary& names, const Layer& layer, DeviceType device) {
-  const DeviceType tables = ResolveState(names, layer, device).tables;
-  const std::vector<std::string> built_in = BuiltInOps(names.Device(tables).table);
-  std::set<std::string> ops(built_in.begin(), built_in.end());
-  for (const DeviceType owner : std::set{device, tables}) AddUsersOps(layer, owner, ops);
-  return {ops.begin(), ops.end()};
-}
 
 void ListAutocast(const Listing& listing, std::vector<Answer>& answers) {
   const Vocabulary& names = listing.names;
   const Layer& layer = listing.layer;
   const Listing& beside = listing.beside != nullptr ? *listing.beside : listing;
   for (const DeviceType device : names.Devices()) {
+    const DeviceFacts facts = names.Device(device);
     const auto add = [&](std::vector<std::string> path, std::string value, Source source = {}) {
-      path.insert(path.begin(), {kAutocastSection.key, names.Device(device).name});
+      path.insert(path.begin(), {kAutocastSection.key, names.Name(device)});
       answers.push_back(
           {Answer::Kind::kDetail, std::move(path), std::move(value), std::move(source)});
     };
-    const AutocastState state = ResolveState(names, layer, device);
+    const AutocastState state = ResolveState(layer, device, facts);
     add({"enabled"}, BoolName(state.enabled), ResolveMode(layer, device).source);
-    add({"dtype"}, Name(state.dtype), ResolveDType(names, layer, device).source);
-    add({"tables"}, names.Device(state.tables).name);
+    add({"dtype"}, Name(state.dtype), ResolveDType(layer, device, facts).source);
+    add({"tables"}, names.Name(state.tables));
     std::set<std::string> ops;
     for (const Listing* one : {&listing, &beside}) {
-      for (std::string& op : ListedOps(one->names, one->layer, device)) ops.insert(std::move(op));
+      ops.merge(ListedOps(one->layer, device, one->names.Device(device)));
     }
     for (const std::string& op : ops) {
-      const auto [rule, source] = ResolveRule(names, layer, device, op);
+      const auto [rule, source] = ResolveRule(layer, device, facts, op);
       add({"ops", op}, Name(rule), source);
     }
     if (!MayActAsCuda(listing, device)) continue;
@@ -140,18 +114,19 @@ std::uint64_t HashAutocast(const Listing& listing) {
   std::uint64_t hash = 0;
   std::uint64_t dtypes = 0;
   for (const DeviceType device : names.Devices()) {
-    const DeviceRow row = names.Device(device);
-    const std::string prefix = fmt::format("{}.{}.", kAutocastSection.key, row.name);
-    const AutocastState state = ResolveState(names, listing.layer, device);
-    if (state.enabled) hash += HashLine(prefix + "enabled", names.Device(state.tables).name);
-    if (state.enabled || state.dtype != row.dtype) {
+    const DeviceFacts facts = names.Device(device);
+    const std::string prefix = fmt::format("{}.{}.", kAutocastSection.key, names.Name(device));
+    const AutocastState state = ResolveState(listing.layer, device, facts);
+    if (state.enabled) hash += HashLine(prefix + "enabled", names.Name(state.tables));
+    if (state.enabled || state.dtype != facts.dtype) {
       hash += HashLine(prefix + "dtype", Name(state.dtype));
       dtypes |= std::uint64_t{1} << Index(state.dtype);
     }
     if (MayActAsCuda(listing, device) && listing.layer.dtype.count(device) != 0) {
       hash += HashLine(prefix + "dtype_on_gpu", Name(state.dtype));
     }
-    hash += HashRules(listing, device, prefix, dtypes);
+    hash += HashOps(listing, device, prefix);
+    if (const OpRules* ops = FindOrNull(listing.layer.rules, device)) dtypes |= ops->FixedDTypes();
   }
   // A fallback is the caller's choice, so both the request and its stand-in count.
   for (const DTypeInfo& row : kDTypes) {

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "hardware/profiles.h"
 #include "mixprec/limits.h"
 #include "mixprec/names.h"
 #include "policy/schema.h"
+#include "vocabulary/declaring.h"
 
 namespace mixprec::detail {
 namespace declare_section {
@@ -56,11 +56,11 @@ PrecisionSet ReadPrecisions(const Cursor& array) {
   return set;
 }
 
-void DeclareBackend(const Cursor& at, Vocabulary& names) {
+void DeclareBackend(const Cursor& at, Declarer& into) {
   const Fields<BackendKey, std::size(kBackendKeys)> fields(at, kBackendKeys);
-  absl::StatusOr<Backend> found = names.ParseBackend(at.key());
+  absl::StatusOr<Backend> found = into.names().ParseBackend(at.key());
   if (const auto& accepts = fields[BackendKey::kAccepts]) {
-    found = names.AddBackend(Fold(at.key()), ReadPrecisions(*accepts));
+    found = into.AddBackend(Fold(at.key()), ReadPrecisions(*accepts));
   } else if (!found.ok()) {
     found = Invalid("a new backend needs \"accepts\", the list of its precisions");
   }
@@ -68,18 +68,17 @@ void DeclareBackend(const Cursor& at, Vocabulary& names) {
   if (!backend.has_value() || !fields[BackendKey::kOps].has_value()) return;
   for (const Cursor& item : fields[BackendKey::kOps]->Items()) {
     static_cast<void>(
-        item.Parse([&](std::string_view op) { return names.AddOp(*backend, Fold(op)); }));
+        item.Parse([&](std::string_view op) { return into.AddOp(*backend, Fold(op)); }));
   }
 }
 
-void DeclareDevice(const Cursor& at, Vocabulary& names) {
+void DeclareDevice(const Cursor& at, Declarer& into) {
   const Fields<DeviceKey, std::size(kDeviceKeys)> fields(at, kDeviceKeys);
   const auto dtype = fields.Parse(DeviceKey::kDType, ParseDType);
   const auto ops_like = fields.Parse(
       DeviceKey::kOpsLike, [](std::string_view text) { return BuiltInNames().ParseDevice(text); });
   if (dtype.has_value()) {
-    at.Fail(
-        names.AddDevice(Fold(at.key()), *dtype, ops_like.value_or(DeviceType::kOther)).status());
+    at.Fail(into.AddDevice(Fold(at.key()), *dtype, ops_like.value_or(DeviceType::kOther)).status());
   } else if (!fields[DeviceKey::kDType].has_value()) {
     at.Fail(Invalid("a device type needs \"dtype\", the default of its regions"));
   }
@@ -122,7 +121,8 @@ void ReadAlgorithms(const Cursor& object, const Vocabulary& names, Hardware& pro
   }
 }
 
-void DeclareProfile(const Cursor& at, const ProfileFields& fields, Vocabulary& names) {
+void DeclareProfile(const Cursor& at, const ProfileFields& fields, Declarer& into) {
+  const Vocabulary names = into.names();
   const auto base = fields.Parse(ProfileKey::kBase,
                                  [&](std::string_view text) { return names.FindHardware(text); });
   const auto kind = fields.Parse(ProfileKey::kKind, [](std::string_view text) {
@@ -134,9 +134,7 @@ void DeclareProfile(const Cursor& at, const ProfileFields& fields, Vocabulary& n
   const auto core = fields.Parse(ProfileKey::kTensorCore, [](std::string_view text) {
     return ParseEnum<TensorCore>("tensor core", text, kTensorCores);
   });
-  Chip profile = base.has_value() ? *names.hardware[*base] : Chip();
-  profile.yields = false;
-  profile.tensor_core = core.value_or(profile.tensor_core);
+  Hardware profile = base.has_value() ? **base : Hardware();
   profile.name = Fold(at.key());
   profile.kind = kind.value_or(profile.kind);
   if (const auto& dtypes = fields[ProfileKey::kDTypes]) ReadDTypes(*dtypes, profile);
@@ -145,24 +143,29 @@ void DeclareProfile(const Cursor& at, const ProfileFields& fields, Vocabulary& n
       fields.Parse(ProfileKey::kTf32Speedup, ParseSpeedup).value_or(profile.tf32_speedup);
   profile.bf16_speedup =
       fields.Parse(ProfileKey::kBf16Speedup, ParseSpeedup).value_or(profile.bf16_speedup);
-  if (!at.Check(AddProfile(names, profile)) || !core.has_value()) return;
-  const TensorCore kept = names.hardware[*names.FindHardware(profile.name)]->tensor_core;
-  if (kept != *core) at.Fail(Invalid("it is already defined, with the tensor core {}", Name(kept)));
+  // A profile that only repeats a known chip's other facts has that chip's tensor cores.
+  if (const Hardware* known = names.HardwareNamed(profile.name);
+      known != nullptr && !base.has_value()) {
+    profile.tensor_core = known->tensor_core;
+    if (!profile.HasFactsOf(*known)) profile.tensor_core = TensorCore::kNone;
+  }
+  profile.tensor_core = core.value_or(profile.tensor_core);
+  at.Fail(into.AddHardware(profile));
 }
 
 // Declares the profile `name` after its base, since key order never matters.
 void DeclareInOrder(const std::string& name, std::map<std::string, Cursor>& pending,
-                    Vocabulary& names) {
+                    Declarer& into) {
   const auto entry = pending.extract(name);
   if (entry.empty()) return;
   const ProfileFields fields(entry.mapped(), kProfileKeys);
   if (const auto& base = fields[ProfileKey::kBase]) {
-    DeclareInOrder(Fold(base->Text().value_or("")), pending, names);
+    DeclareInOrder(Fold(base->Text().value_or("")), pending, into);
   }
-  DeclareProfile(entry.mapped(), fields, names);
+  DeclareProfile(entry.mapped(), fields, into);
 }
 
-Json ProfileJson(const Vocabulary& names, const Chip& profile) {
+Json ProfileJson(const Vocabulary& names, const Hardware& profile) {
   Json out = {{Key(ProfileKey::kKind), Name(profile.kind)}};
   for (const DTypeInfo& row : kDTypes) {
     const Support support = profile.SupportFor(row.id);
@@ -180,21 +183,17 @@ Json ProfileJson(const Vocabulary& names, const Chip& profile) {
 // The facts of each name that is not built in, by list and by name.
 Json AddedFacts(const Vocabulary& names) {
   Json out;
-  for (std::size_t i = std::size(kBackends); i < names.backends.size(); ++i) {
-    const BackendRow& row = names.backends[i];
-    out[Key(DeclareKey::kBackends)][row.name][Key(BackendKey::kAccepts)] = NamesIn(row.accepts);
-  }
-  for (std::size_t i = std::size(kDeviceDefaults); i < names.devices.size(); ++i) {
-    const DeviceRow& row = names.devices[i];
-    Json& device = out[Key(DeclareKey::kDevices)][row.name];
-    device[Key(DeviceKey::kDType)] = Name(row.dtype);
-    if (row.table != DeviceType::kOther) {
-      device[Key(DeviceKey::kOpsLike)] = names.Device(row.table).name;
+  for (const Facts* facts : {&names.registry().registered, &names.own()}) {
+    for (const auto& [backend, accepts] : facts->backends)
+      out[Key(DeclareKey::kBackends)][names.Name(Node{backend})][Key(BackendKey::kAccepts)] =
+          NamesIn(accepts);
+    for (const auto& [id, own] : facts->devices) {
+      Json device = {{Key(DeviceKey::kDType), Name(own.dtype)}};
+      if (own.table != DeviceType::kOther) device[Key(DeviceKey::kOpsLike)] = names.Name(own.table);
+      out[Key(DeclareKey::kDevices)][names.Name(id)] = device;
     }
-  }
-  for (std::size_t i = names.built_in_hardware; i < names.hardware.size(); ++i) {
-    const Chip& profile = *names.hardware[i];
-    out[Key(DeclareKey::kHardware)][profile.name] = ProfileJson(names, profile);
+    for (const auto& [name, profile] : facts->chips)
+      out[Key(DeclareKey::kHardware)][name] = ProfileJson(names, profile);
   }
   return out;
 }
@@ -204,11 +203,11 @@ std::set<std::string> NamesOfConcern(const Vocabulary& names, const Settings& se
   for (const auto& entry : settings.declared) found.insert(entry.first);
   ForEachLayer(settings, [&](const Layer& layer) {
     for (const auto& entry : layer.fp32) {
-      found.insert(Qualified(DeclareKey::kBackends, names.Name({entry.first.backend})));
+      found.insert(Qualified(DeclareKey::kBackends, names.Name(Node{entry.first.backend})));
     }
     for (const DeviceType id : names.Devices()) {
       if (layer.mode.count(id) + layer.dtype.count(id) + layer.rules.count(id) == 0) continue;
-      found.insert(Qualified(DeclareKey::kDevices, names.Device(id).name));
+      found.insert(Qualified(DeclareKey::kDevices, names.Name(id)));
     }
   });
   for (const auto& entry : settings.hardware) {
@@ -235,9 +234,10 @@ void ListFacts(const Json& facts, const std::vector<std::string>& path,
 }  // namespace
 }  // namespace declare_section
 
-void ReadDeclarations(const std::vector<Cursor>& parts, const Origin& source, Vocabulary& names,
+void ReadDeclarations(const std::vector<Cursor>& parts, const Source& source, Registry& registry,
                       Settings& settings) {
   using namespace declare_section;  // NOLINT(google-build-using-namespace)
+  Declarer into{registry, settings.facts.Edit()};
   KeyClaims claims;
   SettingMap<std::string, bool> declared;
   std::map<std::string, Cursor> profiles;
@@ -251,8 +251,8 @@ void ReadDeclarations(const std::vector<Cursor>& parts, const Origin& source, Vo
         if (at.GaveUp()) return;
         if (!claims.Claim(Qualified(*key, Fold(at.key())), at)) continue;
         declared[Qualified(*key, Fold(at.key()))] = {true, source};
-        if (*key == DeclareKey::kBackends) DeclareBackend(at, names);
-        if (*key == DeclareKey::kDevices) DeclareDevice(at, names);
+        if (*key == DeclareKey::kBackends) DeclareBackend(at, into);
+        if (*key == DeclareKey::kDevices) DeclareDevice(at, into);
         if (*key == DeclareKey::kHardware) profiles.emplace(Fold(at.key()), at);
       }
     }
@@ -261,7 +261,7 @@ void ReadDeclarations(const std::vector<Cursor>& parts, const Origin& source, Vo
   if (profiles.size() > kMaxHardware) {
     return parts[0].Fail(OverLimit("too many hardware profiles: the limit is {}", kMaxHardware));
   }
-  while (!profiles.empty()) DeclareInOrder(std::string(profiles.begin()->first), profiles, names);
+  while (!profiles.empty()) DeclareInOrder(std::string(profiles.begin()->first), profiles, into);
   for (const Cursor& item : incidental) {
     const std::string name = Fold(item.Text().value_or(""));
     if (declared.erase(name) != 0) continue;
@@ -271,14 +271,47 @@ void ReadDeclarations(const std::vector<Cursor>& parts, const Origin& source, Vo
   LayOver(settings.declared, declared);
 }
 
+bool KnowsEveryName(const Vocabulary& names, const Settings& settings) {
+  bool knows = true;
+  ForEachLayer(settings, [&](const Layer& layer) {
+    const auto check = [&](const auto& map) {
+      for (const auto& entry : map)
+        knows = knows && (entry.first == kEveryDevice || names.Has(entry.first));
+    };
+    check(layer.mode);
+    check(layer.dtype);
+    check(layer.rules);
+    for (const auto& entry : layer.fp32) knows = knows && names.Has(entry.first);
+  });
+  for (const auto& entry : settings.hardware)
+    knows = knows && names.HardwareNamed(entry.first) != nullptr;
+  return knows;
+}
+
+Facts DeclaredFacts(const Vocabulary& names, const Settings& settings) {
+  using namespace declare_section;  // NOLINT(google-build-using-namespace)
+  Facts facts = *settings.facts;
+  const auto keep_declared = [&](auto& map, DeclareKey list, auto name_of) {
+    for (auto it = map.begin(); it != map.end();)
+      it = settings.declared.count(Qualified(list, name_of(it->first))) != 0 ? std::next(it)
+                                                                             : map.erase(it);
+  };
+  keep_declared(facts.backends, DeclareKey::kBackends,
+                [&](Backend id) { return names.Name(Node{id}); });
+  keep_declared(facts.devices, DeclareKey::kDevices, [&](DeviceType id) { return names.Name(id); });
+  keep_declared(facts.chips, DeclareKey::kHardware, [](const std::string& name) { return name; });
+  facts.ops.clear();
+  return facts;
+}
+
 void WriteDeclarations(const Vocabulary& names, const Settings& settings, Json& out) {
   using namespace declare_section;  // NOLINT(google-build-using-namespace)
   const Json facts = AddedFacts(names);
   out = facts;
   for (const Node node : names.Nodes()) {
     if (Index(node.op) < std::size(kOpNames)) continue;
-    out[Key(DeclareKey::kBackends)][names.Name({node.backend})][Key(BackendKey::kOps)].push_back(
-        names.ops[Index(node.op)]);
+    out[Key(DeclareKey::kBackends)][names.Name(Node{node.backend})][Key(BackendKey::kOps)]
+        .push_back(names.registry().ops[Index(node.op)]);
   }
   // Marked, or else reading the file back would change the fingerprint.
   const std::set<std::string> concern = NamesOfConcern(names, settings);

@@ -1,5 +1,5 @@
 // The `declare` section: backends, device types and hardware that a file brings along. It stands
-// only at the top level, and its facts go into a vocabulary.
+// only at the top level.
 #ifndef MIXPREC_SRC_POLICY_SECTIONS_DECLARE_H_
 #define MIXPREC_SRC_POLICY_SECTIONS_DECLARE_H_
 
@@ -12,9 +12,15 @@ namespace mixprec::detail {
 
 inline constexpr const char* kDeclareKey = "declare";
 
-// Adds the names to `names`, and notes in `settings` that the policy declares them.
-void ReadDeclarations(const std::vector<Cursor>& parts, const Origin& source, Vocabulary& names,
+// Gives the names their numbers in `registry`, and their facts to `settings`.
+void ReadDeclarations(const std::vector<Cursor>& parts, const Source& source, Registry& registry,
                       Settings& settings);
+
+// Whether `names` has each name that `settings` uses.
+bool KnowsEveryName(const Vocabulary& names, const Settings& settings);
+
+// The facts of the names that `settings` itself declares.
+Facts DeclaredFacts(const Vocabulary& names, const Settings& settings);
 
 // Every name that is not built in, so that the file loads in another process.
 void WriteDeclarations(const Vocabulary& names, const Settings& settings, Json& out);

@@ -64,10 +64,10 @@ void Write(const Vocabulary& names, const Layer& layer, Json& out) {
   const Tree tree = SplitOffFlags(layer.fp32).rest;
   for (auto it = tree.begin(); it != tree.end(); ++it) {
     const Node node = it->first;
-    Json& backend = out[names.Name({node.backend})];
+    Json& backend = out[names.Name(Node{node.backend})];
     const bool has_ops =
         std::next(it) != tree.end() && std::next(it)->first.backend == node.backend;
-    (node.op == Op::kAll && !has_ops ? backend : backend[names.ops[Index(node.op)]]) =
+    (node.op == Op::kAll && !has_ops ? backend : backend[names.registry().ops[Index(node.op)]]) =
         Name(it->second.value);
   }
 }
@@ -90,22 +90,6 @@ Json DescribeFormat(Schema& schema) {
       Schema::AnyOf(backends.front(), Schema::Object(backends, backends["xla"])));
 }
 
-void LayTree(Layer& under, const Layer& over, Layering how) {
-  if (how == Layering::kSameKeys) return LayOver(under.fp32, over.fp32);
-  // Parents come first, so an entry never erases a more specific one from its own layer.
-  for (const auto& [node, setting] : over.fp32) {
-    if (setting.value == Precision::kNone) continue;
-    for (auto it = under.fp32.upper_bound(node);
-         node.op == Op::kAll && it != under.fp32.end() &&
-         (node == Node{} || it->first.backend == node.backend);) {
-      it = under.fp32.erase(it);
-    }
-    under.fp32[node] = setting;
-  }
-}
-
-void SiftTree(Layer& layer, Sieve keep) { Sift(layer.fp32, keep); }
-
 Precision KernelAnswer(const Listing& listing, Node node) {
   const Precision allowed = Resolve(listing.names, listing.layer.fp32, node).value;
   if (listing.hardware == nullptr) return NoneAsIeee(allowed);
@@ -116,7 +100,7 @@ void List(const Listing& listing, std::vector<Answer>& answers) {
   const Vocabulary& names = listing.names;
   for (const Node node : names.Nodes()) {
     const Resolution resolved = Resolve(names, listing.layer.fp32, node);
-    const Setting<Precision>* own = FindOrNull(listing.layer.fp32, node);
+    const Sourced<Precision>* own = FindOrNull(listing.layer.fp32, node);
     Answer answer{Answer::Kind::kMain,
                   {kFp32Section.key, names.Name(node)},
                   Name(KernelAnswer(listing, node)),
@@ -158,23 +142,15 @@ const Section kFp32Section = {"fp32_precision",
                               fp32_section::Read,
                               fp32_section::Write,
                               fp32_section::DescribeFormat,
-                              fp32_section::LayTree,
-                              fp32_section::SiftTree,
                               fp32_section::List,
                               fp32_section::Hash};
 
 Resolution Resolve(const Vocabulary& names, const Tree& tree, Node node) {
-  if (Index(node.op) >= names.ops.size()) return {Precision::kNone, node, {}};
-  const Inherited found =
-      Inherit(node, names.Accepted(node.backend), [&](Node one) -> std::optional<Precision> {
-        const Setting<Precision>* setting = FindOrNull(tree, one);
-        if (setting == nullptr) return std::nullopt;
-        return setting->value;
-      });
-  return {found.value, found.from, ValueOr(tree, found.from, Precision::kNone).source};
+  if (!names.Numbers(node.op)) return {Precision::kNone, node, {}};
+  return ResolveNode(tree, node, names.Accepted(node.backend));
 }
 
-void PutNode(Node node, const Setting<Precision>& setting, const Cursor& at, Reading& reading) {
+void PutNode(Node node, const Sourced<Precision>& setting, const Cursor& at, Reading& reading) {
   reading.Put(reading.layer.fp32, node, setting, reading.names.Name(node), at,
               [](Precision value) { return Name(value); });
   reading.nodes_written.insert(node);

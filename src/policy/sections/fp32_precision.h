@@ -12,7 +12,7 @@ namespace mixprec::detail {
 Resolution Resolve(const Vocabulary& names, const Tree& tree, Node node);
 
 // Stores a node's value from a document.
-void PutNode(Node node, const Setting<Precision>& setting, const Cursor& at, Reading& reading);
+void PutNode(Node node, const Sourced<Precision>& setting, const Cursor& at, Reading& reading);
 
 // Visits each node whose own value differs from the one that `ancestor` would have given it, with a
 // sentence that says so.

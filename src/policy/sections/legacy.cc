@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "hardware/profiles.h"
 #include "policy/flag_keys.h"
 #include "policy/schema.h"
 #include "policy/sections/fp32_precision.h"
@@ -38,7 +37,7 @@ std::vector<std::string> LevelsOf(LegacyFlag flag) {
 }
 
 bool MkldnnFollows(const Tree& tree) {
-  const Setting<Precision>* mkldnn = FindOrNull(tree, kMkldnnMatmul);
+  const Sourced<Precision>* mkldnn = FindOrNull(tree, kMkldnnMatmul);
   return mkldnn != nullptr && FollowsCublasFlag(mkldnn->value, !mkldnn->source.flag.empty());
 }
 
@@ -48,7 +47,7 @@ bool HasJaxPreset(const Tree& tree) {
 
 // The tree as the flags see it.
 Tree Visible(Tree tree) {
-  Sift(tree, [](const Origin& source) { return source.flag != kFpmathModeFlag; });
+  SiftMap(tree, [](const Source& source) { return source.flag != kFpmathModeFlag; });
   if (HasJaxPreset(tree)) tree.try_emplace({Backend::kXla, Op::kConv}, tree.at(kXlaMatmul));
   return tree;
 }
@@ -96,8 +95,6 @@ void List(const Listing& listing, std::vector<Answer>& answers) {
 }
 
 // The tree's section does the rest.
-void LayNothing(Layer& /*under*/, const Layer& /*over*/, Layering /*how*/) {}
-void SiftNothing(Layer& /*layer*/, Sieve /*keep*/) {}
 std::uint64_t HashNothing(const Listing& /*listing*/) { return 0; }
 
 absl::Status CheckFlag(LegacyFlag flag) {
@@ -113,8 +110,6 @@ const Section kLegacySection = {"legacy",
                                 legacy_section::Read,
                                 legacy_section::Write,
                                 legacy_section::DescribeFormat,
-                                legacy_section::LayNothing,
-                                legacy_section::SiftNothing,
                                 legacy_section::List,
                                 legacy_section::HashNothing};
 
@@ -126,9 +121,7 @@ std::vector<std::string> LegacyKeys() {
 
 std::uint64_t PackFlagValues(const Tree& tree) {
   const Tree visible = legacy_section::Visible(tree);
-  const auto number = [&](Node node) {
-    return Index(Resolve(BuiltInNames(), visible, node).value);
-  };
+  const auto number = [&](Node node) { return Index(ResolveBuiltInNode(visible, node).value); };
   std::uint64_t all = 0;
   for (const LegacyFlagInfo& flag : kLegacyFlags) {
     all |= std::uint64_t{number(flag.first) | number(flag.second) << 4U} << (8 * Index(flag.id));
@@ -139,7 +132,7 @@ std::uint64_t PackFlagValues(const Tree& tree) {
 absl::Status Unreadable(const Tree& tree, LegacyFlag flag) {
   MIXPREC_RETURN_IF_ERROR(legacy_section::CheckFlag(flag));
   const auto explain = [&](Node node) {
-    const Resolution r = Resolve(BuiltInNames(), legacy_section::Visible(tree), node);
+    const Resolution r = ResolveBuiltInNode(legacy_section::Visible(tree), node);
     return fmt::format("{} is {} ({}{})", BuiltInNames().Name(node), Name(r.value),
                        r.from == node ? "" : fmt::format("from {}, ", BuiltInNames().Name(r.from)),
                        Describe(r.source));
@@ -150,7 +143,7 @@ absl::Status Unreadable(const Tree& tree, LegacyFlag flag) {
 }
 
 absl::StatusOr<LegacyWrite> WriteFlag(const Tree& tree, LegacyFlag flag, std::string_view value,
-                                      Origin source) {
+                                      Source source) {
   MIXPREC_RETURN_IF_ERROR(legacy_section::CheckFlag(flag));
   LegacyWrite write;
   if (const std::optional<FlagValues> values = ValuesToWrite(flag, Trim(value))) {
@@ -171,7 +164,7 @@ absl::StatusOr<LegacyWrite> WriteFlag(const Tree& tree, LegacyFlag flag, std::st
   return Unknown("level", value, levels);
 }
 
-absl::StatusOr<LegacyWrite> WriteFpmathMode(std::string_view mode, Origin source) {
+absl::StatusOr<LegacyWrite> WriteFpmathMode(std::string_view mode, Source source) {
   using legacy_section::kFpmathModes;
   MIXPREC_ASSIGN_OR_RETURN(index, Find("math mode", mode, kFpmathModes));
   source.flag = legacy_section::kFpmathModeFlag;
@@ -182,7 +175,7 @@ absl::StatusOr<LegacyWrite> WriteFpmathMode(std::string_view mode, Origin source
   return write;
 }
 
-absl::StatusOr<LegacyWrite> WriteJaxPrecision(std::string_view value, Origin source) {
+absl::StatusOr<LegacyWrite> WriteJaxPrecision(std::string_view value, Source source) {
   MIXPREC_ASSIGN_OR_RETURN(write, WriteFlag({}, LegacyFlag::kXlaMatMulPrecision, value, source));
   for (const PrecisionInfo& row : kPrecisions) {
     if (!IsAlgorithm(row.id) || !SameWord(Trim(value), row.jax_preset)) continue;
@@ -193,10 +186,10 @@ absl::StatusOr<LegacyWrite> WriteJaxPrecision(std::string_view value, Origin sou
 }
 
 void CoupleMatmulFlags(const Tree& under, Tree& over) {
-  const Setting<Precision>* cuda = FindOrNull(over, kCudaMatmul);
+  const Sourced<Precision>* cuda = FindOrNull(over, kCudaMatmul);
   if (cuda == nullptr || cuda->source.flag != Name(LegacyFlag::kCublasAllowTf32)) return;
   const bool sets_mkldnn =
-      Resolve(BuiltInNames(), over, kMkldnnMatmul).source.kind != Source::Kind::kDefault;
+      ResolveBuiltInNode(over, kMkldnnMatmul).source.kind != Source::Kind::kDefault;
   if (!sets_mkldnn && legacy_section::MkldnnFollows(under)) over[kMkldnnMatmul] = *cuda;
 }
 

@@ -39,11 +39,11 @@ struct LegacyWrite {
 
 // The write of `value` on top of `tree`.
 absl::StatusOr<LegacyWrite> WriteFlag(const Tree& tree, LegacyFlag flag, std::string_view value,
-                                      Origin source);
+                                      Source source);
 // The write of oneDNN's own default, which legacy reads ignore.
-absl::StatusOr<LegacyWrite> WriteFpmathMode(std::string_view mode, Origin source);
+absl::StatusOr<LegacyWrite> WriteFpmathMode(std::string_view mode, Source source);
 // As JAX has it: a level reaches dots and convolutions, but a preset reaches only dots.
-absl::StatusOr<LegacyWrite> WriteJaxPrecision(std::string_view value, Origin source);
+absl::StatusOr<LegacyWrite> WriteJaxPrecision(std::string_view value, Source source);
 
 // Carries a write of the cuBLAS flag in `over` to mkldnn.matmul, if that follows it in `under`.
 void CoupleMatmulFlags(const Tree& under, Tree& over);

@@ -4,11 +4,10 @@
 #include <memory>
 #include <utility>
 
+#include "base/regex.h"
 #include "mixprec/names.h"
 #include "policy/schema.h"
 #include "policy/sections/autocast.h"
-#include "policy/sections/recipe.h"
-
 namespace mixprec::detail {
 namespace modules_section {
 namespace {
@@ -18,7 +17,7 @@ constexpr const char* kDType = "dtype";
 
 void ReadPatterns(const Cursor& at, std::vector<Pattern>& patterns) {
   for (const Cursor& item : at.IsArray() ? at.Items() : std::vector{at}) {
-    if (auto pattern = item.Parse(Pattern::Parse)) patterns.push_back(*std::move(pattern));
+    if (auto pattern = item.Parse(ParsePattern)) patterns.push_back(*std::move(pattern));
   }
 }
 
@@ -32,7 +31,7 @@ void ReadRule(const Cursor& object, Reading& reading) {
     if (claims.Claim(kMatch, at)) ReadPatterns(at, rule.patterns);
   }
   for (const Cursor& at : parts[kDType]) {
-    if (claims.Claim(kDType, at)) rule.dtype = at.Parse(ParseDType).value_or(DType::kNone);
+    if (claims.Claim(kDType, at)) rule.dtype = at.Parse(ParseModelDType).value_or(DType::kNone);
   }
   ReadLayer(parts, {reading.names, reading.source, rule.settings});
   if (object.errors() == errors)
@@ -83,23 +82,6 @@ Json DescribeFormat(Schema& schema) {
       Schema::Array(Schema::With(Schema::Object(keys), "required", Json::array({kMatch}))));
 }
 
-void Append(Layer& under, const Layer& over, Layering /*how*/) {
-  if (under.modules->rules().empty()) {
-    under.modules = over.modules;
-    return;
-  }
-  for (const auto& rule : over.modules->rules()) under.modules.Edit().Add(rule);
-}
-
-// A rule stays or goes whole, and its settings have its origin.
-void SiftRules(Layer& layer, Sieve keep) {
-  const Shared<ModuleList> before = std::exchange(layer.modules, {});
-  for (const auto& rule : before->rules()) {
-    auto copy = std::make_shared<StoredModuleRule>(*rule);
-    if (keep(copy->source)) layer.modules.Edit().Add(std::move(copy));
-  }
-}
-
 void AddKeys(const std::string& key, const Json& value, std::vector<std::string>& words) {
   if (!value.is_object()) {
     return words.push_back(key + "=" +
@@ -139,22 +121,6 @@ std::uint64_t Hash(const Listing& listing) {
   });
 }
 
-// A rule's settings, with those that its dtype stands for.
-Layer Expand(const Vocabulary& names, const StoredModuleRule& rule, const Origin& source) {
-  Layer layer = rule.settings;
-  if (rule.dtype != DType::kNone) {
-    for (const DeviceType device : names.Devices())
-      layer.dtype.try_emplace(device, Setting<DType>{rule.dtype});
-  }
-  if (rule.dtype == DType::kFloat32)
-    layer.fp32.try_emplace(Node{}, Setting<Precision>{Precision::kIeee});
-  Sift(layer, [&](Origin& origin) {
-    origin = source;
-    return true;
-  });
-  return layer;
-}
-
 }  // namespace
 }  // namespace modules_section
 
@@ -163,66 +129,54 @@ const Section kModulesSection = {"modules",
                                  modules_section::Read,
                                  modules_section::Write,
                                  modules_section::DescribeFormat,
-                                 modules_section::Append,
-                                 modules_section::SiftRules,
                                  modules_section::List,
                                  modules_section::Hash};
+
+absl::StatusOr<Pattern> ParsePattern(std::string_view text) {
+  text = Trim(text);
+  const bool is_printable = Escape(text) == text;
+  if (IsRegex(text)) {
+    const std::string glob = FromRegex(text);
+    return Invalid(
+        "{} is a regular expression, which a pattern is not; {}", Quote(text),
+        is_printable && Pattern(glob).problem().empty()
+            ? "write " + Quote(glob)
+            : "write whole names, with * within a segment, ** for several, {a,b} and {0..3}");
+  }
+  Pattern pattern(text);
+  if (is_printable && pattern.problem().empty()) return pattern;
+  return Invalid("bad pattern {}: {}", Quote(text),
+                 is_printable ? pattern.problem() : "it has a character that cannot be printed");
+}
 
 absl::Status AddModuleRule(const Vocabulary& names, StoredModuleRule rule, Layer& layer) {
   if (rule.patterns.empty())
     return Invalid(R"(a rule needs "match", a pattern such as "lm_head" or a list of them)");
   if (!rule.settings.modules->rules().empty())
     return Invalid("a module rule cannot have module rules of its own");
-  if (rule.dtype != DType::kNone && !RegionSupports(DeviceType::kOther, rule.dtype)) {
-    return Invalid("a module's dtype cannot be {}; expected one of: {}{}", Name(rule.dtype),
-                   fmt::join(RegionDTypeNames(DeviceType::kOther), ", "),
-                   IsFloat(rule.dtype) && Info(rule.dtype).bits <= 8
-                       ? R"(; for narrower formats, use a "recipe")"
-                       : "");
-  }
+  if (rule.dtype != DType::kNone) MIXPREC_RETURN_IF_ERROR(CheckModelDType(rule.dtype));
   // A rule holds plain values, which no longer behave as the legacy flag that wrote them.
-  Sift(rule.settings, [](Origin& origin) {
+  Sift(rule.settings, [](Source& origin) {
     origin.flag.clear();
     return true;
   });
+  NameEachDevice(names, rule.settings);
   Layer effect;
-  Cover(effect, modules_section::Expand(names, rule, {}));
-  if (Sift(effect, [](const Origin& /*origin*/) { return true; }) == 0) {
+  Cover(effect, Expand(rule, {}));
+  if (Sift(effect, [](const Source& /*origin*/) { return true; }) == 0) {
     return Invalid(R"(this rule sets nothing; add a setting such as "dtype": "float32")");
   }
   layer.modules.Edit().Add(std::make_shared<StoredModuleRule>(std::move(rule)));
   return absl::OkStatus();
 }
 
-Layer ModuleLayer(const Vocabulary& names, const Layer& layer, std::string_view dotted_path) {
-  Layer own;
-  Layer beneath = layer;
-  const auto lay = [&](const Layer& over) {
-    Cover(own, over);
-    Cover(beneath, over);
-  };
-  const StoredModuleRule* previous = nullptr;
-  for (const ModuleMatch match : layer.modules->Match(dotted_path)) {
-    const StoredModuleRule& rule = *layer.modules->rules()[match.rule];
-    if (std::exchange(previous, &rule) == &rule) continue;
-    Origin source = rule.source;
-    source.name +=
-        fmt::format(", module rule {} ({})", match.rule, rule.patterns[match.pattern].text());
-    if (rule.dtype != DType::kNone) lay(EndFixedDTypes(beneath, source));
-    source.module_rule = static_cast<int>(match.rule);
-    Layer expanded = modules_section::Expand(names, rule, source);
-    if (rule.dtype != DType::kNone && !expanded.recipe && !ResolveRecipe(beneath).value.empty())
-      expanded.recipe = {Recipe(), source};
-    lay(expanded);
-  }
-  return own;
-}
-
 Settings ForModule(const Vocabulary& names, const Settings& settings,
                    std::string_view dotted_path) {
   Settings result = settings;
   const auto apply = [&](Layer& layer, std::string_view hardware) {
-    Cover(layer, ModuleLayer(names, LayerFor(settings, hardware), dotted_path));
+    const Layer whole = LayerFor(settings, hardware);
+    Cover(layer, ModuleLayer(whole, whole.modules->Match(dotted_path)));
+    NameEachDevice(names, layer);
     layer.modules = {};
   };
   apply(result.base, "");
@@ -230,12 +184,12 @@ Settings ForModule(const Vocabulary& names, const Settings& settings,
   return result;
 }
 
-Settings ForEveryModule(const Vocabulary& names, const Settings& settings, const Origin& source) {
+Settings ForEveryModule(const Vocabulary& names, const Settings& settings, const Source& source) {
   const auto as_rule = [&](Layer layer) {
     layer.modules = {};
     Layer holder;
     // This fails, and adds nothing, only where there are no settings.
-    AddModuleRule(names, {{*Pattern::Parse("**")}, DType::kNone, std::move(layer), source}, holder)
+    AddModuleRule(names, {{Pattern("**")}, DType::kNone, std::move(layer), source}, holder)
         .IgnoreError();
     return holder;
   };

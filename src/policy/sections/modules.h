@@ -8,17 +8,17 @@
 
 namespace mixprec::detail {
 
+// Its errors say how to mend the text.
+absl::StatusOr<Pattern> ParsePattern(std::string_view text);
+
 // Checks a rule, and adds it after those of `layer`.
 absl::Status AddModuleRule(const Vocabulary& names, StoredModuleRule rule, Layer& layer);
-
-// What the module rules of `layer` lay over its other settings for a path.
-Layer ModuleLayer(const Vocabulary& names, const Layer& layer, std::string_view dotted_path);
 
 // As Policy::ForModule.
 Settings ForModule(const Vocabulary& names, const Settings& settings, std::string_view dotted_path);
 
 // `settings` as a rule for every module, so that they still win where module rules apply later.
-Settings ForEveryModule(const Vocabulary& names, const Settings& settings, const Origin& source);
+Settings ForEveryModule(const Vocabulary& names, const Settings& settings, const Source& source);
 
 }  // namespace mixprec::detail
 

@@ -1,5 +1,4 @@
-#include "policy/sections/recipe.h"
-
+// The `recipe` section.
 #include "base/recipe_checks.h"
 #include "mixprec/names.h"
 #include "mixprec/profile.h"
@@ -67,7 +66,7 @@ void Read(const std::vector<Cursor>& parts, Reading& reading) {
   KeyClaims claims;
   for (const Cursor& change : changes) Change(change, claims, recipe);
   if (at.errors() != errors || !at.Check(CheckRecipe(recipe))) return;
-  const Setting<Recipe> setting{recipe, reading.source};
+  const Sourced<Recipe> setting{recipe, reading.source};
   if (!reading.layer.recipe.has_value()) reading.layer.recipe = setting;
   Reading::Replace(*reading.layer.recipe, setting, kRecipeSection.key, at,
                    [](const Recipe& one) { return Describe(one); });
@@ -97,18 +96,10 @@ Json DescribeFormat(Schema& schema) {
       Schema::AnyOf(name, Schema::Object(keys)));
 }
 
-void LayRecipe(Layer& under, const Layer& over, Layering /*how*/) {
-  if (over.recipe.has_value()) under.recipe = over.recipe;
-}
-
-void SiftRecipe(Layer& layer, Sieve keep) {
-  if (layer.recipe.has_value() && !keep(layer.recipe->source)) layer.recipe.reset();
-}
-
 // In any region, and for shapes that fit.
 RecipeDecision OnChip(const Listing& listing) {
   return DecideRecipe(ResolveRecipe(listing.layer).value, DType::kFloat32,
-                      listing.names.UnitsOf(*listing.hardware));
+                      listing.hardware->Units());
 }
 
 Recipe Told(const Listing& listing) {
@@ -146,8 +137,6 @@ const Section kRecipeSection = {"recipe",
                                 recipe_section::Read,
                                 recipe_section::Write,
                                 recipe_section::DescribeFormat,
-                                recipe_section::LayRecipe,
-                                recipe_section::SiftRecipe,
                                 recipe_section::List,
                                 recipe_section::Hash};
 

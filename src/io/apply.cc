@@ -4,8 +4,8 @@
 
 #include "base/input.h"
 #include "base/syntax.h"
-#include "config/deliver.h"
-#include "config/setting_keys.h"
+#include "io/deliver.h"
+#include "io/setting_keys.h"
 #include "mixprec/config.h"
 #include "mixprec/process.h"
 #include "policy/document.h"
@@ -16,23 +16,26 @@ namespace mixprec {
 namespace detail {
 namespace {
 
-void ApplyDocument(Policy& policy, const Cursor& root, const Origin& source, const Report& report) {
+void ApplyDocument(Policy& policy, const Cursor& root, const Source& source, const Report& report) {
   Parts document = SplitDocument(root);
   Settings next = PolicyAccess::Of(policy);
-  const auto declare_and_read = [&](Vocabulary& names) {
-    ReadDeclarations(document[kDeclareKey], source, names, next);
-    ReadSettings(document, names, source, next);
-    return report.failed() ? absl::CancelledError() : absl::OkStatus();
+  const Shared<Facts> borrowed = WithProcessNames({});
+  const auto read = [&](const Registry& registry) {
+    Shared<Facts> wider = next.facts;
+    AddMissing(wider, borrowed);
+    ReadSettings(document, {registry, *wider}, source, next);
+    if (borrowed.id() != nullptr && !KnowsEveryName({registry, *next.facts}, next))
+      next.facts = wider;
   };
   if (document[kDeclareKey].empty()) {
-    ReadSettings(document, NamesFor(policy), source, next);
-  } else if (next.own_names != nullptr) {
-    const auto names = std::make_shared<Vocabulary>(*next.own_names);
-    declare_and_read(*names).IgnoreError();
-    next.own_names = names;
+    read(TheRegistry());
   } else {
-    // The names are published only if the whole document is good.
-    UpdateNames(declare_and_read).IgnoreError();
+    // New names get their numbers only if the whole document is good.
+    UpdateRegistry([&](Registry& registry) {
+      ReadDeclarations(document[kDeclareKey], source, registry, next);
+      read(registry);
+      return report.failed() ? absl::CancelledError() : absl::OkStatus();
+    }).IgnoreError();
   }
   if (!report.failed()) PolicyAccess::Edit(policy) = std::move(next);
 }
@@ -46,7 +49,7 @@ absl::Status ApplyJson(Policy& policy, std::string_view json, std::string_view n
   const absl::StatusOr<std::string> text = detail::DecodeInput(json);
   if (report.Check("", text.status())) {
     if (const std::optional<nlohmann::json> document = detail::ParseJson(*text, report)) {
-      detail::ApplyDocument(policy, {*document, report}, {{Source::Kind::kFile, std::string(name)}},
+      detail::ApplyDocument(policy, {*document, report}, {Source::Kind::kFile, std::string(name)},
                             report);
     }
   }
@@ -71,11 +74,13 @@ absl::Status ApplySetting(Policy& policy, std::string_view key, std::string_view
                           std::vector<Diagnostic>* diagnostics, CallSite site) {
   detail::Report report("");
   if (report.Check("", detail::CheckNameLength(key))) {
-    const absl::StatusOr<std::string> path = detail::KeyPathOf(detail::NamesFor(policy), key);
+    const auto facts = detail::WithProcessNames(detail::PolicyAccess::Of(policy).facts);
+    const absl::StatusOr<std::string> path =
+        detail::KeyPathOf({detail::TheRegistry(), *facts}, key);
     if (report.Check("", path.status())) {
       const nlohmann::json text = std::string(value);
-      detail::ApplyDocument(policy, {text, report, detail::Escape(key), *path},
-                            detail::OriginAt(site), report);
+      detail::ApplyDocument(policy, {text, report, detail::Escape(key), *path}, SourceAt(site),
+                            report);
     }
   }
   return Deliver(report, diagnostics);

@@ -1,10 +1,9 @@
-// The facts about a chip that decide which scaled products it runs. profile.h has all the rest.
-#ifndef MIXPREC_MATRIX_UNITS_H_
-#define MIXPREC_MATRIX_UNITS_H_
+// The view of a chip that a kernel can include: what decides which scaled products it runs.
+#ifndef MIXPREC_CHIPS_MATRIX_UNITS_H_
+#define MIXPREC_CHIPS_MATRIX_UNITS_H_
 
 #include <cstdint>
 
-#include "mixprec/detail/macros.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/dtype.h"
 #include "mixprec/precision.h"
@@ -30,7 +29,7 @@ struct HardwareKindInfo {
   Precision xla_default;  // What XLA's levels ask of the chip.
   Precision xla_high;
 };
-MIXPREC_LOCAL inline constexpr HardwareKindInfo kHardwareKinds[] = {
+inline constexpr HardwareKindInfo kHardwareKinds[] = {
     {HardwareKind::kCpu, "cpu", Precision::kIeee, Precision::kIeee},
     {HardwareKind::kNvidiaGpu, "nvidia_gpu", Precision::kTf32, Precision::kTf32},
     {HardwareKind::kAmdGpu, "amd_gpu", Precision::kTf32, Precision::kTf32},
@@ -42,14 +41,14 @@ static_assert(InEnumOrder(kHardwareKinds));
 
 }  // namespace detail
 
-MIXPREC_LOCAL constexpr const char* Name(HardwareKind kind) {
+constexpr const char* Name(HardwareKind kind) {
   return detail::RowOf(detail::kHardwareKinds, kind).name;
 }
 
-// MatrixUnitsOf in profile.h gives a chip's.
+// Hardware::Units gives a chip's.
 struct MatrixUnits {
   // The chip's own format with the bits of `dtype`, as float8_e4m3fnuz is AMD's e4m3; or kNone.
-  [[nodiscard]] MIXPREC_LOCAL constexpr DType OwnVariant(DType dtype) const {
+  [[nodiscard]] constexpr DType OwnVariant(DType dtype) const {
     for (const DTypeInfo& row : kDTypes) {
       if (native.Contains(row.id) && row.exponent_bits == Info(dtype).exponent_bits &&
           row.mantissa_bits == Info(dtype).mantissa_bits) {
@@ -66,4 +65,4 @@ struct MatrixUnits {
 
 }  // namespace mixprec
 
-#endif  // MIXPREC_MATRIX_UNITS_H_
+#endif  // MIXPREC_CHIPS_MATRIX_UNITS_H_

@@ -4,10 +4,11 @@
 #include <utility>
 
 #include "base/environment.h"
-#include "config/deliver.h"
 #include "hardware/effective.h"
+#include "io/deliver.h"
 #include "mixprec/config.h"
 #include "mixprec/process.h"
+#include "policy/sections/declare.h"
 #include "policy/sections/fp32_precision.h"
 #include "policy/sections/legacy.h"
 #include "process/registry.h"
@@ -18,7 +19,11 @@ namespace {
 
 std::atomic<std::uint64_t> readings{0};
 
-Origin SourceOf(const char* variable) { return {{Source::Kind::kVariable, variable}, true}; }
+Source SourceOf(const char* variable) {
+  Source source{Source::Kind::kVariable, variable};
+  source.from_environment = true;
+  return source;
+}
 
 void ReadTorch(Tree& tree, Report& report) {
   const char* name = "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE";
@@ -71,18 +76,17 @@ absl::Status ReadPolicyFile(Policy& environment, std::vector<Diagnostic>* diagno
   for (const Diagnostic& finding : findings) report.Add(finding.kind, "", finding.message);
   const absl::Status named = Deliver(report, diagnostics);
   Sift(PolicyAccess::Edit(environment),
-       [](Origin& source) { return source.from_environment = true; });
+       [](Source& source) { return source.from_environment = true; });
   return {status.code(), named.message()};
 }
 
-// The environment's settings under those of `own` that came from elsewhere.
-Settings Beneath(Settings environment, Settings own) {
-  Sift(own, [](const Origin& source) { return !source.from_environment; });
+Settings Beneath(Settings environment, const Settings& own) {
   Lay(environment.base, own.base, Layering::kSameKeys);
   for (const auto& [name, section] : own.hardware) {
     Lay(environment.hardware[name], section, Layering::kSameKeys);
   }
   LayOver(environment.declared, own.declared);
+  AddMissing(environment.facts, own.facts);
   return environment;
 }
 
@@ -92,7 +96,7 @@ void WarnOfUnreached(const Policy& policy, std::vector<Diagnostic>* diagnostics)
   const Vocabulary& names = NamesFor(policy);
   Report report("");
   ForEachUnreached(names, tree, [&](Node ancestor, Node node, const std::string& message) {
-    const Origin& source = tree.at(ancestor).source;
+    const Source& source = tree.at(ancestor).source;
     if (source.from_environment || !tree.at(node).source.from_environment) return;
     report.Add(Diagnostic::Kind::kWarning,
                fmt::format("{} from {}", names.Name(ancestor), Describe(source)), message);
@@ -106,7 +110,9 @@ void WarnOfUnreached(const Policy& policy, std::vector<Diagnostic>* diagnostics)
 absl::Status ApplyEnvironment(Policy& policy, std::vector<Diagnostic>* diagnostics) {
   using detail::PolicyAccess;
   detail::Settings variables;
-  variables.own_names = PolicyAccess::Of(policy).own_names;
+  detail::Settings own = PolicyAccess::Of(policy);
+  Sift(own, [](const Source& source) { return !source.from_environment; });
+  if (!own.declared.empty()) variables.facts.Edit() = DeclaredFacts(detail::NamesFor(own), own);
   variables.tf32_veto = {detail::Variable(detail::kTf32VetoVariable) == "0", ++detail::readings};
   detail::Report report("");
   for (const auto read : {detail::ReadTorch, detail::ReadOneDnn, detail::ReadJax}) {
@@ -115,8 +121,7 @@ absl::Status ApplyEnvironment(Policy& policy, std::vector<Diagnostic>* diagnosti
   MIXPREC_RETURN_IF_ERROR(Deliver(report, diagnostics));
   Policy environment = PolicyAccess::Make(std::move(variables));
   MIXPREC_RETURN_IF_ERROR(detail::ReadPolicyFile(environment, diagnostics));
-  policy =
-      PolicyAccess::Make(detail::Beneath(PolicyAccess::Of(environment), PolicyAccess::Of(policy)));
+  policy = PolicyAccess::Make(detail::Beneath(PolicyAccess::Of(environment), own));
   detail::WarnOfUnreached(policy, diagnostics);
   return absl::OkStatus();
 }

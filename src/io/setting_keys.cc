@@ -1,4 +1,4 @@
-#include "config/setting_keys.h"
+#include "io/setting_keys.h"
 
 #include <utility>
 #include <vector>

@@ -1,6 +1,6 @@
 // Where the findings about an input go.
-#ifndef MIXPREC_SRC_CONFIG_DELIVER_H_
-#define MIXPREC_SRC_CONFIG_DELIVER_H_
+#ifndef MIXPREC_SRC_IO_DELIVER_H_
+#define MIXPREC_SRC_IO_DELIVER_H_
 
 #include <vector>
 
@@ -23,4 +23,4 @@ inline absl::Status Deliver(const Report& report, std::vector<Diagnostic>* diagn
 
 }  // namespace mixprec::detail
 
-#endif  // MIXPREC_SRC_CONFIG_DELIVER_H_
+#endif  // MIXPREC_SRC_IO_DELIVER_H_

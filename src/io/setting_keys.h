@@ -1,6 +1,6 @@
 // The keys that ApplySetting takes.
-#ifndef MIXPREC_SRC_CONFIG_SETTING_KEYS_H_
-#define MIXPREC_SRC_CONFIG_SETTING_KEYS_H_
+#ifndef MIXPREC_SRC_IO_SETTING_KEYS_H_
+#define MIXPREC_SRC_IO_SETTING_KEYS_H_
 
 #include <string>
 #include <string_view>
@@ -15,4 +15,4 @@ absl::StatusOr<std::string> KeyPathOf(const Vocabulary& names, std::string_view 
 
 }  // namespace mixprec::detail
 
-#endif  // MIXPREC_SRC_CONFIG_SETTING_KEYS_H_
+#endif  // MIXPREC_SRC_IO_SETTING_KEYS_H_

@@ -1,5 +1,4 @@
 // Policies, and their schema, as text.
-#include "hardware/profiles.h"
 #include "mixprec/config.h"
 #include "mixprec/limits.h"
 #include "nlohmann/json.hpp"

@@ -1,6 +1,6 @@
 // The names of PyTorch 2.16's own ops. `./dev record` adds those of a newer release.
-#ifndef MIXPREC_SRC_VOCABULARY_ATEN_NAMES_H_
-#define MIXPREC_SRC_VOCABULARY_ATEN_NAMES_H_
+#ifndef MIXPREC_DETAIL_ATEN_NAMES_H_
+#define MIXPREC_DETAIL_ATEN_NAMES_H_
 
 #include <string_view>
 
@@ -320,4 +320,4 @@ inline constexpr std::string_view kAtenOps =
 
 }  // namespace mixprec::detail
 
-#endif  // MIXPREC_SRC_VOCABULARY_ATEN_NAMES_H_
+#endif  // MIXPREC_DETAIL_ATEN_NAMES_H_

@@ -1,0 +1,118 @@
+// A layer is a set of settings as plain data. A Policy is layers with names and checks around them,
+// and a program that links nothing can fill one in itself.
+#ifndef MIXPREC_RULES_LAYER_H_
+#define MIXPREC_RULES_LAYER_H_
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "mixprec/accumulation.h"
+#include "mixprec/precision.h"
+#include "mixprec/recipe.h"
+#include "mixprec/rules/op_rules.h"
+#include "mixprec/rules/pattern.h"
+
+namespace mixprec::rules {
+
+// As a key of Layer::mode or Layer::dtype, this stands for each device that has no entry.
+inline constexpr auto kEveryDevice = static_cast<DeviceType>(255);
+
+using Tree = SettingMap<Node, Precision>;
+class ModuleList;
+
+struct Layer {
+  Tree fp32;
+  SettingMap<Accumulation, bool> allows;
+  SettingMap<DeviceType, detail::Mode> mode;
+  SettingMap<DeviceType, DType> dtype;
+  std::map<DeviceType, OpRules> rules;
+  std::optional<Sourced<Recipe>> recipe;
+  detail::Shared<ModuleList> modules;
+};
+
+struct StoredModuleRule {
+  std::vector<Pattern> patterns;
+  DType dtype = DType::kNone;
+  Layer settings{};
+  Source source{};
+};
+
+// Positions among the module rules, and in that rule's patterns.
+struct ModuleMatch {
+  friend bool operator<(ModuleMatch a, ModuleMatch b) {
+    return a.rule != b.rule ? a.rule < b.rule : a.pattern < b.pattern;
+  }
+
+  std::size_t rule;
+  std::size_t pattern;
+};
+
+// Rules by module, in order. An index of their patterns keeps matching fast among thousands.
+class ModuleList {
+ public:
+  [[nodiscard]] const std::vector<std::shared_ptr<const StoredModuleRule>>& rules() const {
+    return rules_;
+  }
+  // In the order of the rules and their patterns.
+  [[nodiscard]] std::vector<ModuleMatch> Match(std::string_view dotted_path) const;
+
+  void Add(std::shared_ptr<const StoredModuleRule> rule);
+
+  detail::Memo hash;
+
+ private:
+  std::vector<std::shared_ptr<const StoredModuleRule>> rules_;
+  // Each pattern is under one of its literal runs, or under "" if it has none.
+  std::map<std::string, std::vector<ModuleMatch>, std::less<>> by_run_;
+};
+
+inline void ModuleList::Add(std::shared_ptr<const StoredModuleRule> rule) {
+  for (std::size_t i = 0; i < rule->patterns.size(); ++i) {
+    // The run that the fewest patterns are under so far, and of those the longest.
+    const auto cost = [&](const std::string& run) {
+      const std::vector<ModuleMatch>* sharing = detail::FindOrNull(by_run_, run);
+      return std::pair(sharing != nullptr ? sharing->size() : 0, -static_cast<int>(run.size()));
+    };
+    const std::vector<std::string>& runs = rule->patterns[i].literal_runs();
+    const auto best = std::min_element(
+        runs.begin(), runs.end(), [&](const auto& a, const auto& b) { return cost(a) < cost(b); });
+    by_run_[best != runs.end() ? *best : ""].push_back({rules_.size(), i});
+  }
+  rules_.push_back(std::move(rule));
+  hash.Forget();
+}
+
+inline std::vector<ModuleMatch> ModuleList::Match(std::string_view dotted_path) const {
+  std::vector<const std::vector<ModuleMatch>*> candidates = {detail::FindOrNull(by_run_, "")};
+  for (std::size_t start = 0; start < dotted_path.size();
+       start = dotted_path.find('.', start + 1)) {
+    for (std::size_t end = start; end < dotted_path.size();) {
+      end = std::min(dotted_path.find('.', end + 1), dotted_path.size());
+      const std::string_view run = dotted_path.substr(start, end - start);
+      const auto found = by_run_.lower_bound(run);
+      if (found == by_run_.end() || !detail::StartsWith(found->first, run)) break;
+      if (found->first == run) candidates.push_back(&found->second);
+    }
+  }
+  // A path can have one run twice.
+  std::sort(candidates.begin(), candidates.end(), std::less<>());
+  candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
+  std::vector<ModuleMatch> matches;
+  for (const std::vector<ModuleMatch>* group : candidates) {
+    if (group == nullptr) continue;
+    for (const ModuleMatch one : *group) {
+      if (rules_[one.rule]->patterns[one.pattern].Matches(dotted_path)) matches.push_back(one);
+    }
+  }
+  std::sort(matches.begin(), matches.end());
+  return matches;
+}
+
+}  // namespace mixprec::rules
+
+#endif  // MIXPREC_RULES_LAYER_H_

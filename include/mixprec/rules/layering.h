@@ -1,0 +1,81 @@
+// How one layer of settings goes over another.
+#ifndef MIXPREC_RULES_LAYERING_H_
+#define MIXPREC_RULES_LAYERING_H_
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+#include "mixprec/rules/layer.h"
+
+namespace mixprec::rules {
+
+inline void LayTree(Tree& under, const Tree& over, Layering how) {
+  if (how == Layering::kSameKeys) return LayOver(under, over);
+  // Parents come first, so an entry never erases a more specific one from its own layer.
+  for (const auto& [node, setting] : over) {
+    if (setting.value == Precision::kNone) continue;
+    for (auto it = under.upper_bound(node);
+         node.op == Op::kAll && it != under.end() &&
+         (node == Node{} || it->first.backend == node.backend);) {
+      it = under.erase(it);
+    }
+    under[node] = setting;
+  }
+}
+
+template <typename Value>
+void LayDevices(SettingMap<DeviceType, Value>& under, const SettingMap<DeviceType, Value>& over,
+                Layering how) {
+  if (how == Layering::kSubtrees && over.count(kEveryDevice) != 0) under.clear();
+  LayOver(under, over);
+}
+
+// The module rules of `over` follow those of `under`.
+inline void AppendModuleRules(Layer& under, const Layer& over) {
+  if (under.modules->rules().empty()) {
+    under.modules = over.modules;
+    return;
+  }
+  for (const auto& rule : over.modules->rules()) under.modules.Edit().Add(rule);
+}
+
+inline void Lay(Layer& under, const Layer& over, Layering how) {
+  LayTree(under.fp32, over.fp32, how);
+  LayOver(under.allows, over.allows);
+  LayDevices(under.mode, over.mode, how);
+  LayDevices(under.dtype, over.dtype, how);
+  for (const auto& [device, ops] : over.rules) under.rules[device].Lay(ops, how);
+  if (over.recipe.has_value()) under.recipe = over.recipe;
+  AppendModuleRules(under, over);
+}
+
+inline void Cover(Layer& under, const Layer& over) { Lay(under, over, Layering::kSubtrees); }
+
+// Passes every setting through `sieve`, and gives the number that stay. A module rule stays or goes
+// whole.
+inline std::size_t Sift(Layer& layer, Sieve sieve) {
+  std::size_t kept = 0;
+  const std::function<bool(Source&)> keep = [&](Source& source) {
+    return sieve(source) && ++kept != 0;
+  };
+  SiftMap(layer.fp32, keep);
+  SiftMap(layer.allows, keep);
+  SiftMap(layer.mode, keep);
+  SiftMap(layer.dtype, keep);
+  for (auto it = layer.rules.begin(); it != layer.rules.end();) {
+    SiftMap(it->second.Edit(), keep);
+    it = it->second.all().empty() ? layer.rules.erase(it) : std::next(it);
+  }
+  if (layer.recipe.has_value() && !keep(layer.recipe->source)) layer.recipe.reset();
+  const detail::Shared<ModuleList> before = std::exchange(layer.modules, {});
+  for (const auto& rule : before->rules()) {
+    auto copy = std::make_shared<StoredModuleRule>(*rule);
+    if (keep(copy->source)) layer.modules.Edit().Add(std::move(copy));
+  }
+  return kept;
+}
+
+}  // namespace mixprec::rules
+
+#endif  // MIXPREC_RULES_LAYERING_H_

@@ -1,0 +1,28 @@
+// Adding names, whether a file declares them or a program registers them.
+#ifndef MIXPREC_SRC_VOCABULARY_DECLARING_H_
+#define MIXPREC_SRC_VOCABULARY_DECLARING_H_
+
+#include <string_view>
+
+#include "vocabulary/vocabulary.h"
+
+namespace mixprec::detail {
+
+// A name gets its number in `registry`, and its facts go into `facts`. Adding it again with the
+// same facts gives the same number, and with others it is an error. A chip hides any other of its
+// name that is not in `facts`.
+struct Declarer {
+  [[nodiscard]] Vocabulary names() const { return {registry, facts}; }
+
+  absl::StatusOr<Backend> AddBackend(std::string_view name, PrecisionSet accepts);
+  absl::StatusOr<Op> AddOp(Backend backend, std::string_view name);
+  absl::StatusOr<DeviceType> AddDevice(std::string_view name, DType dtype, DeviceType ops_like);
+  absl::Status AddHardware(Hardware profile);
+
+  Registry& registry;
+  Facts& facts;
+};
+
+}  // namespace mixprec::detail
+
+#endif  // MIXPREC_SRC_VOCABULARY_DECLARING_H_
