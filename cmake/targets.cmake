@@ -18,6 +18,8 @@ endfunction()
 # Gives a target the headers under src/ and what they include.
 function(mixprec_internals target)
   target_include_directories(${target} PRIVATE ${mixprec_SOURCE_DIR}/src)
+  # They catch what the standard library and JSON throw, whatever a parent project compiles with.
+  target_compile_options(${target} PRIVATE -fexceptions)
   foreach(dependency absl::strings fmt::fmt-header-only nlohmann_json::nlohmann_json)
     target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:${dependency}>)
     # Our warnings are not for the sources of a dependency.

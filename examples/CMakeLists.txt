@@ -32,7 +32,8 @@ target_link_libraries(headers_only PRIVATE mixprec::headers)
 mixprec_defaults(headers_only)
 add_test(NAME example.headers_only COMMAND headers_only high)
 set_tests_properties(example.headers_only PROPERTIES
-                     PASS_REGULAR_EXPRESSION "cuda.matmul: tf32. mm under autocast: bfloat16")
+  PASS_REGULAR_EXPRESSION
+  "cuda.matmul: tf32. mm under autocast: bfloat16.first layer: bfloat16. last layer: float32")
 
 if(TARGET mixprec_peer::onednn)
   mixprec_example(onednn_matmul SOURCES onednn_matmul.cc LINK mixprec_peer::onednn LABEL peer

@@ -8,7 +8,6 @@ mixprec_library(mixprec mixprec
   vocabulary/declaring.cc
   vocabulary/names.cc
   vocabulary/op_names.cc
-  vocabulary/recipe_names.cc
   vocabulary/vocabulary.cc
   hardware/caveats.cc
   hardware/effective.cc
@@ -26,10 +25,13 @@ mixprec_library(mixprec mixprec
   policy/sections/autocast.cc
   policy/sections/autocast_answers.cc
   policy/sections/declare.cc
+  policy/sections/extensions.cc
   policy/sections/fp32_precision.cc
   policy/sections/legacy.cc
+  policy/sections/model.cc
   policy/sections/modules.cc
   policy/sections/recipe.cc
+  policy/sections/recipe_reader.cc
   process/cells.cc
   process/frames.cc
   process/held_scopes.cc
@@ -45,6 +47,8 @@ mixprec_library(mixprec mixprec
   process/tables.cc
   process/thread_state.cc
   process/warn.cc
+  resolve/resolve.cc
+  resolve/target_findings.cc
   io/apply.cc
   io/environment.cc
   io/setting_keys.cc
@@ -52,6 +56,7 @@ mixprec_library(mixprec mixprec
   c_api/boundary.cc
   c_api/listings.cc
   c_api/modules.cc
+  c_api/plans.cc
   c_api/policies.cc
   c_api/queries.cc
   c_api/recipes.cc
@@ -79,7 +84,8 @@ mixprec_library(mixprec_numerics numerics
   numerics/scaled_product.cc
   numerics/tolerance.cc
   numerics/unit.cc
-  numerics/vector_unit.cc)
+  numerics/vector_unit.cc
+  numerics/wide_unit.cc)
 # It takes as long to compile as all the others.
 set_source_files_properties(numerics/vector_unit.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The loops rely on the vectoriser, and the results on strict arithmetic, whatever a parent sets.
@@ -98,11 +104,10 @@ mixprec_library(mixprec_analysis analysis
   analysis/audit.cc
   analysis/diff.cc
   analysis/fold.cc
-  analysis/hardware_warnings.cc
   analysis/ladder.cc
   analysis/min_cut.cc
   analysis/module_names.cc
-  analysis/module_report.cc
+  analysis/module_tree.cc
   analysis/name_tree.cc
   analysis/node_rules.cc
   analysis/planner.cc

@@ -43,10 +43,12 @@ endfunction()
 mixprec_test(core LINK mixprec::analysis
   SOURCES answers_test.cc c_analysis_test.cc chips_test.cc config_test.cc conformance_test.cc
           environment_test.cc hardware_test.cc headers_test.cc planner_test.cc promises_test.cc
-          property_test.cc recipe_test.cc scope_test.cc search_test.cc tree_test.cc
+          property_test.cc recipe_test.cc resolve_test.cc
+          model_keys_test.cc scope_test.cc search_test.cc tree_test.cc
   THREADED c_api_test.cc modules_test.cc scenarios_test.cc threads_test.cc)
 mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics
-  SOURCES quantize_test.cc round_test.cc tensor_core_test.cc THREADED matmul_test.cc)
+  SOURCES quantize_test.cc round_test.cc tensor_core_test.cc THREADED matmul_test.cc
+  hard_cases_test.cc)
 mixprec_test(translate LINK mixprec::mixprec LABEL peer SOURCES translate_test.cc)
 # CTest hides the output of a test that passes, so each missing header is a skipped test of its own.
 foreach(vendor cuBLAS cuDNN hipBLASLt oneDNN)

@@ -74,7 +74,8 @@ FRESH_TEST("C lists names, and hears every finding") {
   CHECK_HAS(Listed(mixprec_policy_list_ops, policy.get(), MIXPREC_DEVICE_CUDA), " softmax.int ");
   CHECK_HAS(Listed(mixprec_hardware_warnings, ChipInC("sm_80").get(), policy.get()),
             "sm_80 has no");
-  CHECK_HAS(Listed(mixprec_policy_check_modules, policy.get(), nullptr, std::size_t{0}),
+  const char* name = "body";
+  CHECK_HAS(Listed(mixprec_policy_check_modules, policy.get(), &name, std::size_t{1}),
             "matches no module");
   CHECK_HAS(Listed(mixprec_policy_diff, policy.get(), PolicyInC("{}").get()), "recipe mxfp8 none ");
   char* json = nullptr;

@@ -88,12 +88,12 @@ FRESH_TEST("C and C++ share the process policy, its names and its warnings") {
 }
 
 FRESH_TEST("C autocast and hardware") {
-  Succeeds(mixprec_set("autocast.xla.ops.mm", "float8_e4m3"));
+  Succeeds(mixprec_set("autocast.xla.ops.my::dot", "float8_e4m3"));
   const CHardware tpu = Bind("tpu_v4");
   const mixprec_input inputs[] = {{MIXPREC_DTYPE_FLOAT32, MIXPREC_DEVICE_XLA},
                                   {MIXPREC_DTYPE_FLOAT32, MIXPREC_DEVICE_OTHER}};
   mixprec_call call = {MIXPREC_DEVICE_XLA, 0, nullptr, inputs, 2};
-  Succeeds(mixprec_get_op_handle("aten::mm", &call.op));
+  Succeeds(mixprec_get_op_handle("my::dot", &call.op));
   mixprec_scope region = 0;
   Succeeds(mixprec_enter_xla_autocast(tpu.get(), MIXPREC_DTYPE_NONE, 1, 1, &region));
   mixprec_dtype dtypes[2] = {};

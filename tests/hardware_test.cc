@@ -100,15 +100,15 @@ FRESH_TEST("dtype fallbacks hold every value, so no e4m3 stands in for another")
 }
 
 FRESH_TEST("a bound decision fails, widens or keeps a dtype, as its caller chooses") {
-  SetAll("autocast.xla.ops.mm=float8_e4m3");
+  SetAll("autocast.xla.ops.my::dot=float8_e4m3");
   const AutocastRegion region(DeviceType::kXla);
   const auto decide = [](const char* chip, IfNotNative choice) {
     return Get(BindHardware(chip))
-        .Autocast(DeviceType::kXla, Get(GetOpHandle("mm")), {{DType::kFloat32, DeviceType::kXla}},
-                  choice);
+        .Autocast(DeviceType::kXla, Get(GetOpHandle("my::dot")),
+                  {{DType::kFloat32, DeviceType::kXla}}, choice);
   };
   CHECK(decide("trn1", IfNotNative::kFail).dtype == DType::kFloat8E4m3);
-  CHECK_HAS(ErrorOf(CastStatus(decide("tpu_v7", IfNotNative::kFail), "mm")),
+  CHECK_HAS(ErrorOf(CastStatus(decide("tpu_v7", IfNotNative::kFail), "my::dot")),
             "float8_e4m3, which is not native");
   CHECK(decide("tpu_v7", IfNotNative::kWiden).dtype == DType::kBFloat16);
   CHECK(decide("tpu_v7", IfNotNative::kWiden).requested == DType::kFloat8E4m3);
@@ -123,10 +123,10 @@ FRESH_TEST("an XLA region on a GPU uses cuda's tables for xla tensors, also in a
 }
 
 FRESH_TEST("on cuda's tables, users' rules for xla still come first") {
-  SetAll("autocast.xla.ops.mm=float8_e5m2 autocast.xla.ops.relu=lower_precision_fp");
+  SetAll("autocast.xla.ops.mm=float16 autocast.xla.ops.relu=lower_precision_fp");
   const XlaAutocastRegion region(Get(FindHardware("sm_90")));
   const ScopedOverride scope(With("autocast.cuda.ops.mm=fp32 autocast.cuda.ops.bmm=promote"));
-  for (const auto& [op, rule] : std::map<std::string, std::string>{{"mm", "float8_e5m2"},
+  for (const auto& [op, rule] : std::map<std::string, std::string>{{"mm", "float16"},
                                                                    {"bmm", "promote"},
                                                                    {"relu", "lower_precision_fp"},
                                                                    {"exp", "fp32"}}) {

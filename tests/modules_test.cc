@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "mixprec/c_api.h"
+#include "mixprec/resolve.h"
 #include "testing.h"
 
 namespace mixprec::test {
@@ -155,7 +156,7 @@ FRESH_TEST("a bad rule says what to write, and changes nothing") {
 
 constexpr const char* kLayered = R"({
   "fp32_precision": {"cuda.matmul": "tf32"},
-  "autocast.cuda": {"dtype": "bfloat16", "ops": {"mm": "float8_e4m3fn", "mm.other": "banned", "bmm": "fp32", "bmm.default": "float16"}},
+  "autocast.cuda": {"dtype": "bfloat16", "ops": {"mm": "float16", "mm.other": "banned", "bmm": "fp32", "bmm.default": "float16"}},
   "modules": [
     {"match": "layers.0.mlp.up", "fp32_precision": "bf16x3"},
     {"match": "layers.{0..1}", "dtype": "float16"},
@@ -173,7 +174,7 @@ std::string Summary(const Policy& policy) {
 
 FRESH_TEST("the later rule wins setting by setting, and each answer names its rule") {
   const Policy policy = FromJson(kLayered);
-  CHECK(Summary(policy.ForModule("embed")) == "bfloat16 tf32 float8_e4m3fn");
+  CHECK(Summary(policy.ForModule("embed")) == "bfloat16 tf32 float16");
   CHECK(Summary(policy.ForModule("layers.1.mlp.up")) == "float16 tf32 lower_precision_fp");
   CHECK(Summary(policy.ForModule("layers.0.mlp.up")) == "float16 bf16x6 lower_precision_fp");
   CHECK(Summary(policy.ForModule("layers.1.mlp.gate")) == "float32 ieee lower_precision_fp");
@@ -182,7 +183,7 @@ FRESH_TEST("the later rule wins setting by setting, and each answer names its ru
         "float16 ieee lower_precision_fp");
   CHECK(Summary(policy.ForModule("head").ForHardware("sm_80")) ==
         "float32 ieee lower_precision_fp");
-  CHECK(Summary(policy.ForModule("embed").ForHardware("sm_80")) == "bfloat16 bf16x9 float8_e4m3fn");
+  CHECK(Summary(policy.ForModule("embed").ForHardware("sm_80")) == "bfloat16 bf16x9 float16");
 
   const Policy gate = policy.ForModule("layers.1.mlp.gate");
   CHECK(Describe(gate.Resolve(kCudaMatmul).source) == "file p.json, module rule 2 (mlp.gate)");
@@ -191,7 +192,7 @@ FRESH_TEST("the later rule wins setting by setting, and each answer names its ru
   CHECK(gate.Rule(DeviceType::kCuda, "mm.other").value == CastPolicy::kBanned);
   CHECK(gate.Rule(DeviceType::kCuda, "bmm").value == CastPolicy::kFp32);
   CHECK(policy.ForModule("attn").Rule(DeviceType::kCuda, "exp").value == DType::kBFloat16);
-  CHECK(DecidingRules(policy, "layers.1.mlp.gate") == std::vector<std::size_t>{2});
+  CHECK(Get(Resolve(policy, {}, {"layers.1.mlp.gate"}))[0].deciding == std::vector<std::size_t>{2});
 
   const Policy later = FromJson(R"({"modules": [{"match": "head", "dtype": "bfloat16"}]})", policy);
   CHECK(Summary(later.ForModule("head")) == "bfloat16 ieee lower_precision_fp");
@@ -235,10 +236,11 @@ FRESH_TEST("a module replaces open regions, and yields to overrides and to its o
   CHECK(CurrentAutocast(DeviceType::kCuda).enabled);
   CHECK_FALSE(CurrentAutocast(DeviceType::kCpu).enabled);
   SetAll("cuda.matmul.allow_fp16_accumulation=1");
-  CHECK(Allows(Accumulation::kFp16Accumulation));
+  CHECK_FALSE(Allows(Accumulation::kFp16Accumulation));
   {
     const ScopedModule without_rules(ModuleHandle("embed"));
-    CHECK(FastSummary() == "bfloat16 tf32 float8_e4m3fn");
+    CHECK(Allows(Accumulation::kFp16Accumulation));
+    CHECK(FastSummary() == "bfloat16 tf32 float16");
   }
   const AutocastRegion own(DeviceType::kCuda, DType::kBFloat16);
   CHECK(FastSummary() == "bfloat16 ieee lower_precision_fp");

@@ -96,7 +96,9 @@ FRESH_TEST("version 1 files keep their meaning") {
     const AutocastRegion region(DeviceType::kCuda);
     CHECK(Cast(DeviceType::kCuda, "bmm", "float16") == "float32");
     CHECK(Cast(DeviceType::kCuda, "my::fused", "float16") == "bfloat16");
-    CHECK(Cast(DeviceType::kCuda, "mm", "float16") == "float8_e4m3fn");
+    CHECK(Get(BindHardware("sm_90")).CurrentRecipe(DeviceType::kCuda).Element(Role::kInput) ==
+          DType::kFloat8E4m3fn);
+    CHECK_HAS(warnings.at(0), "means the scaled recipe");
   }
 
   Policy lenient;
@@ -106,7 +108,7 @@ FRESH_TEST("version 1 files keep their meaning") {
              "autocast.cpu.enabled=true autocast.cpu.dtype=float16 "
              "autocast.cpu.ops.softmax.int=bfloat16")
             .Fingerprint());
-  CHECK(warnings.empty());
+  CHECK(warnings.size() == 1);
 }
 
 }  // namespace

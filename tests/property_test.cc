@@ -1,10 +1,9 @@
 // Seeded properties over random policies.
 #include <optional>
-#include <random>
 #include <tuple>
 
 #include "mixprec/analysis/diff.h"
-#include "testing.h"
+#include "random_policies.h"
 
 namespace mixprec::test {
 namespace {
@@ -18,65 +17,6 @@ constexpr int kPolicies = 3000;
 const char* const kChips[] = {"sm_80", "gfx942", "tpu_v4"};
 const char* const kProbedOps[] = {"mm",     "mm.other",    "mm.out", "softmax.int", "softmax.other",
                                   "my::op", "my::op.other"};
-
-class Generator {
- public:
-  explicit Generator(unsigned seed) : random_(seed) {}
-
-  std::size_t Below(std::size_t n) { return random_() % n; }
-
-  // A key and a value, which the key may not accept.
-  std::pair<std::string, std::string> Setting(bool sections) {
-    const std::string prefix =
-        sections && Below(4) == 0 ? "hardware." + OneOf("sm_80 gfx942") + "." : "";
-    const std::string device = prefix + "autocast." + OneOf("cpu cuda xla");
-    const std::pair<std::string, std::string> kinds[] = {
-        {prefix + OneOf("generic cuda cuda.matmul cuda.conv mkldnn mkldnn.matmul xla xla.conv"),
-         OneOf("none ieee tf32 bf16 bf16x3 xla_high")},
-        {prefix + OneOf("generic cuda.rnn xpu.conv"), OneOf("none ieee tf32")},
-        {prefix + "float32_matmul_precision", OneOf("highest high medium")},
-        {prefix + OneOf("cuda.matmul.allow_tf32 cudnn.allow_tf32"), OneOf("true false")},
-        {prefix + "cuda.matmul.allow_fp16_reduced_precision_reduction" +
-             (Below(2) == 0 ? "" : "_split_k"),
-         OneOf("true false")},
-        {device + ".enabled", OneOf("true false")},
-        {device + ".dtype", OneOf("float16 bfloat16 int8")},
-        {device + ".ops." + OneOf("mm mm.default mm.out softmax softmax.int my::op"),
-         OneOf("fp32 float32 lower_precision_fp unlisted fp32_set_opt_dtype float16")}};
-    return kinds[Below(std::size(kinds))];
-  }
-
-  Policy Next(std::size_t most, bool sections = true) {
-    Policy policy;
-    for (std::size_t n = Below(most + 1); n > 0; --n) {
-      const auto [key, value] = Setting(sections);
-      ApplySetting(policy, key, value).IgnoreError();
-    }
-    return policy;
-  }
-
-  // The same with a few module rules, some in a hardware section.
-  Policy NextWithRules(std::size_t most) {
-    Policy policy = Next(most);
-    Policy section = Next(2, false);
-    for (std::size_t n = Below(4); n > 0; --n) {
-      const DType dtypes[] = {DType::kNone, DType::kFloat16, DType::kFloat32};
-      AddModuleRule(Below(3) == 0 ? section : policy,
-                    {{OneOf("a b a.b")}, dtypes[Below(3)], Next(2, false)})
-          .IgnoreError();
-    }
-    policy.SetHardwareSection("sm_80", section).IgnoreError();
-    return policy;
-  }
-
-  std::string OneOf(const std::string& words) {
-    const Strings choices = Split(words, ' ');
-    return choices[Below(choices.size())];
-  }
-
- private:
-  std::mt19937 random_;
-};
 
 // Every kernel answer as one string, from any way of asking.
 template <typename AskNode, typename AskFlag, typename AskState, typename AskRule>
@@ -224,7 +164,7 @@ std::string InXlaRegions(const Policy& policy) {
 
 FRESH_TEST(
     "fingerprints are equal exactly when the kernel answers are, and when diff finds nothing") {
-  Generator random(3);
+  Generator random(3, false);
   std::map<std::string, std::uint64_t> by_answers;
   std::map<std::uint64_t, std::pair<std::string, Policy>> by_fingerprint;
   Policy previous;

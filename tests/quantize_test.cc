@@ -25,16 +25,14 @@ std::vector<T> FromHex(const std::string& hex) {
 }
 
 struct Quantized {
-  Quantized(const Floats& x, std::size_t rows, ScaledFormat format, QuantizeOptions options = {})
+  Quantized(const Floats& x, std::size_t rows, ScaledFormat format)
       : codes(x.size()), values(x.size()) {
     const std::size_t columns = x.size() / rows;
-    const std::size_t groups = GridOf(format.scaling, rows, columns).size();
-    Info(format.scaling).scale == DType::kFloat32 ? scales.resize(groups)
-                                                  : scale_codes.resize(groups);
-    const float tensor_scale = Get(Quantize(x,
-                                            {format, rows, columns, absl::MakeSpan(codes),
-                                             absl::MakeSpan(scales), absl::MakeSpan(scale_codes)},
-                                            options));
+    const std::size_t groups = GridOf(format, rows, columns).size();
+    format.scale == DType::kFloat32 ? scales.resize(groups) : scale_codes.resize(groups);
+    const float tensor_scale =
+        Get(Quantize(x, {format, rows, columns, absl::MakeSpan(codes), absl::MakeSpan(scales),
+                         absl::MakeSpan(scale_codes)}));
     REQUIRE_OK(Dequantize({format, rows, columns, codes, scales, scale_codes}, tensor_scale,
                           absl::MakeSpan(values)));
   }
@@ -90,9 +88,10 @@ TEST_CASE("fp8 scales and codes are Transformer Engine's, for every shape of gro
            {Scaling::kTensor, Scaling::kRow, Scaling::kBlock128, Scaling::kBlock128x128}) {
         for (const std::string rule : {"te", "te_pow2"}) {
           CAPTURE(file, rule, row["x"]);
-          const ScaledFormat format{element, scaling};
+          ScaledFormat format{element, scaling};
+          if (rule != "te") format.rounding = ScaleRounding::kPowerOfTwo;
           OnEveryPath([&] {
-            const Quantized got(FromHex<float>(row["x"]), 1, format, {rule != "te"});
+            const Quantized got(FromHex<float>(row["x"]), 1, format);
             REQUIRE(got.scales == FromHex<float>(row[rule + "_scale"]));
             REQUIRE(got.codes == FromHex<std::uint8_t>(row[rule + "_codes"]));
           });
@@ -167,19 +166,66 @@ TEST_CASE("ragged edges act as if padded with zeros, on every vector path") {
   }
 }
 
+TEST_CASE("a block of any size is quantised as it would be alone") {
+  constexpr std::size_t kRows = 37;
+  constexpr std::size_t kColumns = 70;
+  Floats x = Spread(kRows * kColumns, 4);
+  for (const auto& [preset, height, length] : {std::tuple(Scaling::kTensor, 3, 20),
+                                               {Scaling::kTensor, 0, 8},
+                                               {Scaling::kTensor, 5, 0},
+                                               {Scaling::kMxEven, 4, 8},
+                                               {Scaling::kMxFloor, 32, 32}}) {
+    ScaledFormat format = FormatFor(preset);
+    format.block_rows = height;
+    format.block = length;
+    const Floats got = Quantized(x, kRows, format).values;
+    const std::size_t down = height != 0 ? static_cast<std::size_t>(height) : kRows;
+    const std::size_t along = length != 0 ? static_cast<std::size_t>(length) : kColumns;
+    std::map<std::pair<std::size_t, std::size_t>, float> largest;
+    const auto group_of = [&](std::size_t i) {
+      return std::pair(i / kColumns / down, i % kColumns / along);
+    };
+    for (std::size_t i = 0; i < x.size(); ++i)
+      largest[group_of(i)] = std::max(largest[group_of(i)], std::abs(x[i]));
+    // The presets are held to the recorded references, and only a group's amax decides its scale.
+    Floats expected;
+    for (std::size_t i = 0; i < x.size(); ++i)
+      expected.push_back(Quantized({x[i], largest[group_of(i)]}, 1, FormatFor(preset)).values[0]);
+    CAPTURE(height, length);
+    CHECK((got == expected));
+  }
+}
+
+TEST_CASE("square NVFP4 blocks quantise a weight and its transpose alike") {
+  constexpr std::size_t kSide = 48;
+  const Floats x = Spread(kSide * kSide, 5);
+  const auto is_symmetric = [&](RecipeName name) {
+    const ScaledFormat format = NamedRecipe(name)[Role::kWeight];
+    const Floats rows = Get(QuantizeAndWiden({x, kSide, kSide}, format));
+    const Floats columns = Get(QuantizeAndWiden({x, kSide, kSide, true}, format));
+    std::size_t same = 0;
+    for (std::size_t i = 0; i < x.size(); ++i)
+      same += rows[i] == columns[i % kSide * kSide + i / kSide] ? 1U : 0U;
+    return same == x.size();
+  };
+  CHECK(is_symmetric(RecipeName::kTeNvfp4));
+  CHECK_FALSE(is_symmetric(RecipeName::kNvfp4));
+}
+
 TEST_CASE("a scaled product is that of the dequantised operands, within the accumulator's error") {
   constexpr std::size_t kInner = 300;
   const Floats a = Spread(3 * kInner, 2);
   const Floats b = Spread(5 * kInner, 3);
   for (const RecipeInfo& row : kRecipes) {
     if (row.recipe.empty()) continue;
-    const bool is_mx = Info(row.recipe[Role::kInput].scaling).scale != DType::kFloat32;
+    const bool is_mx = row.recipe[Role::kInput].scale != DType::kFloat32;
     for (const TensorCore core :
          {TensorCore::kNone, is_mx ? TensorCore::kBlackwell : TensorCore::kHopper}) {
       for (const LinearProductInfo& which : kLinearProducts) {
+        if (row.recipe[which.id].empty()) continue;
         CAPTURE(row.name, Name(core), which.name);
-        const Floats left = Quantized(a, 3, row.recipe[which.left]).values;
-        const Floats right = Quantized(b, 5, row.recipe[which.right]).values;
+        const Floats left = Quantized(a, 3, row.recipe[which.id].left).values;
+        const Floats right = Quantized(b, 5, row.recipe[which.id].right).values;
         Floats got(15);
         REQUIRE_OK(ScaledMatmul({a, 3, kInner}, {b, kInner, 5, true}, row.recipe, which.id, {core},
                                 absl::MakeSpan(got)));

@@ -56,7 +56,7 @@ FRESH_TEST("the object form changes a named recipe, and survives being written")
   const Policy policy = FromJson(R"({"recipe": {"name": "fp8", "fast_accumulation": true,
                                                 "grad": {"element": "float8_e4m3fn"}}})");
   const Recipe recipe = policy.RequestedRecipe().value;
-  CHECK(recipe.fast_accumulation);
+  CHECK(recipe[LinearProduct::kWeightGrad].fast_accumulation);
   CHECK(recipe[Role::kGrad].element == DType::kFloat8E4m3fn);
   CHECK(FromJson(ToJson(policy)).Fingerprint() == policy.Fingerprint());
   CHECK(policy.Fingerprint() != With("recipe=fp8").Fingerprint());
@@ -74,6 +74,72 @@ FRESH_TEST("a recipe that cannot be is refused, and changes nothing") {
     CHECK_HAS(ErrorOf(ApplyJson(policy, R"({"recipe": )" + recipe + "}")), cause);
     CHECK(policy.RequestedRecipe().value.empty());
   }
+}
+
+// The relative error of a sum of 4,096 positive terms on an H100.
+double ErrorOfLongSum(const std::string& recipe, LinearProduct product) {
+  constexpr std::size_t kInner = 4096;
+  std::vector<float> x(kInner);
+  double exact = 0;
+  for (std::size_t k = 0; k < kInner; ++k) {
+    x[k] = static_cast<float>(k * 2654435761U % 1000) / 1000;
+    exact += double{x[k]} * x[k];
+  }
+  const ModulePlan plan =
+      Get(Resolve(FromJson(R"({"dtype": "bfloat16", "recipe": )" + recipe + "}"),
+                  {{}, Get(FindHardware("sm_90"))}, {}))
+          .unruled;
+  float sum = 0;
+  REQUIRE_OK(
+      Multiply({x, 1, kInner}, {x, kInner, 1}, plan.Products()[detail::Index(product)], {&sum, 1}));
+  return std::abs(sum / exact - 1);
+}
+
+FRESH_TEST("a product can have its own sums, or no recipe") {
+  CHECK(ErrorOfLongSum(R"("fp8")", LinearProduct::kForward) < 0.01);
+  for (const std::string fast_forward :
+       {R"("te_fp8")", R"({"name": "fp8", "forward": {"fast_accumulation": true}})"}) {
+    CHECK(ErrorOfLongSum(fast_forward, LinearProduct::kForward) > 0.03);
+    CHECK(ErrorOfLongSum(fast_forward, LinearProduct::kWeightGrad) < 0.01);
+  }
+  CHECK(ErrorOfLongSum(R"({"name": "te_fp8", "forward": "none"})", LinearProduct::kForward) < 1e-4);
+}
+
+FRESH_TEST("an operand that is narrowed alone is widened again, on any chip") {
+  const Policy policy = FromJson(
+      R"({"dtype": "bfloat16", "recipe": {"name": "mxfp4", "input": "none", "grad": "none"}})");
+  const ModulePlan plan = Get(Resolve(policy, {{}, Get(FindHardware("sm_80"))}, {})).unruled;
+  // Beside a 6, e2m1 has 2 and 3 but no 2.25, and bfloat16 has them all.
+  std::vector<float> weight(32);
+  std::vector<float> input(32);
+  weight[0] = input[2] = 6;
+  weight[1] = input[1] = 2.25;
+  float sum = 0;
+  REQUIRE_OK(Multiply({input, 1, 32}, {weight, 32, 1}, plan.Products()[0], {&sum, 1}));
+  CHECK(sum == 2.25F * 2);
+  CHECK(plan.Products()[2].Name() == "bfloat16");
+}
+
+FRESH_TEST("what the chip runs and torch._scaled_mm refuses is said") {
+  const auto refusal = [](const std::string& settings, const char* chip) {
+    return EffectiveRecipe(With(settings), Get(FindHardware(chip)), DeviceType::kCuda)
+        .torch_refusal;
+  };
+  CHECK(refusal("dtype=bfloat16 recipe=mxfp6", "sm_100") == TorchRefusal::kFp6);
+  CHECK(refusal("dtype=bfloat16 recipe=mxfp4", "sm_120") == TorchRefusal::kMxfp4);
+  CHECK(refusal("dtype=bfloat16 recipe=mxfp4", "sm_100") == TorchRefusal::kNone);
+  CHECK(refusal("dtype=float16 recipe=fp8_rowwise", "gfx942") == TorchRefusal::kRowResult);
+  CHECK(refusal("dtype=bfloat16 recipe=fp8_rowwise", "gfx942") == TorchRefusal::kNone);
+  CHECK(refusal("dtype=bfloat16 recipe=fp8 recipe.weight.scaling=row", "sm_90") ==
+        TorchRefusal::kMixedScales);
+}
+
+FRESH_TEST("an fp8 rule for linear layers means the scaled recipe, and says so") {
+  SetAll("autocast.cuda.ops.linear=float8_e4m3fn");
+  CHECK_HAS(warnings.at(0), "means the scaled recipe fp8");
+  CHECK(ElementOn("gfx942") == "float8_e4m3fnuz");
+  const AutocastRegion region(DeviceType::kCuda, DType::kBFloat16);
+  CHECK(Cast(DeviceType::kCuda, "linear", "float32,float32") == "bfloat16,bfloat16");
 }
 
 FRESH_TEST("C learns an operand's format") {
@@ -95,17 +161,19 @@ FRESH_TEST("C learns an operand's format") {
 
 FRESH_TEST("a layer's arithmetic follows the chip, the operands and the product's shape") {
   const Policy policy = With("generic=tf32 recipe=fp8 cuda.matmul.allow_fp16_accumulation=true");
-  const auto on = [&](const char* chip, LinearCall call) {
-    return ArithmeticFor(policy, Get(FindHardware(chip)), call);
+  const auto on = [&](const char* chip, rules::LinearCall call) {
+    const ModulePlan plan = Get(Resolve(policy, {{}, Get(FindHardware(chip))}, {})).unruled;
+    return plan.ArithmeticFor(
+        call.given != DType::kFloat32 ? Region::On(call.given) : Region::Off(), call);
   };
   CHECK(on("sm_90", {}).Name() == "tf32");
   CHECK(on("sm_70", {}).Name() == "ieee");
   CHECK(on("tpu_v4", {}).Name() == "bf16x3");
-  CHECK(on("sm_90", {DType::kBFloat16, true, {5, 32, 32}}).Name() == "fp8");
-  CHECK(on("sm_90", {DType::kBFloat16, true, {5, 32, 32}, LinearProduct::kWeightGrad}).Name() ==
-        "bfloat16");
-  CHECK(on("sm_80", {DType::kFloat16}).summation.accumulator == DType::kFloat16);
-  CHECK(on("gfx942", {DType::kFloat16, false}).summation.accumulator == DType::kFloat32);
+  CHECK(on("sm_90", {{5, 32, 32}, DType::kBFloat16}).Name() == "fp8");
+  CHECK(on("sm_90", {ProductShape{5, 32, 32}.Of(LinearProduct::kWeightGrad), DType::kBFloat16})
+            .Name() == "bfloat16");
+  CHECK(on("sm_80", {{}, DType::kFloat16}).accumulator == DType::kFloat16);
+  CHECK(on("gfx942", {{}, DType::kFloat16, false}).accumulator == DType::kFloat32);
 }
 
 }  // namespace

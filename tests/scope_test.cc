@@ -65,14 +65,14 @@ FRESH_TEST("scopes past the depth limit are refused") {
 FRESH_TEST("a family's rule covers its overloads except out ones, and an exact rule beats it") {
   SetAll(
       "autocast.cuda.ops.softmax=bfloat16 autocast.cuda.ops.svd=fp32 autocast.cuda.ops.mm=fp32 "
-      "autocast.cuda.ops.aten::mm.default=float8_e5m2 autocast.cuda.ops.bmm=unlisted");
+      "autocast.cuda.ops.aten::mm.default=float16 autocast.cuda.ops.bmm=unlisted");
   const AutocastRegion region(DeviceType::kCuda);
   const std::map<std::string, std::string> rules = {{"softmax.int", "bfloat16"},
                                                     {"aten::softmax.Dimname", "bfloat16"},
                                                     {"softmax.int_out", "unlisted"},
                                                     {"svd", "fp32"},
                                                     {"svd.U", "unlisted"},
-                                                    {"mm", "float8_e5m2"},
+                                                    {"mm", "float16"},
                                                     {"mm.dtype", "fp32"},
                                                     {"mm.out", "unlisted"},
                                                     {"bmm", "unlisted"},

@@ -145,8 +145,9 @@ Values RandomCodes(std::size_t count, DType dtype, int centre, int spread, std::
 TEST_CASE("every vector path equals the scalar model on random bit patterns") {
   std::mt19937 random(1);
   ForEachModel([&](const Summation& how, DType operands) {
-    constexpr std::pair<int, int> kRanges[] = {{0, 999}, {0, 0},   {0, 4},  {-4, 24},
-                                               {-10, 8}, {-32, 4}, {0, 70}, {-66, 10}};
+    constexpr std::pair<int, int> kRanges[] = {{0, 999},   {0, 0},   {0, 4},    {-4, 24},
+                                               {-10, 8},   {-32, 4}, {0, 70},   {-66, 10},
+                                               {-66, 140}, {62, 8},  {-100, 60}};
     for (const auto& [centre, spread] : kRanges) {
       constexpr std::size_t kRows = 3;
       constexpr std::size_t kColumns = 19;

@@ -112,6 +112,8 @@ TEST_CASE("compiler settings keep named algorithms literal") {
   CHECK(Column(ToXlaLevel, xla) == "2/0 2/0 1/0+ 0/0+ 2/0+ 2/0+ 2/0+ 2/0+ 0/0 1/0");
   const auto text = [](const char* s) { return std::string(s); };
   CHECK(Column([](Precision p) { return ToTriton(p, TritonTarget::kNvidia); }, text) ==
+        "ieee ieee tf32x3+ tf32+ tf32x3 bf16x3 bf16x6 ieee+ ieee+ ieee+");
+  CHECK(Column([](Precision p) { return ToTriton(p, TritonTarget::kNvidiaRounded); }, text) ==
         "ieee ieee tf32 tf32+ tf32x3 bf16x3 bf16x6 ieee+ ieee+ ieee+");
   CHECK(Column([](Precision p) { return ToTriton(p, TritonTarget::kOtherAmd, false); }, text) ==
         "ieee ieee ieee+ ieee+ ieee+ ieee+ ieee+ ieee+ ieee+ ieee+");

@@ -43,6 +43,12 @@ static_assert(detail::InEnumOrder(kAccumulations));
 constexpr const AccumulationInfo& Info(Accumulation flag) {
   return detail::RowOf(kAccumulations, flag);
 }
+// The switches that float32 sums turn off. A split-K switch narrows nothing by itself, and
+// PyTorch's default cuBLAS backend refuses to run with one off.
+inline constexpr Accumulation kNarrowSums[] = {
+    Accumulation::kFp16Reduction, Accumulation::kBf16Reduction, Accumulation::kFp16Accumulation,
+    Accumulation::kCpuFp16Reduction, Accumulation::kMathSdpReduction};
+
 constexpr const char* Name(Accumulation flag) { return Info(flag).name; }
 
 }  // namespace mixprec

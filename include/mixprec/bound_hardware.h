@@ -7,6 +7,17 @@
 
 namespace mixprec {
 
+namespace detail {
+
+// All of the process policy that decides a recipe. It never changes, so one load gives it whole.
+struct RecipeState {
+  Word states[kMaxDeviceTypes];
+  Byte scaled[kMaxDeviceTypes][kLinearOpSlots];
+  Recipe recipe;
+};
+
+}  // namespace detail
+
 // The queries of query.h and autocast.h for one chip, at the same cost: the policy's section for
 // that hardware applies, and answers are what will run there. Get one from BindHardware. It is a
 // pointer to tables that follow the process policy and are never freed.
@@ -46,15 +57,20 @@ class BoundHardware {
   // What becomes of the recipe in one product of a linear layer.
   [[nodiscard]] RecipeDecision CurrentRecipe(DeviceType device,
                                              ProductShape shape = {}) const noexcept {
-    const std::uint64_t process =
-        detail::Load(reader_.view().recipes[detail::Slot<kMaxDeviceTypes>(device)]);
+    const std::size_t i = detail::Slot<kMaxDeviceTypes>(device);
+    const detail::RecipeState& process = *__atomic_load_n(&reader_.view().recipe, __ATOMIC_ACQUIRE);
     const AutocastState state =
-        detail::StateUnder(reader_, detail::innermost, device, static_cast<detail::Word>(process));
+        detail::StateUnder(reader_, detail::innermost, device, process.states[i]);
+    const DType region = state.enabled ? state.dtype : DType::kNone;
     const detail::Overlay* overlay = detail::CurrentOverlay(reader_);
-    const detail::Word recipe = overlay != nullptr && overlay->recipe != 0
-                                    ? overlay->recipe
-                                    : static_cast<detail::Word>(process >> 32U);
-    return DecideRecipe(detail::UnpackRecipe(recipe), state.enabled ? state.dtype : DType::kNone,
+    for (std::size_t op = 0; op < detail::kLinearOpSlots; ++op) {
+      const detail::Byte scoped = overlay != nullptr ? overlay->cells.scaled[i][op] : 0;
+      const auto element = static_cast<DType>(scoped != 0 ? scoped : process.scaled[i][op]);
+      if (element > DType::kFloat32)
+        return DecideRecipe(RecipeOfElement(element), region, *reader_.view().units, shape);
+    }
+    const bool is_scoped = overlay != nullptr && overlay->recipe != nullptr;
+    return DecideRecipe(is_scoped ? *overlay->recipe : process.recipe, region,
                         *reader_.view().units, shape);
   }
 

@@ -53,13 +53,6 @@ typedef struct mixprec_matrix {
   int column_major;
 } mixprec_matrix;
 
-typedef int32_t mixprec_product;
-enum {
-  MIXPREC_PRODUCT_FORWARD = 0,
-  MIXPREC_PRODUCT_INPUT_GRAD = 1,
-  MIXPREC_PRODUCT_WEIGHT_GRAD = 2
-};
-
 /* `arithmetic` names an algorithm, a dtype or a recipe. `hardware` may be null. */
 MIXPREC_API mixprec_status mixprec_matmul(mixprec_matrix lhs, mixprec_matrix rhs,
                                           const char* arithmetic, const mixprec_hardware* hardware,

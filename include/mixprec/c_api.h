@@ -3,7 +3,8 @@
  * A function that returns mixprec_status writes its outputs only on MIXPREC_OK. A null pointer or
  * a number that names nothing gives MIXPREC_INVALID_ARGUMENT, and no exception escapes. Text is
  * UTF-8. Everything is thread-safe, except changing one mixprec_policy while another thread uses
- * it. Numbers and functions are only ever added. c_analysis.h has the numerics and the planner. */
+ * it. Numbers and functions are only ever added. c_plan.h has Resolve, and c_analysis.h the
+ * numerics and the planner. */
 #ifndef MIXPREC_C_API_H_
 #define MIXPREC_C_API_H_
 
@@ -168,7 +169,25 @@ enum {
   MIXPREC_OBSTACLE_E5M2_PAIR = 5,
   MIXPREC_OBSTACLE_INNER = 6,
   MIXPREC_OBSTACLE_COLUMNS = 7,
-  MIXPREC_OBSTACLE_ROWS = 8
+  MIXPREC_OBSTACLE_ROWS = 8,
+  MIXPREC_OBSTACLE_NO_KERNELS = 9
+};
+
+typedef int32_t mixprec_scale_rounding;
+enum {
+  MIXPREC_SCALE_NEAREST = 0,
+  MIXPREC_SCALE_POWER_OF_TWO = 1,
+  MIXPREC_SCALE_FLOOR = 2,
+  MIXPREC_SCALE_CEIL = 3,
+  MIXPREC_SCALE_EVEN = 4,
+  MIXPREC_SCALE_RCEIL = 5
+};
+
+typedef int32_t mixprec_product;
+enum {
+  MIXPREC_PRODUCT_FORWARD = 0,
+  MIXPREC_PRODUCT_INPUT_GRAD = 1,
+  MIXPREC_PRODUCT_WEIGHT_GRAD = 2
 };
 
 typedef struct mixprec_policy mixprec_policy;
@@ -287,6 +306,9 @@ MIXPREC_API mixprec_status mixprec_policy_add_module_rule(mixprec_policy* policy
                                                           const mixprec_policy* settings);
 /* A handle follows every change of the policy. It may be destroyed while it is entered. */
 MIXPREC_API mixprec_status mixprec_module_create(const char* path, mixprec_module** module);
+/* A handle for each of a model's modules. Only these match a range that counts from the end. */
+MIXPREC_API mixprec_status mixprec_modules_create(const char* const* paths, size_t count,
+                                                  mixprec_module** modules);
 MIXPREC_API void mixprec_module_destroy(mixprec_module* module);
 MIXPREC_API mixprec_status mixprec_enter_module(const mixprec_module* module, mixprec_scope* scope);
 
@@ -422,7 +444,12 @@ typedef struct mixprec_translation {
 } mixprec_translation;
 
 typedef int32_t mixprec_triton_target;
-enum { MIXPREC_TRITON_NVIDIA = 0, MIXPREC_TRITON_GFX942 = 1, MIXPREC_TRITON_OTHER_AMD = 2 };
+enum {
+  MIXPREC_TRITON_NVIDIA = 0,
+  MIXPREC_TRITON_GFX942 = 1,
+  MIXPREC_TRITON_OTHER_AMD = 2,
+  MIXPREC_TRITON_NVIDIA_ROUNDED = 3
+};
 
 MIXPREC_API mixprec_status mixprec_to_cublas(mixprec_precision answer, int32_t cuda_version,
                                              int pedantic, int allow_reduced_reduction,
@@ -458,19 +485,28 @@ typedef struct mixprec_operand {
   const char* reason;        /* The obstacle in words, for the life of the process. */
   mixprec_dtype dtype;       /* The region's, for the bias and the result. NONE without autocast. */
   mixprec_dtype element;     /* The same as `dtype` unless the recipe runs. */
-  /* The rest is 0 unless the recipe runs. */
-  mixprec_scaling scaling;
+  /* The rest is 0 unless the recipe runs and narrows this operand. */
+  mixprec_scaling scaling; /* The preset whose kernels take it. The next fields are exact. */
   mixprec_dtype scale;
   int32_t block_rows; /* A group's size across the inner dimension and along it. 0 is all. */
   int32_t block;
   int fast_accumulation;
+  mixprec_scale_rounding rounding;
+  const char* torch_refusal; /* Why torch._scaled_mm does not run it, or "". Never null. */
 } mixprec_operand;
 
-/* One operand of a linear layer's product in this thread's view. It neither locks nor allocates. */
+/* One operand of a linear layer's forward product in this thread's view, or for the role GRAD of
+ * the input's gradient. It neither locks nor allocates. */
 MIXPREC_API mixprec_status mixprec_hardware_recipe(const mixprec_hardware* hardware,
                                                    mixprec_device device, mixprec_role role,
                                                    mixprec_shape shape, mixprec_operand* operand);
-/* The same for a given policy. */
+/* The same for any of the three products. */
+MIXPREC_API mixprec_status mixprec_hardware_product_recipe(const mixprec_hardware* hardware,
+                                                           mixprec_device device,
+                                                           mixprec_product product,
+                                                           mixprec_role role, mixprec_shape shape,
+                                                           mixprec_operand* operand);
+/* As the first, for a given policy. */
 MIXPREC_API mixprec_status mixprec_hardware_policy_recipe(const mixprec_hardware* hardware,
                                                           const mixprec_policy* policy,
                                                           mixprec_device device, mixprec_role role,

@@ -1,5 +1,5 @@
 // Rules by module: settings for the layers of a model whose paths a pattern matches. A graph
-// compiler asks Policy::ForModule, and an eager runtime enters a ScopedModule of process.h.
+// compiler calls Resolve of resolve.h, and an eager runtime enters a ScopedModule of process.h.
 #ifndef MIXPREC_MODULES_H_
 #define MIXPREC_MODULES_H_
 
@@ -23,9 +23,10 @@ MIXPREC_API absl::StatusOr<bool> PatternMatches(std::string_view pattern, std::s
 
 struct ModuleRule {
   std::vector<std::string> patterns;
-  // Of every device's region. It ends the recipe, and float32 also sets `generic = ieee`.
+  // Of every device's region. It ends the recipe, and float32 also implies `generic = ieee`,
+  // float32 sums and float32 storage.
   DType dtype = DType::kNone;
-  Policy settings{};  // The tree, accumulation, autocast and the recipe.
+  Policy settings{};  // Anything but hardware sections and module rules.
 };
 
 // Adds a rule after those that `policy` has, so that it wins over them.
@@ -40,12 +41,6 @@ using rules::ModuleMatch;
 
 // Every pattern that matches `path`, in order.
 MIXPREC_API std::vector<ModuleMatch> MatchModule(const Policy& policy, std::string_view path);
-
-// The rules that decide some setting for `path`, in order. Later ones have overridden the others.
-MIXPREC_API std::vector<std::size_t> DecidingRules(const Policy& policy, std::string_view path);
-
-// Only what the module rules set for `path`.
-MIXPREC_API Policy ModuleSettings(const Policy& policy, std::string_view path);
 
 }  // namespace mixprec
 

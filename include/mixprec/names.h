@@ -14,7 +14,7 @@
 #include "mixprec/detail/macros.h"
 #include "mixprec/dtype.h"
 #include "mixprec/precision.h"
-#include "mixprec/recipe.h"
+#include "mixprec/rules/recipe_spelling.h"
 
 namespace mixprec {
 
@@ -30,8 +30,6 @@ MIXPREC_API absl::StatusOr<Scaling> ParseScaling(std::string_view text);
 // One of kRecipes.
 MIXPREC_API absl::StatusOr<Recipe> ParseRecipe(std::string_view text);
 
-// The nearest name and then any changes to it, as in "mxfp8 grad.element=float8_e5m2".
-MIXPREC_API std::string Describe(const Recipe& recipe);
 MIXPREC_API std::string Name(Node node);
 MIXPREC_API std::string Name(DeviceType device);
 

@@ -54,6 +54,9 @@ class MIXPREC_API Policy {
 
   // Autocast.
 
+  // Sets the top-level dtype, in place of every device's own switch and dtype.
+  absl::Status SetDType(DType dtype, CallSite site = CallSite::Here());
+
   // Whether autocast is on outside regions.
   absl::Status SetAutocastEnabled(DeviceType device, bool enabled,
                                   CallSite site = CallSite::Here());
@@ -91,7 +94,8 @@ class MIXPREC_API Policy {
   [[nodiscard]] Policy ForHardware(std::string_view hardware) const;
 
   // This policy with its rules for one module laid over it, on every hardware, and no module rules.
-  // The source of each answer that a rule gave names that rule. modules.h has the rest.
+  // The source of each answer that a rule gave names that rule. modules.h has the rest. A range
+  // that counts from the end needs the model's names, so here it only gives a warning: use Resolve.
   [[nodiscard]] Policy ForModule(std::string_view path) const;
 
   // Whether ApplyEnvironment found NVIDIA_TF32_OVERRIDE=0, which forbids tf32 on NVIDIA's chips.

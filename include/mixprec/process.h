@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "mixprec/detail/macros.h"
@@ -14,6 +15,9 @@
 #include "mixprec/policy.h"
 
 namespace mixprec {
+namespace rules {
+class ModuleNames;
+}  // namespace rules
 
 // A copy of the process policy, without any scope.
 MIXPREC_API Policy ProcessPolicy();
@@ -34,6 +38,7 @@ MIXPREC_API absl::Status SetFp32Precision(Node node, Precision value,
 
 namespace detail {
 
+struct ModuleAccess;
 struct Outcome;
 
 class MIXPREC_API Scope {
@@ -90,9 +95,15 @@ class MIXPREC_API ModuleHandle {
 
  private:
   friend class ScopedModule;
+  friend struct detail::ModuleAccess;
+  friend MIXPREC_API std::vector<ModuleHandle> ModuleHandles(const std::vector<std::string>& names);
   std::string path_;
   std::uint64_t id_;  // Shared only with copies.
+  std::shared_ptr<const rules::ModuleNames> model_;
 };
+
+// A handle for each of a model's modules. Only these match a range that counts from the end.
+MIXPREC_API std::vector<ModuleHandle> ModuleHandles(const std::vector<std::string>& names);
 
 // Applies the rules that the thread's policy has for a module now, in place of an enclosing
 // module's. They go over the process policy and the open regions, and under every ScopedOverride.

@@ -23,6 +23,12 @@ enum class RecipeName : std::uint8_t {
   kMxfp6 = 5,
   kMxfp4 = 6,
   kNvfp4 = 7,
+  kTeFp8 = 8,
+  kTeFp8Blockwise = 9,
+  kTeNvfp4 = 10,
+  kTorchaoTensorwise = 11,
+  kTorchaoRowwise = 12,
+  kTorchaoRowwiseWithGwHp = 13,
 };
 
 // The three products of a layer y = x w: its result, and the gradients of x and of w.
@@ -49,32 +55,67 @@ inline constexpr LinearProductInfo kLinearProducts[] = {
 };
 static_assert(detail::InEnumOrder(kLinearProducts));
 
+constexpr const LinearProductInfo& Info(LinearProduct product) {
+  return detail::RowOf(kLinearProducts, product);
+}
+
+// One product of a linear layer. The default leaves it in the region's dtype.
+struct ProductRecipe {
+  [[nodiscard]] constexpr bool empty() const { return left.empty() && right.empty(); }
+  // Otherwise an operand that is narrowed is widened again, to be multiplied in the region's dtype.
+  [[nodiscard]] constexpr bool narrows_both() const { return !left.empty() && !right.empty(); }
+
+  friend constexpr bool operator==(const ProductRecipe& a, const ProductRecipe& b) {
+    return a.left == b.left && a.right == b.right &&
+           (a.empty() || a.fast_accumulation == b.fast_accumulation);
+  }
+
+  ScaledFormat left{};  // LinearProductInfo has their roles.
+  ScaledFormat right{};
+  // Lets sums stay in the tensor cores throughout. It acts only under tensor and row scales.
+  bool fast_accumulation = false;
+};
+
 // The default is `none`. Under float32 scales, float8_e4m3fn and float8_e5m2 stand for the chip's
 // own formats with those bits.
 struct Recipe {
-  [[nodiscard]] constexpr bool empty() const { return formats[0].element == DType::kNone; }
-  constexpr ScaledFormat& operator[](Role role) { return formats[static_cast<std::size_t>(role)]; }
-  constexpr ScaledFormat operator[](Role role) const {
-    return formats[static_cast<std::size_t>(role)];
+  [[nodiscard]] constexpr bool empty() const {
+    return products[0].empty() && products[1].empty() && products[2].empty();
   }
 
-  // The number of elements and scalings in which two recipes differ.
-  [[nodiscard]] constexpr int Distance(const Recipe& other) const {
-    int distance = 0;
-    for (std::size_t i = 0; i < 3; ++i) {
-      distance += formats[i].element != other.formats[i].element ? 1 : 0;
-      distance += formats[i].scaling != other.formats[i].scaling ? 1 : 0;
-    }
-    return distance;
+  constexpr ProductRecipe& operator[](LinearProduct product) {
+    return products[detail::Index(Info(product).id)];
   }
+  constexpr const ProductRecipe& operator[](LinearProduct product) const {
+    return products[detail::Index(Info(product).id)];
+  }
+
+  // An operand in the given product, or else in the first one that has it.
+  [[nodiscard]] constexpr ScaledFormat Operand(Role role, LinearProduct product) const {
+    if (role != Info(product).left && role != Info(product).right)
+      product = role == Role::kGrad ? LinearProduct::kInputGrad : LinearProduct::kForward;
+    return role == Info(product).left ? (*this)[product].left : (*this)[product].right;
+  }
+  constexpr ScaledFormat operator[](Role role) const {
+    return Operand(role, LinearProduct::kForward);
+  }
+
+  // Gives an operand this format in both of its products.
+  constexpr Recipe& Set(Role role, ScaledFormat format) {
+    for (const LinearProductInfo& product : kLinearProducts) {
+      if (product.left == role) (*this)[product.id].left = format;
+      if (product.right == role) (*this)[product.id].right = format;
+    }
+    return *this;
+  }
+
   friend constexpr bool operator==(const Recipe& a, const Recipe& b) {
-    return a.Distance(b) == 0 && a.fast_accumulation == b.fast_accumulation;
+    return a.products[0] == b.products[0] && a.products[1] == b.products[1] &&
+           a.products[2] == b.products[2];
   }
   friend constexpr bool operator!=(const Recipe& a, const Recipe& b) { return !(a == b); }
 
-  ScaledFormat formats[3] = {};  // By role.
-  // Lets sums stay in the tensor cores throughout. It acts only under tensor and row scales.
-  bool fast_accumulation = false;
+  ProductRecipe products[3] = {};
 };
 
 struct RecipeInfo {
@@ -84,70 +125,75 @@ struct RecipeInfo {
 };
 
 namespace detail::recipes {
+
 inline constexpr DType kE4m3 = DType::kFloat8E4m3fn;
-constexpr Recipe All(DType element, Scaling scaling) {
-  return {{{element, scaling}, {element, scaling}, {element, scaling}}};
+inline constexpr DType kE2m1 = DType::kFloat4E2m1fn;
+
+constexpr Recipe All(ScaledFormat format) {
+  return {{{format, format}, {format, format}, {format, format}}};
 }
-constexpr Recipe But(Recipe recipe, Role role, ScaledFormat format) {
-  recipe[role] = format;
+
+constexpr ScaledFormat PowersOfTwo(Scaling preset) {
+  ScaledFormat format(kE4m3, preset);
+  format.rounding = ScaleRounding::kPowerOfTwo;
+  return format;
+}
+
+constexpr ScaledFormat Square(ScaledFormat format) {
+  format.block_rows = format.block;
+  return format;
+}
+
+constexpr Recipe FastForward(Recipe recipe) {
+  recipe[LinearProduct::kForward].fast_accumulation = true;
   return recipe;
 }
 
+constexpr Recipe SquareWeights(ScaledFormat format) {
+  return All(format).Set(Role::kWeight, Square(format));
+}
+
+inline constexpr Recipe kHybrid =
+    All({kE4m3, Scaling::kTensor}).Set(Role::kGrad, {DType::kFloat8E5m2, Scaling::kTensor});
+inline constexpr ScaledFormat kByRow = PowersOfTwo(Scaling::kRow);
+
 // clang-format off
 inline constexpr RecipeInfo kRecipes[] = {
-  {RecipeName::kNone,         "none",          {}},
-  {RecipeName::kFp8,          "fp8",           But(All(kE4m3, Scaling::kTensor), Role::kGrad, {DType::kFloat8E5m2, Scaling::kTensor})},
-  {RecipeName::kFp8Rowwise,   "fp8_rowwise",   All(kE4m3, Scaling::kRow)},
-  {RecipeName::kFp8Blockwise, "fp8_blockwise", But(All(kE4m3, Scaling::kBlock128), Role::kWeight, {kE4m3, Scaling::kBlock128x128})},
-  {RecipeName::kMxfp8,        "mxfp8",         All(kE4m3, Scaling::kMxRceil)},
-  {RecipeName::kMxfp6,        "mxfp6",         All(DType::kFloat6E2m3fn, Scaling::kMxRceil)},
-  {RecipeName::kMxfp4,        "mxfp4",         All(DType::kFloat4E2m1fn, Scaling::kMxRceil)},
-  {RecipeName::kNvfp4,        "nvfp4",         All(DType::kFloat4E2m1fn, Scaling::kNvfp4)},
+  {RecipeName::kNone,                   "none",                       {}},
+  {RecipeName::kFp8,                    "fp8",                        kHybrid},
+  {RecipeName::kFp8Rowwise,             "fp8_rowwise",                All({kE4m3, Scaling::kRow})},
+  {RecipeName::kFp8Blockwise,           "fp8_blockwise",              SquareWeights({kE4m3, Scaling::kBlock128})},
+  {RecipeName::kMxfp8,                  "mxfp8",                      All({kE4m3, Scaling::kMxRceil})},
+  {RecipeName::kMxfp6,                  "mxfp6",                      All({DType::kFloat6E2m3fn, Scaling::kMxRceil})},
+  {RecipeName::kMxfp4,                  "mxfp4",                      All({kE2m1, Scaling::kMxRceil})},
+  {RecipeName::kNvfp4,                  "nvfp4",                      All({kE2m1, Scaling::kNvfp4})},
+  {RecipeName::kTeFp8,                  "te_fp8",                     FastForward(kHybrid)},
+  {RecipeName::kTeFp8Blockwise,         "te_fp8_blockwise",           SquareWeights(PowersOfTwo(Scaling::kBlock128))},
+  {RecipeName::kTeNvfp4,                "te_nvfp4",                   SquareWeights({kE2m1, Scaling::kNvfp4})},
+  {RecipeName::kTorchaoTensorwise,      "torchao_tensorwise",         FastForward(kHybrid)},
+  {RecipeName::kTorchaoRowwise,         "torchao_rowwise",            FastForward(All(kByRow))},
+  {RecipeName::kTorchaoRowwiseWithGwHp, "torchao_rowwise_with_gw_hp", FastForward({{{kByRow, kByRow}, {kByRow, PowersOfTwo(Scaling::kTensor)}, {}}})},
 };
 // clang-format on
 static_assert(InEnumOrder(kRecipes));
+
 }  // namespace detail::recipes
 using detail::recipes::kRecipes;
 
 constexpr const char* Name(Role role) { return detail::RowOf(kRoles, role).name; }
+constexpr const char* Name(LinearProduct product) { return Info(product).name; }
 constexpr const char* Name(RecipeName name) { return detail::RowOf(kRecipes, name).name; }
-constexpr const LinearProductInfo& Info(LinearProduct product) {
-  return detail::RowOf(kLinearProducts, product);
-}
-
 constexpr Recipe NamedRecipe(RecipeName name) { return detail::RowOf(kRecipes, name).recipe; }
 
-// The named recipe from which this one differs least.
-constexpr RecipeName NearestName(const Recipe& recipe) {
-  const RecipeInfo* nearest = &kRecipes[recipe.empty() ? 0 : 1];
-  for (const RecipeInfo& row : kRecipes) {
-    if (!row.recipe.empty() && recipe.Distance(row.recipe) < recipe.Distance(nearest->recipe))
-      nearest = &row;
-  }
-  return nearest->id;
+// The recipe that an op rule means by a dtype of 8 bits or fewer. It is `none` for any other.
+constexpr Recipe RecipeOfElement(DType element) {
+  if (element == detail::recipes::kE4m3) return detail::recipes::kHybrid;
+  if (detail::scaling::kFp8.Contains(element))
+    return detail::recipes::All({element, Scaling::kTensor});
+  if (detail::scaling::kMx.Contains(element))
+    return detail::recipes::All({element, Scaling::kMxRceil});
+  return NamedRecipe(RecipeName::kNone);
 }
-
-namespace detail {
-
-// A valid recipe in 31 bits. `none` is 0.
-constexpr std::uint32_t PackRecipe(const Recipe& recipe) {
-  std::uint32_t bits = recipe.fast_accumulation ? 1 : 0;
-  for (const ScaledFormat format : recipe.formats) {
-    bits = bits << 10U | static_cast<std::uint32_t>(format.element) << 4U |
-           static_cast<std::uint32_t>(format.scaling);
-  }
-  return bits;
-}
-constexpr Recipe UnpackRecipe(std::uint32_t bits) {
-  Recipe recipe;
-  for (std::size_t i = 3; i-- > 0; bits >>= 10U) {
-    recipe.formats[i] = {static_cast<DType>(bits >> 4U & 63U), static_cast<Scaling>(bits & 15U)};
-  }
-  recipe.fast_accumulation = (bits & 1U) != 0;
-  return recipe;
-}
-
-}  // namespace detail
 
 }  // namespace mixprec
 

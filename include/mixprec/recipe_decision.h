@@ -13,14 +13,15 @@ namespace mixprec {
 // A product of rows x inner by inner x columns. A size of 0 is not known, and passes every limit.
 struct ProductShape {
   // Of one of a layer's products, given that of its forward product.
-  [[nodiscard]] constexpr ProductShape Of(LinearProduct product) const {
-    if (product == LinearProduct::kInputGrad) return {rows, columns, inner};
-    return product == LinearProduct::kWeightGrad ? ProductShape{columns, rows, inner} : *this;
+  [[nodiscard]] constexpr ProductShape Of(LinearProduct which) const {
+    if (which == LinearProduct::kInputGrad) return {rows, columns, inner, which};
+    return which == LinearProduct::kWeightGrad ? ProductShape{columns, rows, inner, which} : *this;
   }
 
   std::size_t rows = 0;
   std::size_t inner = 0;
   std::size_t columns = 0;
+  LinearProduct product = LinearProduct::kForward;
 };
 
 // Why no recipe runs. These numbers are shared with the C ABI: append, never renumber.
@@ -34,6 +35,7 @@ enum class Obstacle : std::uint8_t {
   kInner = 6,
   kColumns = 7,
   kRows = 8,
+  kNoKernels = 9,
 };
 
 struct ObstacleInfo {
@@ -52,6 +54,7 @@ inline constexpr ObstacleInfo kObstacles[] = {
   {Obstacle::kInner,       "inner",        "the inner dimension does not fit"},
   {Obstacle::kColumns,     "columns",      "the number of columns does not fit"},
   {Obstacle::kRows,        "rows",         "the number of rows does not fit"},
+  {Obstacle::kNoKernels,   "no_kernels",   "the runtime has no kernels for recipes"},
 };
 // clang-format on
 static_assert(detail::InEnumOrder(kObstacles));
@@ -60,15 +63,35 @@ constexpr const ObstacleInfo& Info(Obstacle obstacle) {
   return detail::RowOf(kObstacles, obstacle);
 }
 
+// What the chip's instructions run, but PyTorch's torch._scaled_mm refuses. These numbers are
+// shared with the C ABI too.
+enum class TorchRefusal : std::uint8_t {
+  kNone = 0,
+  kFp6 = 1,
+  kMxfp4 = 2,
+  kRowResult = 3,
+  kMixedScales = 4
+};
+
+constexpr const char* Describe(TorchRefusal refusal) {
+  constexpr const char* kReasons[] = {
+      "", "torch._scaled_mm has no fp6", "torch._scaled_mm has no MXFP4 for sm_120 and its like",
+      "torch._scaled_mm on ROCm gives only a bfloat16 result under row scales",
+      "torch._scaled_mm does not take row scales against a tensor scale"};
+  return detail::RowOf(kReasons, refusal);
+}
+
+// The answer is for the chip's own instructions, in the shapes that its vendor's library takes. A
+// framework's kernels can take less, as `torch_refusal` shows.
 struct RecipeDecision {
   [[nodiscard]] constexpr bool runs() const { return obstacle == Obstacle::kNone; }
   // An operand's element type if the recipe runs, or else the dtype that it gets instead.
   [[nodiscard]] constexpr DType Element(Role role) const {
-    return runs() ? recipe[role].element : dtype;
+    return Format(role).empty() ? dtype : Format(role).element;
   }
-  // An operand's block and scales; null unless the recipe runs.
-  [[nodiscard]] constexpr const ScalingInfo* ScalingOf(Role role) const {
-    return runs() ? &Info(recipe[role].scaling) : nullptr;
+  // An operand's format in this product, or else in its first. It is empty unless it is narrowed.
+  [[nodiscard]] constexpr ScaledFormat Format(Role role) const {
+    return recipe.Operand(role, product);
   }
 
   Recipe requested{};
@@ -79,34 +102,59 @@ struct RecipeDecision {
   ScaledFormat lacking{};
   std::size_t size = 0;
   std::size_t multiple = 0;
+  LinearProduct product = LinearProduct::kForward;  // The one that was asked about.
+  TorchRefusal torch_refusal = TorchRefusal::kNone;
 };
 
 namespace detail {
 
-// Puts the chip's own formats into the decision's recipe.
-constexpr Obstacle FitFormats(const MatrixUnits& units, RecipeDecision& decision) {
-  int in_e5m2 = 0;
-  for (ScaledFormat& format : decision.recipe.formats) {
-    const ScalingInfo& scaling = Info(format.scaling);
-    const ScaledFormat asked = format;
-    if (scaling.scale == DType::kFloat32 && mma_operands::kFp8.Contains(format.element))
-      format.element = units.OwnVariant(format.element);
-    const bool has_element = units.native.Contains(format.element);
-    if (!has_element || !units.native.Contains(scaling.scale) ||
-        !(scaling.cores.empty() || scaling.cores.Contains(units.core))) {
-      decision.lacking = asked;
+// Puts the chip's own formats into one product. Any chip can widen a lone narrow operand again.
+constexpr Obstacle FitFormats(const MatrixUnits& units, ProductRecipe& product,
+                              ScaledFormat& lacking) {
+  product.fast_accumulation =
+      product.fast_accumulation && product.narrows_both() && product.left.block == 0;
+  if (!product.narrows_both()) return Obstacle::kNone;
+  for (ScaledFormat* format : {&product.left, &product.right}) {
+    const ScaledFormat asked = *format;
+    const ScalingInfo* kernel = KernelFor(asked);
+    if (asked.scale == DType::kFloat32 && mma_operands::kFp8.Contains(asked.element))
+      format->element = units.OwnVariant(asked.element);
+    const bool has_element = units.native.Contains(format->element);
+    if (!has_element || kernel == nullptr || !units.native.Contains(asked.scale) ||
+        !(kernel->cores.empty() || kernel->cores.Contains(units.core))) {
+      lacking = asked;
       return has_element ? Obstacle::kScaling : Obstacle::kElement;
     }
-    in_e5m2 += format.element == DType::kFloat8E5m2 ? 1 : 0;
   }
-  // Any two roles meet in one of a layer's products.
-  return units.kind == HardwareKind::kNvidiaGpu && in_e5m2 > 1 ? Obstacle::kE5m2Pair
-                                                               : Obstacle::kNone;
+  const bool is_pair =
+      product.left.element == DType::kFloat8E5m2 && product.right.element == DType::kFloat8E5m2;
+  return is_pair && units.kind == HardwareKind::kNvidiaGpu ? Obstacle::kE5m2Pair : Obstacle::kNone;
+}
+
+constexpr TorchRefusal RefusedByTorch(const MatrixUnits& units, const ProductRecipe& product,
+                                      DType region) {
+  const bool is_amd = units.kind == HardwareKind::kAmdGpu;
+  if (!product.narrows_both() || !(is_amd || units.kind == HardwareKind::kNvidiaGpu))
+    return TorchRefusal::kNone;
+  const ScaledFormat left = product.left;
+  if (Info(left.element).bits == 6 || Info(product.right.element).bits == 6)
+    return TorchRefusal::kFp6;
+  if (left.scale == DType::kFloat8E8m0fnu && Info(left.element).bits == 4 &&
+      units.core == TensorCore::kBlackwellRtx)
+    return TorchRefusal::kMxfp4;
+  if (left.block != 0) return TorchRefusal::kNone;
+  const bool has_row_scales = left.block_rows != 0 || product.right.block_rows != 0;
+  if (is_amd && has_row_scales && region != DType::kBFloat16) return TorchRefusal::kRowResult;
+  return left.block_rows != product.right.block_rows ? TorchRefusal::kMixedScales
+                                                     : TorchRefusal::kNone;
 }
 
 constexpr Obstacle FitShape(const MatrixUnits& units, ProductShape shape,
                             RecipeDecision& decision) {
-  const ScalingInfo& scaling = Info(decision.recipe[Role::kInput].scaling);
+  const ProductRecipe& product = decision.recipe[shape.product];
+  const ScalingInfo* kernel = product.narrows_both() ? KernelFor(product.left) : nullptr;
+  if (kernel == nullptr) return Obstacle::kNone;
+  const ScalingInfo& scaling = *kernel;
   const bool is_amd = units.kind == HardwareKind::kAmdGpu;
   const bool has_limits = is_amd || units.kind == HardwareKind::kNvidiaGpu;
   // ROCm takes MX operands only in whole blocks, both ways.
@@ -127,18 +175,47 @@ constexpr Obstacle FitShape(const MatrixUnits& units, ProductShape shape,
 
 }  // namespace detail
 
-// `region` is the dtype of autocast, or kNone where that is off. A chip runs all of a recipe's
-// formats or none, but each product of a layer has a shape of its own.
+// For no particular chip. `region` is the dtype of autocast, or kNone where that is off.
+constexpr RecipeDecision DecideRecipe(const Recipe& recipe, DType region, LinearProduct product) {
+  RecipeDecision decision{recipe, {}, region};
+  decision.product = product;
+  if (recipe[product].empty()) {
+    decision.obstacle = Obstacle::kNoRecipe;
+  } else if (region == DType::kNone) {
+    decision.obstacle = Obstacle::kAutocastOff;
+  } else {
+    decision.recipe = recipe;
+  }
+  return decision;
+}
+
+// A chip runs all of a recipe's formats or none, but each product of a layer has a shape of its
+// own.
 constexpr RecipeDecision DecideRecipe(const Recipe& recipe, DType region, const MatrixUnits& units,
                                       ProductShape shape = {}) {
-  RecipeDecision decision{recipe, recipe, region};
-  if (recipe.empty() || region == DType::kNone) {
-    decision.obstacle = recipe.empty() ? Obstacle::kNoRecipe : Obstacle::kAutocastOff;
+  RecipeDecision decision = DecideRecipe(recipe, region, shape.product);
+  for (ProductRecipe& product : decision.recipe.products) {
+    if (decision.runs()) decision.obstacle = detail::FitFormats(units, product, decision.lacking);
   }
-  if (decision.runs()) decision.obstacle = detail::FitFormats(units, decision);
   if (decision.runs()) decision.obstacle = detail::FitShape(units, shape, decision);
   if (!decision.runs()) decision.recipe = Recipe();
-  if (Info(recipe[Role::kInput].scaling).block != 0) decision.recipe.fast_accumulation = false;
+  decision.torch_refusal = detail::RefusedByTorch(units, decision.recipe[shape.product], region);
+  return decision;
+}
+
+// What the chip makes of the first product that the recipe narrows, for shapes that fit.
+constexpr RecipeDecision DecideFormats(const Recipe& recipe, DType region,
+                                       const MatrixUnits& units) {
+  ProductShape shape;
+  for (const LinearProduct product :
+       {LinearProduct::kWeightGrad, LinearProduct::kInputGrad, LinearProduct::kForward}) {
+    if (!recipe[product].empty()) shape.product = product;
+  }
+  RecipeDecision decision = DecideRecipe(recipe, region, units, shape);
+  for (const ProductRecipe& product : decision.recipe.products) {
+    if (decision.torch_refusal == TorchRefusal::kNone)
+      decision.torch_refusal = detail::RefusedByTorch(units, product, region);
+  }
   return decision;
 }
 

@@ -24,6 +24,24 @@ enum class Scaling : std::uint8_t {
   kNvfp4 = 8,
 };
 
+// How a scale gets its value. docs/recipes.md explains each.
+enum class ScaleRounding : std::uint8_t {
+  kNearest = 0,
+  kPowerOfTwo = 1,
+  kFloor = 2,
+  kCeil = 3,
+  kEven = 4,
+  kRceil = 5,
+};
+
+inline constexpr const char* kScaleRoundings[] = {"nearest", "power_of_two", "floor",
+                                                  "ceil",    "even",         "rceil"};
+
+constexpr const char* Name(ScaleRounding rounding) {
+  return detail::RowOf(kScaleRoundings, rounding);
+}
+
+// A preset of ScaledFormat's block and scale, for which chips have kernels.
 struct ScalingInfo {
   Scaling id;
   const char* name;
@@ -31,7 +49,7 @@ struct ScalingInfo {
   int block_rows;
   int block;
   DType scale;
-  DTypeSet elements;
+  ScaleRounding rounding;
   EnumSet<TensorCore> cores;  // The only ones that run it. If empty, the chip's dtypes decide.
   // The libraries for NVIDIA's and AMD's GPUs take only multiples of these sizes.
   int inner_multiple;
@@ -51,16 +69,16 @@ inline constexpr EnumSet<TensorCore> kBlackwell = {TensorCore::kBlackwell,
 
 // clang-format off
 inline constexpr ScalingInfo kScalings[] = {
-  // id                    name            group     scale                  elements               cores                        multiples
-  {Scaling::kTensor,       "tensor",         0,   0, DType::kFloat32,       detail::scaling::kFp8, {},                           16,  16},
-  {Scaling::kRow,          "row",            1,   0, DType::kFloat32,       detail::scaling::kFp8, {},                           16,  16},
-  {Scaling::kBlock128,     "block128",       1, 128, DType::kFloat32,       detail::scaling::kFp8, detail::scaling::kHopper,    128, 128},
-  {Scaling::kBlock128x128, "block128x128", 128, 128, DType::kFloat32,       detail::scaling::kFp8, detail::scaling::kHopper,    128, 128},
-  {Scaling::kMxFloor,      "mx_floor",       1,  32, DType::kFloat8E8m0fnu, detail::scaling::kMx,  {},                           32,  16},
-  {Scaling::kMxCeil,       "mx_ceil",        1,  32, DType::kFloat8E8m0fnu, detail::scaling::kMx,  {},                           32,  16},
-  {Scaling::kMxEven,       "mx_even",        1,  32, DType::kFloat8E8m0fnu, detail::scaling::kMx,  {},                           32,  16},
-  {Scaling::kMxRceil,      "mx_rceil",       1,  32, DType::kFloat8E8m0fnu, detail::scaling::kMx,  {},                           32,  16},
-  {Scaling::kNvfp4,        "nvfp4",          1,  16, DType::kFloat8E4m3fn,  detail::scaling::kFp4, detail::scaling::kBlackwell,  32,  16},
+  // id                    name            group     scale                  rounding                 cores                        multiples
+  {Scaling::kTensor,       "tensor",         0,   0, DType::kFloat32,       ScaleRounding::kNearest, {},                           16,  16},
+  {Scaling::kRow,          "row",            1,   0, DType::kFloat32,       ScaleRounding::kNearest, {},                           16,  16},
+  {Scaling::kBlock128,     "block128",       1, 128, DType::kFloat32,       ScaleRounding::kNearest, detail::scaling::kHopper,    128, 128},
+  {Scaling::kBlock128x128, "block128x128", 128, 128, DType::kFloat32,       ScaleRounding::kNearest, detail::scaling::kHopper,    128, 128},
+  {Scaling::kMxFloor,      "mx_floor",       1,  32, DType::kFloat8E8m0fnu, ScaleRounding::kFloor,   {},                           32,  16},
+  {Scaling::kMxCeil,       "mx_ceil",        1,  32, DType::kFloat8E8m0fnu, ScaleRounding::kCeil,    {},                           32,  16},
+  {Scaling::kMxEven,       "mx_even",        1,  32, DType::kFloat8E8m0fnu, ScaleRounding::kEven,    {},                           32,  16},
+  {Scaling::kMxRceil,      "mx_rceil",       1,  32, DType::kFloat8E8m0fnu, ScaleRounding::kRceil,   {},                           32,  16},
+  {Scaling::kNvfp4,        "nvfp4",          1,  16, DType::kFloat8E4m3fn,  ScaleRounding::kNearest, detail::scaling::kBlackwell,  32,  16},
 };
 // clang-format on
 static_assert(detail::InEnumOrder(kScalings));
@@ -68,28 +86,72 @@ static_assert(detail::InEnumOrder(kScalings));
 constexpr const ScalingInfo& Info(Scaling scaling) { return detail::RowOf(kScalings, scaling); }
 constexpr const char* Name(Scaling scaling) { return Info(scaling).name; }
 
-// How one operand is stored.
+// What each dtype of scale goes with. Under float8_e4m3fn scales, the tensor has a float32 one too.
+struct ScaleTypeInfo {
+  DType id;
+  DTypeSet elements;
+  EnumSet<ScaleRounding> roundings;
+  ScaleRounding usual;
+};
+
+// clang-format off
+inline constexpr ScaleTypeInfo kScaleTypes[] = {
+  {DType::kFloat32,       detail::scaling::kFp8, {ScaleRounding::kNearest, ScaleRounding::kPowerOfTwo}, ScaleRounding::kNearest},
+  {DType::kFloat8E8m0fnu, detail::scaling::kMx,  {ScaleRounding::kFloor, ScaleRounding::kCeil, ScaleRounding::kEven, ScaleRounding::kRceil}, ScaleRounding::kRceil},
+  {DType::kFloat8E4m3fn,  detail::scaling::kFp4, {ScaleRounding::kNearest}, ScaleRounding::kNearest},
+};
+// clang-format on
+
+// Null for a dtype that no scale has.
+constexpr const ScaleTypeInfo* ScaleTypeOf(DType scale) {
+  for (const ScaleTypeInfo& row : kScaleTypes) {
+    if (row.id == scale) return &row;
+  }
+  return nullptr;
+}
+
+// How one operand is stored. The default is an operand that is not narrowed.
 struct ScaledFormat {
+  constexpr ScaledFormat() = default;
+  constexpr ScaledFormat(DType type, Scaling preset)
+      : element(type),
+        scale(Info(preset).scale),
+        rounding(Info(preset).rounding),
+        block_rows(Info(preset).block_rows),
+        block(Info(preset).block) {}
+
+  [[nodiscard]] constexpr bool empty() const { return element == DType::kNone; }
+
   friend constexpr bool operator==(ScaledFormat a, ScaledFormat b) {
-    return a.element == b.element && a.scaling == b.scaling;
+    return a.element == b.element && a.scale == b.scale && a.rounding == b.rounding &&
+           a.block_rows == b.block_rows && a.block == b.block;
   }
   friend constexpr bool operator!=(ScaledFormat a, ScaledFormat b) { return !(a == b); }
 
   DType element = DType::kNone;
-  Scaling scaling = Scaling::kTensor;
+  DType scale = DType::kFloat32;
+  ScaleRounding rounding = ScaleRounding::kNearest;
+  // The values under one scale: across the inner dimension, and along it. 0 is all of the matrix.
+  int block_rows = 0;
+  int block = 0;
 };
 
-// Whether the scaling is defined for the element type.
-constexpr bool Fits(ScaledFormat format) {
-  return Info(format.scaling).id == format.scaling &&
-         Info(format.scaling).elements.Contains(format.element);
+// The preset whose kernels take this format, or null. They do not mind how a scale was rounded, and
+// a narrow scale can be repeated for several rows.
+constexpr const ScalingInfo* KernelFor(ScaledFormat format) {
+  const ScalingInfo* found = nullptr;
+  for (const ScalingInfo& row : kScalings) {
+    const bool rows_fit = row.block_rows == format.block_rows || format.scale != DType::kFloat32;
+    if (row.scale != format.scale || row.block != format.block || !rows_fit) continue;
+    if (found == nullptr || row.rounding == format.rounding) found = &row;
+  }
+  return found;
 }
 
 // Whether any chip multiplies the two. Their blocks must line up, and only one can be square.
-constexpr bool Combine(ScaledFormat left, ScaledFormat right) {
-  const ScalingInfo& a = Info(left.scaling);
-  const ScalingInfo& b = Info(right.scaling);
-  return a.block == b.block && (a.block_rows <= 1 || b.block_rows <= 1);
+constexpr bool Combine(ScaledFormat a, ScaledFormat b) {
+  return a.empty() || b.empty() ||
+         (a.scale == b.scale && a.block == b.block && (a.block_rows <= 1 || b.block_rows <= 1));
 }
 
 }  // namespace mixprec

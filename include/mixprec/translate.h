@@ -152,20 +152,29 @@ inline Translation<StableHloSetting> ToStableHlo(Precision answer) {
           true};
 }
 
-enum class TritonTarget : std::uint8_t { kNvidia = 0, kGfx942 = 1, kOtherAmd = 2 };
+enum class TritonTarget : std::uint8_t {
+  kNvidia = 0,
+  kGfx942 = 1,
+  kOtherAmd = 2,
+  kNvidiaRounded = 3,  // The kernel rounds its operands to tf32 itself, as with cvt.rna.
+};
 
 // tl.dot's input_precision. Always pass it: on NVIDIA the default is tf32. Older versions of
-// Triton lack the bf16 passes.
+// Triton lack the bf16 passes. On NVIDIA, Triton's tf32 may truncate operands that cuBLAS rounds,
+// with several times the error, so tf32x3 stands in unless the kernel rounds them.
 constexpr Translation<const char*> ToTriton(Precision answer, TritonTarget target,
                                             bool has_bf16_passes = true) {
+  if (answer == Precision::kTf32 && target == TritonTarget::kNvidia)
+    return {Name(Precision::kTf32x3), false};
+  const bool is_nvidia = target == TritonTarget::kNvidia || target == TritonTarget::kNvidiaRounded;
   const auto offer = [](Precision algorithm, bool available) {
     return detail::Offer<const char*>{algorithm, Name(algorithm), available};
   };
   return detail::Pick<const char*>(
       answer,
       {offer(Precision::kIeee, true), offer(Precision::kTf32, target != TritonTarget::kOtherAmd),
-       offer(Precision::kTf32x3, target == TritonTarget::kNvidia),
-       offer(Precision::kBf16x3, has_bf16_passes), offer(Precision::kBf16x6, has_bf16_passes)});
+       offer(Precision::kTf32x3, is_nvidia), offer(Precision::kBf16x3, has_bf16_passes),
+       offer(Precision::kBf16x6, has_bf16_passes)});
 }
 
 }  // namespace mixprec

@@ -24,7 +24,7 @@ Segments SegmentsOf(const std::string& name) {
   return detail::Words(text, '.');
 }
 
-std::string Join(const Segments& segments, bool at_root) {
+std::string PatternOf(const Segments& segments, bool at_root) {
   return segments.empty() ? "**"
                           : fmt::format("{}{}", at_root ? "^" : "", fmt::join(segments, "."));
 }
@@ -61,24 +61,26 @@ std::vector<bool> Matched(const std::string& pattern, const std::vector<std::str
 
 // The shortest spelling that matches the same names.
 std::string Shortened(Segments pattern, const std::vector<std::string>& names) {
-  const std::vector<bool> meant = Matched(Join(pattern, true), names);
+  const std::vector<bool> meant = Matched(PatternOf(pattern, true), names);
   for (std::string& segment : pattern) {
     if (segment[0] != '{') continue;
     const std::string choices = std::exchange(segment, "*");
-    if (Matched(Join(pattern, true), names) != meant) segment = choices;
+    if (Matched(PatternOf(pattern, true), names) != meant) segment = choices;
   }
   for (auto first = pattern.end(); first != pattern.begin();) {
     --first;
     const bool starts_with_word = first->find_first_of("*{0123456789") != 0;
-    std::string tail = Join({first, pattern.end()}, false);
+    std::string tail = PatternOf({first, pattern.end()}, false);
     if (starts_with_word && Matched(tail, names) == meant) return tail;
   }
-  return Join(pattern, true);
+  return PatternOf(pattern, true);
 }
 
 }  // namespace
 
-std::string detail::ExactPattern(const std::string& name) { return Join(SegmentsOf(name), true); }
+std::string detail::ExactPattern(const std::string& name) {
+  return PatternOf(SegmentsOf(name), true);
+}
 
 std::vector<std::string> FoldIntoPatterns(const std::vector<std::string>& chosen,
                                           const std::vector<std::string>& names) {

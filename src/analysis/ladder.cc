@@ -11,10 +11,20 @@
 namespace mixprec {
 namespace {
 
-Rung RungAt(const Policy& policy, DeviceType device, std::string_view name) {
-  const Policy own = policy.ForModule(name);
-  return {own.AutocastDType(device).value, own.RequestedRecipe().value};
+// The plans of some of the problem's modules.
+absl::StatusOr<ModelPlan> PlansUnder(const Policy& policy, const SearchProblem& problem,
+                                     const std::optional<Hardware>& hardware,
+                                     const std::vector<std::string>& names) {
+  MIXPREC_ASSIGN_OR_RETURN(model, Resolve(policy, {problem.device, hardware}, {}));
+  if (model.names != nullptr) {
+    std::vector<std::string> all = problem.names;
+    all.insert(all.end(), names.begin(), names.end());
+    model.names = std::make_shared<const rules::ModuleNames>(all);
+  }
+  return PlanMore(model, {names.begin(), names.end()});
 }
+
+Rung RungOf(const ModulePlan& plan) { return {plan.default_dtype, plan.recipe}; }
 
 // What a module gets on a rung, given what it has under the lowest policy.
 Rung Raised(const SearchProblem& problem, const Rung& lowest, std::size_t rung) {
@@ -39,35 +49,39 @@ absl::StatusOr<Rung> ParseRung(std::string_view name) {
 absl::StatusOr<Policy> LowestPolicy(const SearchProblem& problem) {
   if (problem.ladder.size() < 2) return detail::Invalid("a ladder needs at least two rungs");
   Policy policy = problem.policy;
-  MIXPREC_RETURN_IF_ERROR(policy.SetAutocastEnabled(problem.device, true));
+  MIXPREC_ASSIGN_OR_RETURN(given, PlansUnder(policy, problem, problem.hardware, {}));
   const Rung& first = problem.ladder[0];
-  if (first == Rung{}) return policy;
-  if (first.recipe != policy.RequestedRecipe().value)
-    MIXPREC_RETURN_IF_ERROR(policy.SetRecipe(first.recipe));
+  const bool keeps_policy = first == Rung{};
   // Recipes run in a region of the ladder's first 16-bit dtype.
   const auto region = std::find_if(problem.ladder.begin(), problem.ladder.end(),
                                    [](const Rung& rung) { return rung.dtype != DType::kNone; });
-  if (region != problem.ladder.end() && region->dtype != DType::kFloat32)
-    MIXPREC_RETURN_IF_ERROR(policy.SetAutocastDType(problem.device, region->dtype));
+  const bool names_region =
+      !keeps_policy && region != problem.ladder.end() && region->dtype != DType::kFloat32;
+  MIXPREC_RETURN_IF_ERROR(
+      policy.SetDType(names_region ? region->dtype : given.unruled.default_dtype));
+  if (!keeps_policy && first.recipe != given.unruled.recipe)
+    MIXPREC_RETURN_IF_ERROR(policy.SetRecipe(first.recipe));
   return policy;
 }
 
-std::vector<double> LadderCosts(const SearchProblem& problem, const Hardware& hardware,
-                                std::string_view name, const std::vector<UnitProduct>& products,
-                                double values) {
-  const Policy view = LowestPolicy(problem).value_or(problem.policy).ForHardware(hardware.name);
-  const Rung lowest = RungAt(view, problem.device, name);
+absl::StatusOr<std::vector<double>> LadderCosts(const SearchProblem& problem,
+                                                const Hardware& hardware, std::string_view name,
+                                                const std::vector<UnitProduct>& products,
+                                                double values) {
+  MIXPREC_ASSIGN_OR_RETURN(lowest, LowestPolicy(problem));
+  MIXPREC_ASSIGN_OR_RETURN(model, PlansUnder(lowest, problem, hardware, {std::string(name)}));
   std::vector<double> costs;
   for (std::size_t i = 0; i < problem.ladder.size(); ++i) {
-    const Rung rung = Raised(problem, lowest, i);
-    Policy settings;
-    settings.SetRecipe(rung.recipe).IgnoreError();
+    const Rung rung = Raised(problem, RungOf(model[0]), i);
+    ModulePlan plan(model.unruled.platform);
+    plan.recipe = rung.recipe;
     double cost = values * Info(rung.dtype).bits / 32;
     for (const auto& [shape, has_weight] : products) {
       const double terms =
           static_cast<double>(shape.rows * shape.columns) * static_cast<double>(shape.inner);
-      cost += terms *
-              CostOf(ArithmeticFor(settings, hardware, {rung.dtype, has_weight, shape}), hardware);
+      cost += terms * CostOf(plan.ArithmeticFor(Region::On(rung.dtype),
+                                                {shape, DType::kFloat32, has_weight}),
+                             hardware);
     }
     costs.push_back(cost);
   }
@@ -79,16 +93,20 @@ namespace detail {
 absl::StatusOr<Policy> PolicyFor(const SearchProblem& problem, const Rungs& rungs, bool fold) {
   MIXPREC_ASSIGN_OR_RETURN(lowest, LowestPolicy(problem));
   std::vector<std::string> names = problem.names;
+  for (const SearchUnit& unit : problem.units)
+    names.insert(names.end(), unit.names.begin(), unit.names.end());
+  MIXPREC_ASSIGN_OR_RETURN(model, PlansUnder(lowest, problem, problem.hardware, names));
+  std::map<std::string, Rung> unraised;
   std::map<std::string, Rung> wanted;  // A parent sorts before its children.
-  for (const std::string& name : problem.names) {
-    const Rung rung = RungAt(lowest, problem.device, name);
-    if (rung.dtype == DType::kFloat32) wanted[NormalizeModulePath(name)] = rung;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::string path = NormalizeModulePath(names[i]);
+    unraised[path] = RungOf(model[i]);
+    if (unraised[path].dtype == DType::kFloat32) wanted[path] = unraised[path];
   }
   for (std::size_t i = 0; i < rungs.size(); ++i) {
     for (const std::string& name : problem.units[i].names) {
-      wanted[NormalizeModulePath(name)] =
-          Raised(problem, RungAt(lowest, problem.device, name), rungs[i]);
-      names.push_back(name);
+      const std::string path = NormalizeModulePath(name);
+      wanted[path] = Raised(problem, unraised[path], rungs[i]);
     }
   }
 
@@ -108,8 +126,7 @@ absl::StatusOr<Policy> PolicyFor(const SearchProblem& problem, const Rungs& rung
       above.resize(dot == std::string::npos ? 0 : dot);
     }
     const bool is_nested = ruled.count(above) != 0;
-    if (entry.second == (is_nested ? wanted[above] : RungAt(lowest, problem.device, name)))
-      continue;
+    if (entry.second == (is_nested ? wanted[above] : unraised[name])) continue;
     const std::size_t depth = is_nested ? ruled[above] + 1 : 0;
     ruled[name] = depth;
     auto group = std::find_if(groups.begin(), groups.end(), [&](const Group& one) {

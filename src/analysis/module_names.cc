@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/input.h"
 #include "base/lookup.h"
-#include "mixprec/analysis/module_report.h"
+#include "mixprec/analysis/module_names.h"
 
 namespace mixprec {
 namespace detail {

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "base/lookup.h"
-#include "mixprec/analysis/module_report.h"
 #include "mixprec/names.h"
 
 namespace mixprec::detail {
@@ -19,16 +18,16 @@ constexpr OpRule InGraph(OpRule rule) {
   return rule.policy == CastPolicy::kUnlisted ? CastPolicy::kPromote : rule;
 }
 
-// What a module's policy says about an op, whatever its operands.
-absl::StatusOr<NodeRule> RuleFor(const Policy& module, DeviceType device, const std::string& op) {
+// What a module's plan says about an op, whatever its operands.
+absl::StatusOr<NodeRule> RuleFor(const ModulePlan& module, const std::string& op) {
   const DialectOp known = FindDialectOp(op);
-  const AutocastState region = module.AutocastStateOf(device);
-  const Sourced<OpRule> found = module.Rule(device, op);
+  const Region region = module.region;
+  const Sourced<OpRule> found = module.Rule(op);
   const OpRule rule = InGraph(found.value);
   const bool is_users = rule != InGraph(known.Rule());
   if (known.name.empty() && !is_users) return NodeRule{known, DType::kNone, PlanReason::kUnknownOp};
   if (!known.name.empty() && known.op_class >= OpClass::kReads) return NodeRule{known};
-  if (!region.enabled) return NodeRule{known, DType::kNone, PlanReason::kModule};
+  if (!region.is_open()) return NodeRule{known, DType::kNone, PlanReason::kModule};
   const PlanReason reason = is_users ? PlanReason::kOpRule : PlanReason::kTable;
   if (rule.policy == CastPolicy::kBanned)
     return Invalid("the op {} is banned under autocast by {}", Quote(op), Describe(found.source));
@@ -172,33 +171,35 @@ void KeepAngles(const Graph& graph, std::vector<NodeRule>& rules) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const Policy& policy, DeviceType device,
-                                                    const Graph& graph, Complaints& complaints) {
-  Policy region = policy;
-  MIXPREC_RETURN_IF_ERROR(region.SetAutocastEnabled(device, true));
-  std::vector<std::string> paths;
-  paths.reserve(graph.nodes.size());
-  for (const GraphNode& node : graph.nodes) paths.push_back(node.module);
-  const ModuleReport report = ReportModules(region, paths);
-  complaints.Add(report.Complaints());
-  std::vector<Policy> modules;
-  modules.reserve(report.groups.size());
-  for (const ModuleReport::Group& group : report.groups)
-    modules.push_back(region.ForModule(group.example));
+std::vector<Module> ModulesOf(const Graph& graph) {
+  std::vector<Module> modules;
+  modules.reserve(graph.nodes.size());
+  for (const GraphNode& node : graph.nodes) modules.emplace_back(node.module);
+  return modules;
+}
 
+absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const ModelPlan& model, const Graph& graph,
+                                                    Complaints& complaints) {
+  const ModelPlan nodes = PlanMore(model, ModulesOf(graph));
   std::map<std::pair<std::size_t, std::string_view>, NodeRule> known;
   std::vector<NodeRule> rules;
   rules.reserve(graph.nodes.size());
   for (const GraphNode& node : graph.nodes) {
-    const std::size_t group = report.group_of[rules.size()];
-    const auto [entry, is_new] = known.try_emplace({group, node.op});
+    const ModulePlan& plan = nodes[rules.size()];
+    const auto [entry, is_new] = known.try_emplace({nodes.plan_of[rules.size()], node.op});
     if (is_new) {
-      MIXPREC_ASSIGN_OR_RETURN(rule, RuleFor(modules[group], device, node.op));
+      MIXPREC_ASSIGN_OR_RETURN(rule, RuleFor(plan, node.op));
       entry->second = rule;
     }
     const NodeRule& rule = rules.emplace_back(entry->second);
-    if (rule.op.op_class == OpClass::kProduct && !modules[group].RequestedRecipe().value.empty())
-      complaints.Add("no recipe is applied to a graph, so a product has the region's dtype", node);
+    if (rule.op.op_class != OpClass::kProduct) continue;
+    if (!plan.recipe.empty())
+      complaints.Add("no recipe is applied to a graph, so a product has the region's dtype", node,
+                     FindingKind::kRecipeNotRun);
+    if (plan.names_storage())
+      complaints.Add(
+          "no storage is applied to a graph, so a weight keeps its dtype or takes its node's", node,
+          FindingKind::kStorageKept);
   }
   KeepAngles(graph, rules);
   Safety safety(graph, complaints);

@@ -20,23 +20,32 @@ constexpr bool IsCastable(DType dtype) {
 // Counts what goes wrong, so that a large graph gives one warning for each cause.
 class Complaints {
  public:
-  void Add(const std::string& what, const GraphNode& node) {
-    ++found_.try_emplace(what, 0, &node).first->second.first;
+  void Add(const std::string& what, const GraphNode& node,
+           FindingKind kind = FindingKind::kGraphNode) {
+    ++found_.try_emplace(what, Cause{kind, &node}).first->second.count;
   }
-  void Add(const std::vector<std::string>& lines) { lines_ = lines; }
-  [[nodiscard]] std::vector<std::string> Lines() const {
-    std::vector<std::string> warnings = lines_;
-    for (const auto& [what, where] : found_) {
-      warnings.push_back(fmt::format("{} ({} node(s), the first at {})", what, where.first,
-                                     Quote(where.second->module)));
-    }
-    return warnings;
+
+  [[nodiscard]] std::vector<Finding> Findings() const {
+    std::vector<Finding> findings;
+    findings.reserve(found_.size());
+    for (const auto& [what, cause] : found_)
+      findings.push_back({cause.kind, fmt::format("{} ({} node(s), the first at {})", what,
+                                                  cause.count, Quote(cause.first->module))});
+    return findings;
   }
 
  private:
-  std::vector<std::string> lines_;
-  std::map<std::string, std::pair<std::size_t, const GraphNode*>> found_;
+  struct Cause {
+    FindingKind kind;
+    const GraphNode* first;
+    std::size_t count = 0;
+  };
+
+  std::map<std::string, Cause> found_;
 };
+
+// One for each node.
+std::vector<Module> ModulesOf(const Graph& graph);
 
 struct NodeRule {
   // Whether an input gets the node's dtype.
@@ -52,8 +61,8 @@ struct NodeRule {
   bool loses_elements = false;  // In `dtype`, some elements of a constant become zero.
 };
 
-absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const Policy& policy, DeviceType device,
-                                                    const Graph& graph, Complaints& complaints);
+absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const ModelPlan& model, const Graph& graph,
+                                                    Complaints& complaints);
 
 }  // namespace mixprec::detail
 

@@ -105,11 +105,11 @@ const char* Describe(PlanReason reason) {
   return kPhrases[static_cast<std::size_t>(reason)];
 }
 
-absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device, const Graph& graph) {
+absl::StatusOr<GraphPlan> PlanGraph(const ModelPlan& model, const Graph& graph) {
   MIXPREC_RETURN_IF_ERROR(CheckGraph(graph));
   GraphPlan plan;
   detail::Complaints complaints;
-  MIXPREC_ASSIGN_OR_RETURN(rules, detail::RulesForNodes(policy, device, graph, complaints));
+  MIXPREC_ASSIGN_OR_RETURN(rules, detail::RulesForNodes(model, graph, complaints));
   const std::vector<Needs> needs = NeedsOf(graph, rules);
   const std::vector<bool> is_narrow = NarrowNodes(rules, needs);
 
@@ -140,8 +140,19 @@ absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device, con
     for (const DType dtype : {DType::kFloat32, DType::kBFloat16, DType::kFloat16})
       plan.casts += dtype != plan.tensors[t] && all.Contains(dtype) ? 1U : 0U;
   }
-  plan.warnings = complaints.Lines();
+  plan.findings = complaints.Findings();
+  plan.warnings = WarningsIn(plan.findings);
   return plan;
+}
+
+absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device, const Graph& graph) {
+  Target target{device};
+  target.opens_region = true;
+  MIXPREC_ASSIGN_OR_RETURN(model, Resolve(policy, target, detail::ModulesOf(graph)));
+  MIXPREC_ASSIGN_OR_RETURN(plan, PlanGraph(model, graph));
+  plan.findings.insert(plan.findings.begin(), model.findings.begin(), model.findings.end());
+  plan.warnings = WarningsIn(plan.findings);
+  return std::move(plan);
 }
 
 }  // namespace mixprec

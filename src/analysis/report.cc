@@ -21,6 +21,7 @@ Json Typed(const std::string& text) {
 Json EntryFor(const Answer& answer) {
   Json entry = Json::object();
   if (!answer.value.empty()) entry["value"] = Typed(answer.value);
+  if (detail::StartsWith(answer.path[0], "x-")) entry["value"] = Json::parse(answer.value);
   if (answer.kind != Answer::Kind::kView) entry["source"] = Describe(answer.source);
   for (const auto& [name, text] : answer.details) entry[name] = Typed(text);
   return entry;
@@ -35,12 +36,12 @@ std::vector<Answer> ShownAnswers(const Policy& policy, const Hardware* hardware)
   };
   answers.erase(std::remove_if(answers.begin(), answers.end(), hidden), answers.end());
   // The views come after what they are views of.
-  const auto views = std::find_if(answers.begin(), answers.end(), [](const Answer& one) {
-    return one.kind != Answer::Kind::kView;
-  });
-  std::rotate(answers.begin(), views, std::find_if(views, answers.end(), [&](const Answer& one) {
-                return one.path[0] != views->path[0];
-              }));
+  const auto is_view = [](const Answer& one) { return one.kind == Answer::Kind::kView; };
+  const auto is_node = [](const Answer& one) { return one.Detail("from") != nullptr; };
+  const auto views = std::find_if(answers.begin(), answers.end(), is_view);
+  const auto nodes = std::find_if(views, answers.end(), is_node);
+  std::rotate(views, std::find_if_not(views, nodes, is_view),
+              std::find_if_not(nodes, answers.end(), is_node));
   return answers;
 }
 

@@ -46,7 +46,7 @@ class Searcher {
 
  private:
   // Raising one unit to one rung.
-  struct Step {
+  struct Raise {
     std::size_t unit;
     std::size_t rung;
     double value;
@@ -124,34 +124,34 @@ class Searcher {
   }
 
   void RaiseByValue() {
-    std::vector<Step> steps;
+    std::vector<Raise> raises;
     std::vector<double> above(count_, 0);
     for (std::size_t rung = top_; rung > 0; --rung) {
       const std::vector<double> below = Harm(rung - 1);
       for (std::size_t i = 0; i < count_; ++i) {
         const std::vector<double>& costs = problem_.units[i].costs;
-        steps.push_back(
+        raises.push_back(
             {i, rung, (below[i] - above[i]) / std::max(costs[rung] - costs[rung - 1], 1e-30)});
       }
       above = below;
     }
-    std::stable_sort(steps.begin(), steps.end(),
-                     [](const Step& a, const Step& b) { return a.value > b.value; });
+    std::stable_sort(raises.begin(), raises.end(),
+                     [](const Raise& a, const Raise& b) { return a.value > b.value; });
     const auto after = [&](std::size_t taken) {
       Rungs rungs(count_, 0);
       for (std::size_t i = 0; i < taken; ++i)
-        rungs[steps[i].unit] = std::max(rungs[steps[i].unit], steps[i].rung);
+        rungs[raises[i].unit] = std::max(rungs[raises[i].unit], raises[i].rung);
       return rungs;
     };
-    std::size_t enough = steps.size();
+    std::size_t enough = raises.size();
     for (std::size_t too_few = 0; too_few + 1 < enough;) {
       const std::size_t middle = (too_few + enough) / 2;
       (Meets(after(middle)) ? enough : too_few) = middle;
     }
     Units raised;  // The least valuable first.
     for (std::size_t i = enough; i-- > 0;) {
-      if (std::count(raised.begin(), raised.end(), steps[i].unit) == 0)
-        raised.push_back(steps[i].unit);
+      if (std::count(raised.begin(), raised.end(), raises[i].unit) == 0)
+        raised.push_back(raises[i].unit);
     }
     Prune(after(enough), raised);
   }

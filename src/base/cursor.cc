@@ -31,13 +31,17 @@ std::vector<Cursor> Cursor::WholeMembers() const {
   return members;
 }
 
+Cursor Cursor::AtFirstDot() const {
+  Cursor member = *this;
+  const auto [head, rest] = Cut(key_, '.');
+  if (head.size() != key_.size()) member.rest_ = rest;
+  member.key_ = head;
+  return member;
+}
+
 std::vector<Cursor> Cursor::Members() const {
   std::vector<Cursor> members = WholeMembers();
-  for (Cursor& member : members) {
-    const auto [head, rest] = Cut(member.key_, '.');
-    if (head.size() != member.key_.size()) member.rest_ = rest;
-    member.key_ = head;
-  }
+  for (Cursor& member : members) member = member.AtFirstDot();
   return members;
 }
 
@@ -65,6 +69,10 @@ std::optional<std::string> Cursor::Text() const {
     return std::nullopt;
   }
   return value_->is_string() ? value_->get<std::string>() : value_->dump();
+}
+
+std::string Cursor::Compact() const {
+  return value_->dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
 }
 
 void Cursor::Expected(std::string_view what) const {

@@ -33,10 +33,14 @@ class Cursor {
   // An object's members, with keys cut at their first dot, or whole.
   [[nodiscard]] std::vector<Cursor> Members() const;
   [[nodiscard]] std::vector<Cursor> WholeMembers() const;
+  [[nodiscard]] Cursor AtFirstDot() const;  // Turns a whole member into one of the first kind.
   [[nodiscard]] std::vector<Cursor> Items() const;
 
   // A string, number or boolean as text; nothing for null.
   [[nodiscard]] std::optional<std::string> Text() const;
+
+  // Any value as JSON in ASCII, with its keys sorted and no spaces.
+  [[nodiscard]] std::string Compact() const;
 
   void Note(Diagnostic::Kind kind, std::string_view message) const;
   [[nodiscard]] bool Check(const absl::Status& status) const;

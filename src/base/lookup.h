@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "base/errors.h"
-#include "base/hints.h"
-#include "base/quote.h"
 #include "base/strings.h"
+#include "mixprec/detail/hints.h"
+#include "mixprec/detail/quote.h"
 #include "mixprec/detail/table.h"
 #include "mixprec/limits.h"
 

@@ -21,12 +21,12 @@ absl::StatusOr<QuantizedBuffers> BuffersOf(const mixprec_quantized& given, const
   MIXPREC_ASSIGN_OR_RETURN(element, ToDType(given.element));
   MIXPREC_ASSIGN_OR_RETURN(scaling, ToScaling(given.scaling));
   const std::size_t count = given.rows * given.columns;
-  const std::size_t groups = GridOf(scaling, given.rows, given.columns).size();
+  const ScaledFormat format(element, scaling);
+  const std::size_t groups = GridOf(format, given.rows, given.columns).size();
   if ((count != 0 && (values == nullptr || given.codes == nullptr)) ||
       (groups != 0 && given.scales == nullptr))
     return detail::Invalid("the values, the codes or the scales are null");
-  QuantizedBuffers buffers{{element, scaling},   given.rows, given.columns,
-                           {given.codes, count}, {},         {}};
+  QuantizedBuffers buffers{format, given.rows, given.columns, {given.codes, count}, {}, {}};
   if (Info(scaling).scale == DType::kFloat32) {
     buffers.scales = {static_cast<float*>(given.scales), groups};
   } else {
@@ -88,7 +88,7 @@ mixprec_status mixprec_scale_count(mixprec_scaling scaling, size_t rows, size_t 
                                    size_t* count) {
   return Call({count}, [&] {
     MIXPREC_ASSIGN_OR_RETURN(known, ToScaling(scaling));
-    return Give(GridOf(known, rows, columns).size(), count);
+    return Give(GridOf({DType::kNone, known}, rows, columns).size(), count);
   });
 }
 
@@ -96,8 +96,8 @@ mixprec_status mixprec_quantize(const float* values, int power_of_two,
                                 mixprec_quantized* quantized) {
   return Call({quantized}, [&] {
     MIXPREC_ASSIGN_OR_RETURN(out, BuffersOf(*quantized, values));
-    return Give(Quantize({values, out.codes.size()}, out, {power_of_two != 0}),
-                &quantized->tensor_scale);
+    if (power_of_two != 0) out.format.rounding = ScaleRounding::kPowerOfTwo;
+    return Give(Quantize({values, out.codes.size()}, out), &quantized->tensor_scale);
   });
 }
 
@@ -123,24 +123,19 @@ mixprec_status mixprec_linear_product(mixprec_matrix lhs, mixprec_matrix rhs, mi
                                       const mixprec_policy* policy,
                                       const mixprec_hardware* hardware, int32_t threads,
                                       float* product) {
-  return Call({policy, hardware, IfAny(lhs.rows * lhs.columns, lhs.values),
-               IfAny(rhs.rows * rhs.columns, rhs.values), IfAny(lhs.rows * rhs.columns, product)},
-              [&] {
-                MIXPREC_ASSIGN_OR_RETURN(
-                    known, ToEnum<LinearProduct>("product", which, std::size(kLinearProducts)));
-                const Hardware& chip = hardware->profile;
-                const AutocastState region =
-                    policy->value.ForHardware(chip.name).AutocastStateOf(DeviceTypeOf(chip));
-                // LinearCall takes the forward product's shape.
-                const ProductShape own{lhs.rows, lhs.columns, rhs.columns};
-                const ProductShape forward = known == LinearProduct::kWeightGrad
-                                                 ? ProductShape{own.inner, own.columns, own.rows}
-                                                 : own.Of(known);
-                const LinearCall call{region.enabled ? region.dtype : DType::kFloat32, true,
-                                      forward, known};
-                return MultiplyInto(lhs, rhs, ArithmeticFor(policy->value, chip, call), threads,
-                                    product);
-              });
+  return Call(
+      {policy, hardware, IfAny(lhs.rows * lhs.columns, lhs.values),
+       IfAny(rhs.rows * rhs.columns, rhs.values), IfAny(lhs.rows * rhs.columns, product)},
+      [&] {
+        MIXPREC_ASSIGN_OR_RETURN(
+            known, ToEnum<LinearProduct>("product", which, std::size(kLinearProducts)));
+        MIXPREC_ASSIGN_OR_RETURN(model, Resolve(policy->value, {{}, hardware->profile}, {}));
+        const ModulePlan& plan = model.unruled;
+        return MultiplyInto(
+            lhs, rhs,
+            plan.ArithmeticFor(plan.region, {{lhs.rows, lhs.columns, rhs.columns, known}}), threads,
+            product);
+      });
 }
 
 mixprec_status mixprec_mma(mixprec_matrix a, mixprec_matrix b, const float* c,
@@ -194,7 +189,7 @@ mixprec_status mixprec_tolerance_for(const char* arithmetic, size_t inner_dimens
     MIXPREC_ASSIGN_OR_RETURN(rounded_to, ToDType(result));
     if (how.recipe.runs())
       return detail::Invalid("a recipe has no tolerance, since its error depends on the data");
-    const ToleranceOptions options{how.summation, rounded_to};
+    const ToleranceOptions options{SummationOf(how), rounded_to};
     MIXPREC_ASSIGN_OR_RETURN(found, how.operands != DType::kNone
                                         ? ToleranceFor(how.operands, inner_dimension, options)
                                         : ToleranceFor(how.algorithm, inner_dimension, options));

@@ -3,9 +3,9 @@
 
 #include "c_api/boundary.h"
 #include "mixprec/analysis/diff.h"
-#include "mixprec/analysis/module_report.h"
 #include "mixprec/analysis/report.h"
 #include "mixprec/c_analysis.h"
+#include "mixprec/resolve.h"
 
 namespace mixprec::c_api {
 
@@ -24,15 +24,18 @@ mixprec_status mixprec_hardware_report(const mixprec_hardware* hardware, char** 
 
 mixprec_status mixprec_hardware_warnings(const mixprec_hardware* hardware,
                                          const mixprec_policy* policy, char*** warnings) {
-  return Call({hardware, policy, warnings},
-              [&] { return Give(HardwareWarnings(policy->value, hardware->profile), warnings); });
+  return Call({hardware, policy, warnings}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(model, Resolve(policy->value, {{}, hardware->profile}, {}));
+    return Give(WarningsIn(model.findings), warnings);
+  });
 }
 
 mixprec_status mixprec_policy_check_modules(const mixprec_policy* policy, const char* const* names,
                                             size_t count, char*** complaints) {
   return Call({policy, IfAny(count, names), complaints}, [&] {
     if (std::count(names, names + count, nullptr) != 0) return detail::Invalid("a name is null");
-    return Give(ReportModules(policy->value, {names, names + count}).Complaints(), complaints);
+    MIXPREC_ASSIGN_OR_RETURN(model, Resolve(policy->value, {}, {names, names + count}));
+    return Give(WarningsIn(model.findings), complaints);
   });
 }
 

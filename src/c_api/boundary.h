@@ -79,6 +79,8 @@ inline absl::StatusOr<Precision> ToPrecision(mixprec_precision precision) {
 absl::StatusOr<Node> ToNode(mixprec_backend backend, mixprec_op op);
 MIXPREC_API absl::StatusOr<DeviceType> ToDevice(mixprec_device device, bool allow_other = false);
 
+mixprec_operand OperandInC(const RecipeDecision& decision, Role role);
+
 // Stores a result in a C output: an enumerator as its number, a string as a copy to be freed.
 template <typename Value, typename Out>
 absl::Status Give(const Value& value, Out* out) {

@@ -30,6 +30,18 @@ mixprec_status mixprec_module_create(const char* path, mixprec_module** module) 
   return Call({path, module}, [&] { return Give(new mixprec_module{ModuleHandle(path)}, module); });
 }
 
+mixprec_status mixprec_modules_create(const char* const* paths, size_t count,
+                                      mixprec_module** modules) {
+  return Call({IfAny(count, paths), IfAny(count, modules)}, [&] {
+    if (std::count(paths, paths + count, nullptr) != 0) return detail::Invalid("a path is null");
+    std::vector<std::unique_ptr<mixprec_module>> made;
+    for (const ModuleHandle& handle : ModuleHandles({paths, paths + count}))
+      made.push_back(std::make_unique<mixprec_module>(mixprec_module{handle}));
+    for (size_t i = 0; i < count; ++i) modules[i] = made[i].release();
+    return absl::OkStatus();
+  });
+}
+
 void mixprec_module_destroy(mixprec_module* module) { delete module; }
 
 mixprec_status mixprec_enter_module(const mixprec_module* module, mixprec_scope* scope) {

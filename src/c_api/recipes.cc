@@ -5,28 +5,42 @@ namespace mixprec::c_api {
 namespace {
 
 template <typename Decide>
-absl::Status GiveOperand(mixprec_device device, mixprec_role role, mixprec_shape shape,
-                         mixprec_operand* operand, Decide decide) {
+absl::Status GiveOperand(mixprec_device device, mixprec_product product, mixprec_role role,
+                         mixprec_shape shape, mixprec_operand* operand, Decide decide) {
   MIXPREC_ASSIGN_OR_RETURN(known_device, ToDevice(device));
   MIXPREC_ASSIGN_OR_RETURN(known_role, ToEnum<Role>("role", role, std::size(kRoles)));
-  const RecipeDecision decision =
-      decide(known_device, ProductShape{shape.rows, shape.inner, shape.columns});
-  *operand = {};
-  operand->obstacle = static_cast<mixprec_obstacle>(decision.obstacle);
-  operand->reason = Info(decision.obstacle).reason;
-  operand->dtype = static_cast<mixprec_dtype>(decision.dtype);
-  operand->element = static_cast<mixprec_dtype>(decision.Element(known_role));
-  if (const ScalingInfo* scaling = decision.ScalingOf(known_role)) {
-    operand->scaling = static_cast<mixprec_scaling>(scaling->id);
-    operand->scale = static_cast<mixprec_dtype>(scaling->scale);
-    operand->block_rows = scaling->block_rows;
-    operand->block = scaling->block;
-    operand->fast_accumulation = static_cast<int>(decision.recipe.fast_accumulation);
-  }
-  return absl::OkStatus();
+  MIXPREC_ASSIGN_OR_RETURN(which,
+                           ToEnum<LinearProduct>("product", product, std::size(kLinearProducts)));
+  return Give(
+      OperandInC(decide(known_device, ProductShape{shape.rows, shape.inner, shape.columns, which}),
+                 known_role),
+      operand);
+}
+
+mixprec_product FirstProductWith(mixprec_role role) {
+  return role == MIXPREC_ROLE_GRAD ? MIXPREC_PRODUCT_INPUT_GRAD : MIXPREC_PRODUCT_FORWARD;
 }
 
 }  // namespace
+
+mixprec_operand OperandInC(const RecipeDecision& decision, Role role) {
+  mixprec_operand operand{};
+  operand.obstacle = static_cast<mixprec_obstacle>(decision.obstacle);
+  operand.reason = Info(decision.obstacle).reason;
+  operand.torch_refusal = Describe(decision.torch_refusal);
+  operand.dtype = static_cast<mixprec_dtype>(decision.dtype);
+  operand.element = static_cast<mixprec_dtype>(decision.Element(role));
+  const ScaledFormat format = decision.Format(role);
+  if (format.empty()) return operand;
+  if (const ScalingInfo* kernel = KernelFor(format))
+    operand.scaling = static_cast<mixprec_scaling>(kernel->id);
+  operand.scale = static_cast<mixprec_dtype>(format.scale);
+  operand.rounding = static_cast<mixprec_scale_rounding>(format.rounding);
+  operand.block_rows = format.block_rows;
+  operand.block = format.block;
+  operand.fast_accumulation = static_cast<int>(decision.recipe[decision.product].fast_accumulation);
+  return operand;
+}
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -34,10 +48,19 @@ extern "C" {
 mixprec_status mixprec_hardware_recipe(const mixprec_hardware* hardware, mixprec_device device,
                                        mixprec_role role, mixprec_shape shape,
                                        mixprec_operand* operand) {
+  return mixprec_hardware_product_recipe(hardware, device, FirstProductWith(role), role, shape,
+                                         operand);
+}
+
+mixprec_status mixprec_hardware_product_recipe(const mixprec_hardware* hardware,
+                                               mixprec_device device, mixprec_product product,
+                                               mixprec_role role, mixprec_shape shape,
+                                               mixprec_operand* operand) {
   return Call({hardware, operand}, [&] {
-    return GiveOperand(device, role, shape, operand, [&](DeviceType type, ProductShape sizes) {
-      return hardware->bound.CurrentRecipe(type, sizes);
-    });
+    return GiveOperand(device, product, role, shape, operand,
+                       [&](DeviceType type, ProductShape sizes) {
+                         return hardware->bound.CurrentRecipe(type, sizes);
+                       });
   });
 }
 
@@ -46,9 +69,10 @@ mixprec_status mixprec_hardware_policy_recipe(const mixprec_hardware* hardware,
                                               mixprec_role role, mixprec_shape shape,
                                               mixprec_operand* operand) {
   return Call({hardware, policy, operand}, [&] {
-    return GiveOperand(device, role, shape, operand, [&](DeviceType type, ProductShape sizes) {
-      return EffectiveRecipe(policy->value, hardware->profile, type, sizes);
-    });
+    return GiveOperand(device, FirstProductWith(role), role, shape, operand,
+                       [&](DeviceType type, ProductShape sizes) {
+                         return EffectiveRecipe(policy->value, hardware->profile, type, sizes);
+                       });
   });
 }
 

@@ -71,7 +71,7 @@ mixprec_status mixprec_to_triton(mixprec_precision answer, mixprec_triton_target
                                  int has_bf16_passes, mixprec_translation* result) {
   TritonTarget chip{};
   const mixprec_status checked = Call({}, [&] {
-    return Give(ToEnum<TritonTarget>("target", target, MIXPREC_TRITON_OTHER_AMD + 1), &chip);
+    return Give(ToEnum<TritonTarget>("target", target, MIXPREC_TRITON_NVIDIA_ROUNDED + 1), &chip);
   });
   if (checked != MIXPREC_OK) return checked;
   return Translate(answer, result,

@@ -102,30 +102,30 @@ absl::StatusOr<std::vector<Row>> AddRecipes(const std::array<Operand, 2>& operan
 }
 
 // The chip that is asked about, if any, and its one backend or kGeneric.
-struct Target {
+struct Subject {
   Loaded loaded;
   Backend only;
 };
 
-absl::StatusOr<Target> LoadTarget(Options options) {
+absl::StatusOr<Subject> LoadSubject(Options options) {
   if (options.min_bits && !options.hardware) options.hardware = "host";
   MIXPREC_ASSIGN_OR_RETURN(loaded, Load(options));
   MIXPREC_ASSIGN_OR_RETURN(only, ParseNode(options.backend.value_or("generic")));
   const std::optional<Hardware>& chip = loaded.hardware;
   if (!chip || (only == Node{} ? !chip->offered.empty() : chip->Serves(only.backend))) {
-    return Target{loaded, only.backend};
+    return Subject{loaded, only.backend};
   }
   return detail::Invalid("{} does not serve {}", chip->name,
                          options.backend ? Name(only) : "any backend of the precision tree");
 }
 
-Row ResultRow(const Accuracy& result, const Target& target, bool recommended) {
+Row ResultRow(const Accuracy& result, const Subject& subject, bool recommended) {
   Row row = BitsRow(Name(result.algorithm), result, recommended);
-  const auto& [policy, hardware] = target.loaded;
+  const auto& [policy, hardware] = subject.loaded;
   if (!hardware.has_value()) return row;
   std::vector<std::string> backends;
   for (const Backend backend : BackendsRunning(policy, *hardware, result.algorithm)) {
-    if (target.only == Backend::kGeneric || target.only == backend)
+    if (subject.only == Backend::kGeneric || subject.only == backend)
       backends.push_back(Name(Node{backend}));
   }
   if (backends.empty()) return row;
@@ -150,15 +150,15 @@ Result RunAccuracy(const Options& options) {
   if (options.min_bits && !std::isfinite(*options.min_bits)) {
     return UsageError("--min-bits takes a finite number");
   }
-  MIXPREC_ASSIGN_OR_RETURN(target, LoadTarget(options));
-  const std::optional<Hardware>& hardware = target.loaded.hardware;
+  MIXPREC_ASSIGN_OR_RETURN(subject, LoadSubject(options));
+  const std::optional<Hardware>& hardware = subject.loaded.hardware;
   MIXPREC_ASSIGN_OR_RETURN(operands, LoadOperands(options));
   Summation summation{hardware ? TensorCoreOf(*hardware) : TensorCore::kNone};
   if (options.rounding) summation.tf32_rounding = rounding;
   MIXPREC_ASSIGN_OR_RETURN(results, Measure(operands, summation, {split}));
 
-  const Recommendation best = options.min_bits ? Recommend(target.loaded.policy, *hardware, results,
-                                                           *options.min_bits, target.only)
+  const Recommendation best = options.min_bits ? Recommend(subject.loaded.policy, *hardware,
+                                                           results, *options.min_bits, subject.only)
                                                : Recommendation();
   const bool found = best.algorithm != Precision::kNone;
   const std::size_t shape[] = {operands[0].shape.rows, operands[0].shape.columns,
@@ -171,9 +171,9 @@ Result RunAccuracy(const Options& options) {
     if (hardware)
       out["algorithms"][Name(result.algorithm)]["sums"] =
           DescribeSummation(summation, Info(result.algorithm).operand);
-    rows.push_back(ResultRow(result, target, best.algorithm == result.algorithm));
+    rows.push_back(ResultRow(result, subject, best.algorithm == result.algorithm));
   }
-  MIXPREC_ASSIGN_OR_RETURN(recipe_rows, AddRecipes(operands, target.loaded.chip(), out));
+  MIXPREC_ASSIGN_OR_RETURN(recipe_rows, AddRecipes(operands, subject.loaded.chip(), out));
   const std::string policy = found ? ToJson(best.policy) : "null";
   out["recommended"] = found ? Json(Name(best.algorithm)) : Json();
   out["recommended_for"] = Json::object();

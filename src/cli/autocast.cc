@@ -88,7 +88,7 @@ std::vector<std::string> ListedOverloads(const Inside& inside, std::string_view 
   std::vector<std::string> listed;
   if (!detail::ConsumeSuffix(op, ".default")) return listed;
   for (const std::string& name : inside.view.ListedOps(inside.device)) {
-    if (detail::Cut(name, '.').first == op) listed.push_back(name);
+    if (detail::FamilyOf(name) == op) listed.push_back(name);
   }
   return listed;
 }
@@ -142,7 +142,7 @@ Result ShowDecision(const Inside& inside, Json out, const Options& options) {
 
 Result RunAutocast(const Options& options) {
   MIXPREC_ASSIGN_OR_RETURN(loaded, Load(options));
-  MIXPREC_ASSIGN_OR_RETURN(device, ParseDeviceType(options.device));
+  MIXPREC_ASSIGN_OR_RETURN(device, ParseDeviceType(options.device.value_or("")));
   MIXPREC_ASSIGN_OR_RETURN(dtype, OptionalDType("--dtype", options.dtype));
   const bool on_xla_hardware = device == DeviceType::kXla && loaded.hardware.has_value();
   if (options.without_cuda && !on_xla_hardware) {

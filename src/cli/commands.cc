@@ -6,6 +6,17 @@ namespace mixprec::cli {
 
 void PrintJson(const Json& json) { PrintLine(detail::Dump(json)); }
 
+Json FindingsJson(const std::vector<Finding>& findings) {
+  Json list = Json::array();
+  for (const Finding& one : findings) {
+    list.push_back({{"kind", Name(one.kind)},
+                    {"is_warning", one.is_warning()},
+                    {"message", one.message},
+                    {"rule", one.rule ? Json(*one.rule) : Json()}});
+  }
+  return list;
+}
+
 Exit UsageError(std::string_view message) {
   PrintMessage("error", Style::kRed,
                fmt::format("{} (see mixprec --help)", detail::Escape(message)));
@@ -44,6 +55,17 @@ absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* dia
     }
   }
   return loaded;
+}
+
+absl::StatusOr<ModelPlan> PlanFor(const Options& options, const Loaded& loaded,
+                                  const std::vector<std::string>& names) {
+  Target target{{}, loaded.hardware};
+  target.follows_file = !options.device && !loaded.hardware;
+  if (options.device) {
+    MIXPREC_ASSIGN_OR_RETURN(device, ParseDeviceType(*options.device));
+    target.device = device;
+  }
+  return Resolve(loaded.policy, target, {names.begin(), names.end()});
 }
 
 }  // namespace mixprec::cli

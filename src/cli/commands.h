@@ -12,6 +12,7 @@
 #include "base/lookup.h"
 #include "cli/terminal.h"
 #include "mixprec/mixprec.h"
+#include "mixprec/resolve.h"
 #include "numerics/option_names.h"
 
 namespace mixprec::cli {
@@ -39,7 +40,7 @@ struct Options {
   std::string names;
   bool strict = false;
 
-  std::string device;
+  std::optional<std::string> device;
   std::optional<std::string> dtype;
   std::optional<std::string> op;
   std::string inputs;
@@ -77,6 +78,7 @@ using detail::Append;
 using detail::Json;
 void PrintJson(const Json& json);
 
+Json FindingsJson(const std::vector<Finding>& findings);
 Exit UsageError(std::string_view message);
 
 struct Loaded {
@@ -97,6 +99,10 @@ absl::StatusOr<Loaded> Load(const Options& options, std::vector<Diagnostic>* dia
 // The same for --set alone.
 absl::Status ApplySettings(const Options& options, Policy& policy,
                            std::vector<Diagnostic>* diagnostics = nullptr);
+
+// The plan for --device and --hardware. With neither, it is for the device that the policy is for.
+absl::StatusOr<ModelPlan> PlanFor(const Options& options, const Loaded& loaded,
+                                  const std::vector<std::string>& names);
 
 }  // namespace mixprec::cli
 

@@ -1,6 +1,6 @@
 // `import`: a policy file from the skip lists of a Hugging Face model.
 #include "cli/commands.h"
-#include "mixprec/analysis/module_report.h"
+#include "mixprec/analysis/module_names.h"
 #include "mixprec/analysis/skip_lists.h"
 
 namespace mixprec::cli {

@@ -33,13 +33,18 @@ void AddShowOptions(CLI::App& app, Options& options) {
   app.add_flag("--all", options.all, "Also print the answers that are left at their defaults");
 }
 
-void AddModulesOptions(CLI::App& app, Options& options) {
+void AddCheckOptions(CLI::App& app, Options& options) {
   AddPolicyOptions(app, options);
+  app.add_option("--device", options.device, "Answer for this device type; by default the chip's");
+  app.add_flag("--strict", options.strict, "Exit with 1 if there is a warning");
+}
+
+void AddModulesOptions(CLI::App& app, Options& options) {
+  AddCheckOptions(app, options);
   app.add_option("--names", options.names,
                  "One name on each line, or a .safetensors file or its index.json")
       ->type_name("FILE")
       ->required();
-  app.add_flag("--strict", options.strict, "Exit with 1 if a pattern or a rule does nothing");
 }
 
 void AddImportOptions(CLI::App& app, Options& options) {
@@ -111,8 +116,8 @@ struct Command {
 constexpr Command kCommands[] = {
     {"show", "Print what a policy sets, and what follows from it", AddShowOptions, RunShow},
     {"autocast", "Decide one call, or print a device's op table", AddAutocastOptions, RunAutocast},
-    {"modules", "Show which rules reach each module of a model", AddModulesOptions, RunModules},
-    {"check", "Report every problem in policy files", AddPolicyOptions, RunCheck},
+    {"modules", "Print the plan for each module of a model", AddModulesOptions, RunModules},
+    {"check", "Report every problem in policy files", AddCheckOptions, RunCheck},
     {"diff", "List what two policies resolve differently", AddQueryOptions, RunDiff},
     {"merge", "Print one policy file that equals the given layers", AddPolicyOptions, RunMerge},
     {"import", "Print module rules for a config.json's skip lists", AddImportOptions, RunImport},

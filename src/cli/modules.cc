@@ -1,35 +1,109 @@
-// `modules`: which rules reach each of a model's modules, and which reach none.
+// `modules`: the plan for each of a model's modules, and the findings.
 #include "cli/commands.h"
-#include "mixprec/analysis/module_report.h"
+#include "mixprec/analysis/module_names.h"
 
 namespace mixprec::cli {
 namespace {
 
-Json ModulesJson(const std::vector<std::string>& names, const ModuleReport& report) {
-  Json out = {{"modules", Json::object()}, {"dead", Json::array()}, {"shadowed", report.shadowed}};
-  Json& modules = out["modules"];
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    const ModuleReport::Group& group = report.groups[report.group_of[i]];
-    Append(modules, names[i],
-           {{"rules", group.rules},
-            {"dtype", group.dtype != DType::kNone ? Json(Name(group.dtype)) : Json()},
-            {"recipe", group.recipe ? Json(Describe(*group.recipe)) : Json()}});
-  }
-  for (const ModuleReport::DeadPattern& dead : report.dead) out["dead"].push_back(dead.pattern);
-  out["warnings"] = report.Complaints();
+Json DTypeJson(DType dtype) { return dtype != DType::kNone ? Json(Name(dtype)) : Json(); }
+
+bool IsByRule(const Source& source) { return source.module_rule >= 0; }
+
+Json PlanJson(const ModulePlan& plan) {
+  const ModulePlan::Sources& by = plan.sources;
+  Json out = {{"region", Name(plan.region.state)},
+              {"dtype", DTypeJson(plan.region.dtype)},
+              {"storage", DTypeJson(plan.storage)},
+              {"matmul", Name(plan.matmul)},
+              {"conv", Name(plan.conv)},
+              {"sums", detail::NamesIn(plan.sums, kAccumulations)},
+              {"recipe", Describe(plan.recipe)}};
+  for (const Arithmetic& product : plan.Products())
+    out["products"][Info(product.recipe.product).name] = product.Name();
+  for (const auto& [key, setting] : plan.settings.extensions) out[key] = Json::parse(setting.value);
+  out["sources"] = {{"region", Describe(by.region)},
+                    {"storage", Describe(by.storage)},
+                    {"algorithm", Describe(by.algorithm)},
+                    {"sums", Describe(by.sums)},
+                    {"recipe", Describe(by.recipe)}};
   return out;
 }
 
-void PrintTree(const std::vector<ModuleLine>& lines) {
-  std::vector<Row> rows = {Header({"module", "dtype", "rules"})};
-  for (const ModuleLine& line : lines) {
-    std::string runs = line.dtype != DType::kNone ? Name(line.dtype) : "";
-    if (line.recipe) runs += (runs.empty() ? "recipe " : ", recipe ") + Describe(*line.recipe);
-    rows.push_back({std::string(2 * line.depth, ' ') + detail::Escape(line.label),
-                    {runs, line.dtype == DType::kFloat32 ? Style::kGreen : Style::kYellow},
-                    {fmt::format("{}", fmt::join(line.rules, ", ")), Style::kDim}});
+Json ModelJson(const std::vector<std::string>& names, const ModelPlan& model) {
+  Json out = {{"device", Name(model.unruled.platform.device)},
+              {"modules", Json::object()},
+              {"plans", Json::array()},
+              {"dead", Json::array()},
+              {"shadowed", Json::array()},
+              {"warnings", WarningsIn(model.findings)},
+              {"findings", FindingsJson(model.findings)}};
+  Json& modules = out["modules"];
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const ModulePlan& plan = model[i];
+    Append(modules, names[i],
+           {{"rules", plan.matching},
+            {"dtype", DTypeJson(plan.dtype)},
+            {"recipe", IsByRule(plan.sources.recipe) ? Json(Describe(plan.recipe)) : Json()},
+            {"plan", model.plan_of[i]}});
+  }
+  for (const ModulePlan& plan : model.plans) out["plans"].push_back(PlanJson(plan));
+  for (const Finding& finding : model.findings) {
+    if (finding.kind == FindingKind::kDeadPattern) out["dead"].push_back(finding.pattern);
+    if (finding.kind == FindingKind::kShadowedRule)
+      out["shadowed"].push_back(finding.rule.value_or(0));
+  }
+  return out;
+}
+
+// The region, and then whatever else some setting has decided.
+std::string Summary(const ModulePlan& plan) {
+  const Region region = plan.region;
+  const auto is_set = [](const Source& source) {
+    return source.kind != Source::Kind::kDefault && !source.is_implied;
+  };
+  std::vector<std::string> facts = {region.is_open() ? Name(region.dtype) : "no autocast"};
+  if (!region.is_open() && region.dtype != DType::kNone)
+    facts[0] = fmt::format("{} under autocast", Name(region.dtype));
+  if (!plan.recipe.empty()) facts.push_back("recipe " + Describe(plan.recipe));
+  if (plan.names_storage()) facts.push_back(fmt::format("stored in {}", Name(plan.storage)));
+  if (plan.matmul != Precision::kIeee)
+    facts.push_back(fmt::format("{} for float32", Name(plan.matmul)));
+  const auto is_allowed = [&](Accumulation flag) { return plan.sums.Contains(flag); };
+  if (is_set(plan.sources.sums))
+    facts.emplace_back(std::any_of(std::begin(kNarrowSums), std::end(kNarrowSums), is_allowed)
+                           ? "some narrow sums"
+                           : "float32 sums");
+  return fmt::format("{}", fmt::join(facts, ", "));
+}
+
+void PrintTree(const std::vector<std::string>& names, const ModelPlan& model) {
+  const std::vector<ModuleLine> lines = ModuleTree(model, names);
+  std::vector<Module> shown;
+  shown.reserve(lines.size());
+  for (const ModuleLine& line : lines) shown.emplace_back(line.path);
+  const ModelPlan plans = PlanMore(model, shown);
+  std::vector<Row> rows = {
+      Header({"module", "plan on " + Name(model.unruled.platform.device), "rules"})};
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    const ModulePlan& plan = plans[i];
+    const Style ruled =
+        plan.region.state == Region::State::kFullPrecision ? Style::kGreen : Style::kYellow;
+    rows.push_back({std::string(2 * lines[i].depth, ' ') + detail::Escape(lines[i].label),
+                    {Summary(plan), plan.matching.empty() ? Style::kDim : ruled},
+                    {fmt::format("{}", fmt::join(plan.matching, ", ")), Style::kDim}});
   }
   PrintTable(rows);
+}
+
+void PrintFindings(const std::vector<Finding>& findings, bool is_checkpoint) {
+  if (!findings.empty()) PrintLine();
+  bool has_dead = false;
+  for (const Finding& finding : findings) {
+    PrintLine(Paint(finding.is_warning() ? Style::kYellow : Style::kDim, finding.message));
+    has_dead = has_dead || finding.kind == FindingKind::kDeadPattern;
+  }
+  if (has_dead && is_checkpoint)
+    PrintLine("A checkpoint names only the modules that have weights of their own.");
 }
 
 }  // namespace
@@ -37,20 +111,14 @@ void PrintTree(const std::vector<ModuleLine>& lines) {
 Result RunModules(const Options& options) {
   MIXPREC_ASSIGN_OR_RETURN(loaded, Load(options));
   MIXPREC_ASSIGN_OR_RETURN(names, ReadModuleNames(options.names));
-  const Policy view = loaded.View();
-  const ModuleReport report = ReportModules(view, names);
-  const std::vector<std::string> complaints = report.Complaints();
+  MIXPREC_ASSIGN_OR_RETURN(model, PlanFor(options, loaded, names));
   if (options.json) {
-    PrintJson(ModulesJson(names, report));
+    PrintJson(ModelJson(names, model));
   } else {
-    PrintTree(ModuleTree(view, names));
-    if (!complaints.empty()) PrintLine();
-    for (const std::string& complaint : complaints) PrintLine(Paint(Style::kYellow, complaint));
-    if (!report.dead.empty() && options.names.find(".safetensors") != std::string::npos) {
-      PrintLine("A checkpoint names only the modules that have weights of their own.");
-    }
+    PrintTree(names, model);
+    PrintFindings(model.findings, options.names.find(".safetensors") != std::string::npos);
   }
-  return options.strict && !complaints.empty() ? Exit::kNo : Exit::kOk;
+  return options.strict && !WarningsIn(model.findings).empty() ? Exit::kNo : Exit::kOk;
 }
 
 }  // namespace mixprec::cli

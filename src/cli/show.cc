@@ -43,7 +43,8 @@ Cell Asked(const Answer& answer) {
 void PrintWhatIsSet(const std::vector<Answer>& answers) {
   Groups<Row> by_source;
   for (const Answer& answer : answers) {
-    if (answer.IsSet() && !IsInherited(answer))
+    const bool repeats_dtype = answer.source.is_implied && answer.path[0] == "autocast";
+    if (answer.IsSet() && !IsInherited(answer) && !repeats_dtype)
       by_source.Add(Describe(answer.source), {answer.Key(), Asked(answer)});
   }
   for (const auto& [source, rows] : by_source)
@@ -81,6 +82,9 @@ void PrintWhatFollows(const std::vector<Answer>& answers) {
 void PrintWhatDiffers(const std::vector<Answer>& answers, const Hardware& hardware) {
   Groups<std::string> by_outcome;
   for (const Answer& answer : answers) {
+    if (const std::string* refusal = answer.Detail("torch_refusal");
+        refusal != nullptr && !refusal->empty())
+      by_outcome.Add("the chip has the instructions, but " + *refusal, answer.path.back());
     const std::string* runs = answer.Detail("effective");
     const std::string asked = Asked(answer).text;
     if (runs == nullptr || *runs == asked ||

@@ -7,8 +7,8 @@
 
 #include "absl/strings/numbers.h"
 #include "base/environment.h"
-#include "base/quote.h"
 #include "base/strings.h"
+#include "mixprec/detail/quote.h"
 
 namespace mixprec::cli {
 namespace {

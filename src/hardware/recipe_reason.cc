@@ -1,6 +1,7 @@
 // The words for why a recipe does not run.
 #include "base/lookup.h"
 #include "mixprec/profile.h"
+#include "mixprec/rules/recipe_spelling.h"
 
 namespace mixprec {
 
@@ -10,7 +11,7 @@ std::string Reason(const RecipeDecision& decision, const Hardware& hardware) {
   if (decision.obstacle == Obstacle::kElement)
     return fmt::format("{} has no {}", chip, Name(decision.lacking.element));
   if (decision.obstacle == Obstacle::kScaling)
-    return fmt::format("{} has no {} scales", chip, Name(decision.lacking.scaling));
+    return fmt::format("{} has no {} scales", chip, detail::ScalingText(decision.lacking));
   if (decision.multiple == 0) return reason;
   return fmt::format("{}: {} is no multiple of {}", reason, decision.size, decision.multiple);
 }

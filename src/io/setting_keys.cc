@@ -12,6 +12,7 @@ namespace {
 
 absl::StatusOr<std::string> PathInLayer(const Vocabulary& names, std::string_view key) {
   const std::string name = FoldFlag(key);
+  if (StartsWith(name, kExtensionsSection.key)) return std::string(key);
   const std::string tree = kFp32Section.key;
   if (std::string_view node = name;
       ConsumeSuffix(node, "." + tree) && !StartsWith(node, "autocast.")) {
@@ -35,8 +36,9 @@ absl::StatusOr<std::string> PathInLayer(const Vocabulary& names, std::string_vie
     if (name == path) return fmt::format("{}.{}", tree, path);
     valid.push_back(node == Node{} ? tree : fmt::format("{}.{}", path, tree));
   }
-  valid.insert(valid.end(), {"autocast.DEVICE.enabled", "autocast.DEVICE.dtype",
-                             "autocast.DEVICE.ops.OP", kRecipeSection.key, "hardware.NAME.KEY"});
+  valid.insert(valid.end(), {kDTypeSection.key, kStorageSection.key, "autocast.DEVICE.enabled",
+                             "autocast.DEVICE.dtype", "autocast.DEVICE.ops.OP", kRecipeSection.key,
+                             "hardware.NAME.KEY"});
   return Unknown("key", name, valid);
 }
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "mixprec/numerics/matmul.h"
+#include "numerics/float_mode.h"
 #include "numerics/scaled_product.h"
 #include "numerics/tiles.h"
 
@@ -74,14 +75,15 @@ absl::StatusOr<std::vector<Accuracy>> RunTrials(std::vector<Trial<In>> trials,
   // Where there are too few tiles for the threads, the algorithms are shared out as well.
   const std::size_t shares =
       std::min(trials.size(), DivideUp(tiling.threads(), std::max<std::size_t>(tiling.count(), 1)));
+  Watch watch(options);
   Norms reference;
   std::mutex totals;
   const auto add = [&](Norms& total, const Norms& part) {
     const std::scoped_lock lock(totals);
     total.Add(part);
   };
-  const auto measure = [&, r = TileMultiplier<double>(),
-                        c = TileMultiplier<float>()](std::size_t job) mutable {
+  const auto measure = [&, r = TileMultiplier<double>(watch),
+                        c = TileMultiplier<float>(watch)](std::size_t job) mutable {
     const Tile tile = tiling.At(job / shares);
     r.Compute(exact, tile);
     if (job % shares == 0) {
@@ -93,7 +95,8 @@ absl::StatusOr<std::vector<Accuracy>> RunTrials(std::vector<Trial<In>> trials,
           Norms::Of(tile, [&](auto i, auto j) { return c.At(i, j) - r.At(i, j); }));
     }
   };
-  MIXPREC_RETURN_IF_ERROR(ForEachJob(tiling.count() * shares, tiling.threads(), options, measure));
+  MIXPREC_RETURN_IF_ERROR(
+      ForEachJob(tiling.count() * shares, tiling.threads(), watch, options.progress, measure));
   std::vector<Accuracy> results;
   results.reserve(trials.size());
   for (const Trial<In>& trial : trials)
@@ -104,12 +107,6 @@ absl::StatusOr<std::vector<Accuracy>> RunTrials(std::vector<Trial<In>> trials,
 }  // namespace
 }  // namespace detail
 
-absl::StatusOr<std::vector<Accuracy>> MeasureAccuracy(MatrixView<double> lhs,
-                                                      MatrixView<double> rhs,
-                                                      const MatmulOptions& options) {
-  return MeasureAccuracyOn({}, lhs, rhs, options);
-}
-
 absl::StatusOr<std::vector<Accuracy>> MeasureAccuracyOn(const Summation& summation,
                                                         MatrixView<double> lhs,
                                                         MatrixView<double> rhs,
@@ -119,12 +116,14 @@ absl::StatusOr<std::vector<Accuracy>> MeasureAccuracyOn(const Summation& summati
     return detail::Invalid("the float32 algorithms add in float32, not in {}",
                            Name(summation.accumulator));
   }
+  const detail::DefaultFloatMode mode;
   return RunTrials(detail::TrialsOn(summation, lhs, rhs, options), lhs, rhs, options);
 }
 
 absl::StatusOr<RecipeAccuracy> MeasureRecipe(const Recipe& recipe, const Summation& summation,
                                              MatrixView<double> lhs, MatrixView<double> rhs,
                                              const MatmulOptions& options) {
+  const detail::DefaultFloatMode mode;
   MIXPREC_ASSIGN_OR_RETURN(
       scaled, detail::ScaledProduct::Make(lhs, rhs, recipe, LinearProduct::kForward, summation));
   MIXPREC_ASSIGN_OR_RETURN(

@@ -12,13 +12,13 @@ namespace mixprec::detail {
 // Calls `visit(run, scale)` in order for each run of `values` that lies in one row and one group.
 template <typename Spans, typename Visit>
 void ForEachRun(const Spans& quantized, float* values, Visit visit) {
-  const ScalingInfo& scaling = Info(quantized.format.scaling);
+  const ScaledFormat format = quantized.format;
   const std::size_t columns = quantized.columns;
-  const std::size_t groups = GridOf(scaling.id, quantized.rows, columns).columns;
-  const std::size_t length = scaling.block != 0 ? static_cast<std::size_t>(scaling.block) : columns;
-  const auto height = static_cast<std::size_t>(scaling.block_rows);
-  const bool has_codes = IsNarrow(scaling.scale);
-  const Codec codec = CodecFor(has_codes ? scaling.scale : quantized.format.element);
+  const std::size_t groups = GridOf(format, quantized.rows, columns).columns;
+  const std::size_t length = format.block != 0 ? static_cast<std::size_t>(format.block) : columns;
+  const auto height = static_cast<std::size_t>(format.block_rows);
+  const bool has_codes = IsNarrow(format.scale);
+  const Codec codec = CodecFor(has_codes ? format.scale : format.element);
   for (std::size_t row = 0; row < quantized.rows; ++row) {
     for (std::size_t n = 0; n < groups; ++n) {
       const std::size_t group = (height != 0 ? row / height : 0) * groups + n;

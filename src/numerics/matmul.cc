@@ -1,6 +1,7 @@
 #include "mixprec/numerics/matmul.h"
 
 #include "base/errors.h"
+#include "numerics/float_mode.h"
 #include "numerics/product.h"
 
 namespace mixprec {
@@ -14,21 +15,12 @@ absl::Status CheckAndMultiply(MatrixView<float> lhs, MatrixView<float> rhs, How 
   MIXPREC_ASSIGN_OR_RETURN(passes, PassesFor(how, summation, options));
   MIXPREC_RETURN_IF_ERROR(CheckOperands(lhs, rhs));
   MIXPREC_RETURN_IF_ERROR(CheckSize("product", product.size(), lhs.rows, rhs.columns));
+  const DefaultFloatMode mode;
   return Multiply({lhs, rhs, passes}, product, options);
 }
 
 }  // namespace
 }  // namespace detail
-
-absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, Precision algorithm,
-                    absl::Span<float> product, const MatmulOptions& options) {
-  return Matmul(lhs, rhs, algorithm, {}, product, options);
-}
-
-absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, DType operands,
-                    absl::Span<float> product, const MatmulOptions& options) {
-  return Matmul(lhs, rhs, operands, {}, product, options);
-}
 
 absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, Precision algorithm,
                     const Summation& summation, absl::Span<float> product,
@@ -43,7 +35,8 @@ absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, DType operands
 }
 
 absl::Status Mma(MatrixView<float> a, MatrixView<float> b, absl::Span<const float> c,
-                 DType operands, const Summation& summation, absl::Span<float> d) {
+                 DType operands, const Summation& summation, absl::Span<float> d,
+                 const MatmulOptions& options) {
   MIXPREC_ASSIGN_OR_RETURN(passes, detail::PassesFor(operands, summation, {}));
   const detail::Unit& unit = passes.unit;
   if (unit.model == nullptr)
@@ -61,9 +54,13 @@ absl::Status Mma(MatrixView<float> a, MatrixView<float> b, absl::Span<const floa
     return operands == DType::kTf32 ? detail::FloatOf(detail::BitsOf(value) & ~0x1FFFU)
                                     : Round(value, operands);
   };
+  const detail::DefaultFloatMode mode;
+  detail::Watch watch(options);
+  std::size_t steps = 0;
   for (std::size_t i = 0; i < a.rows; ++i) {
     float sum = Round(c[i], unit.accumulator);
     for (std::size_t start = 0; start < a.columns; start += unit.Step()) {
+      if (++steps % 4096 == 0 && watch.Stopped()) return watch.status();
       float left[detail::kLongestStep];
       float right[detail::kLongestStep];
       for (std::size_t n = 0; n < unit.Step(); ++n) {

@@ -38,9 +38,19 @@ struct Panels {
 void AddByChain(const Panels<float>& panels);
 void AddByChain(const Panels<double>& panels);
 
+// Memory that is kept between calls only to save allocating.
+struct UnitScratch {
+  std::vector<std::uint32_t> exponents;
+  std::vector<float> fresh;
+  std::vector<double> wide;
+};
+
 // As AddStep would, for each step in turn. The depth is whole steps, in the order of
-// Unit::ProductAt. `scratch` only saves allocating.
-void AddByUnit(const Unit& unit, const Panels<float>& panels, std::vector<std::uint32_t>& scratch);
+// Unit::ProductAt.
+void AddByUnit(const Unit& unit, const Panels<float>& panels, UnitScratch& scratch);
+// The same for values of any size, but slower. It fills in the new sums that are NaN in
+// `scratch.fresh`, which is laid out as the sums are.
+void AddByWideUnit(const Unit& unit, const Panels<float>& panels, UnitScratch& scratch);
 
 // The operands have the significands of their scales in them, and not the powers.
 void AddByFp4Unit(const Panels<float>& panels);

@@ -15,7 +15,7 @@ void CopyTile(const TileMultiplier<float>& from, const Tile& tile, absl::Span<fl
 
 // For a result with too few tiles. The threads sum a batch of parts, which are then added in order.
 absl::Status ShareOutParts(const Product<float>& product, const Tiling& tiling,
-                           absl::Span<float> result, const MatmulOptions& options) {
+                           absl::Span<float> result, const MatmulOptions& options, Watch& watch) {
   constexpr std::size_t kMostSumsHeld = 1 << 20;
   const std::size_t count = product.PartCount();
   const std::size_t columns = product.rhs.columns;
@@ -26,12 +26,13 @@ absl::Status ShareOutParts(const Product<float>& product, const Tiling& tiling,
   std::fill(result.begin(), result.end(), 0);
   for (std::size_t first = 0; first < count; first += batch) {
     const std::size_t size = std::min(batch, count - first);
-    const auto sum_part = [&, multiplier = TileMultiplier<float>()](std::size_t job) mutable {
+    const auto sum_part = [&, multiplier = TileMultiplier<float>(watch)](std::size_t job) mutable {
       const Tile tile = tiling.At(job / size);
       multiplier.ComputePart(product, tile, product.PartAt(first + job % size));
       CopyTile(multiplier, tile, absl::MakeSpan(held).subspan(job % size * result.size()), columns);
     };
-    MIXPREC_RETURN_IF_ERROR(ForEachJob(tiling.count() * size, tiling.threads(), {}, sum_part));
+    MIXPREC_RETURN_IF_ERROR(
+        ForEachJob(tiling.count() * size, tiling.threads(), watch, {}, sum_part));
     for (std::size_t n = 0; n < size; ++n) {
       product.Add(product.PartAt(first + n), &held[n * result.size()], sums);
     }
@@ -46,17 +47,19 @@ absl::Status ShareOutParts(const Product<float>& product, const Tiling& tiling,
 
 absl::Status Multiply(const Product<float>& product, absl::Span<float> result,
                       const MatmulOptions& options) {
+  if (result.empty()) return absl::OkStatus();
+  Watch watch(options);
   const std::size_t columns = product.rhs.columns;
   const std::size_t shares = product.PartsStandAlone() ? product.PartCount() : 1;
   const Tiling tiling(product.lhs.rows, columns, product.lhs.columns, shares, options);
   if (tiling.count() < tiling.threads() && shares > 1) {
-    return ShareOutParts(product, tiling, result, options);
+    return ShareOutParts(product, tiling, result, options, watch);
   }
-  const auto multiply = [&, multiplier = TileMultiplier<float>()](std::size_t index) mutable {
+  const auto multiply = [&, multiplier = TileMultiplier<float>(watch)](std::size_t index) mutable {
     multiplier.Compute(product, tiling.At(index));
     CopyTile(multiplier, tiling.At(index), result, columns);
   };
-  return ForEachJob(tiling.count(), tiling.threads(), options, multiply);
+  return ForEachJob(tiling.count(), tiling.threads(), watch, options.progress, multiply);
 }
 
 }  // namespace mixprec::detail

@@ -5,6 +5,7 @@
 
 #include "base/recipe_checks.h"
 #include "numerics/dispatch.h"
+#include "numerics/float_mode.h"
 #include "numerics/groups.h"
 #include "numerics/scale_rules.h"
 #include "numerics/work.h"
@@ -56,25 +57,35 @@ struct Job {
   std::uint8_t* codes;
 };
 
-// One scale for each row.
-void QuantizeRows(const Job& shared, FloatRule rule, float* scales) {
-  Vectorized([shared, rule, scales](auto /*bytes*/) {
+// One scale for each `height` x `length` values.
+template <typename Rule, typename Stored>
+void QuantizeAnyBlocks(const Job& shared, ScaleGrid grid, std::size_t height, std::size_t length,
+                       Rule rule, Stored* scales) {
+  Vectorized([shared, grid, height, length, rule, scales](auto /*bytes*/) {
     const Job job = shared;
-    for (std::size_t row = 0; row < job.rows; ++row) {
-      const std::size_t first = row * job.columns;
-      const auto [multiplier, stored] = rule(Largest(job.values + first, job.columns));
-      scales[row] = stored;
-      for (std::size_t start = 0; start < job.columns; start += kStretch) {
-        const std::size_t count = std::min(kStretch, job.columns - start);
-        float scaled[kStretch];
-        Scale(job.values + first + start, count, multiplier, scaled);
-        Cast(job.codec, scaled, count, job.codes + first + start);
+    for (std::size_t group = 0; group < grid.size(); ++group) {
+      const std::size_t top = group / grid.columns * height;
+      const std::size_t bottom = std::min(top + height, job.rows);
+      const std::size_t left = group % grid.columns * length;
+      const std::size_t right = std::min(left + length, job.columns);
+      std::uint32_t largest = 0;
+      for (std::size_t row = top; row < bottom; ++row)
+        largest = std::max(largest, Largest(job.values + row * job.columns + left, right - left));
+      const auto [multiplier, stored] = rule(largest);
+      scales[group] = stored;
+      for (std::size_t row = top; row < bottom; ++row) {
+        for (std::size_t start = left; start < right; start += kStretch) {
+          const std::size_t count = std::min(kStretch, right - start);
+          float scaled[kStretch];
+          Scale(job.values + row * job.columns + start, count, multiplier, scaled);
+          Cast(job.codec, scaled, count, job.codes + row * job.columns + start);
+        }
       }
     }
   });
 }
 
-// One scale for each `height` x kBlock values.
+// The same, faster, for blocks whose length the compiler knows.
 template <std::size_t kBlock, typename Rule, typename Stored>
 void QuantizeBlocks(Job shared, std::size_t height, Rule rule, Stored* scales) {
   if (height == 1 && shared.columns % kBlock == 0) shared.columns *= std::exchange(shared.rows, 1);
@@ -113,63 +124,64 @@ void QuantizeBlocks(Job shared, std::size_t height, Rule rule, Stored* scales) {
   });
 }
 
+template <Scaling kUsual, typename Rule, typename Stored>
+void QuantizeUnder(Job job, ScaledFormat format, Rule rule, Stored* scales) {
+  constexpr auto kBlock = static_cast<std::size_t>(Info(kUsual).block);
+  const ScaleGrid grid = GridOf(format, job.rows, job.columns);
+  if (format.block_rows == 0 && format.block == 0) job.columns *= std::exchange(job.rows, 1);
+  const std::size_t height =
+      format.block_rows != 0 ? static_cast<std::size_t>(format.block_rows) : job.rows;
+  const std::size_t length =
+      format.block != 0 ? static_cast<std::size_t>(format.block) : job.columns;
+  if (length == kBlock && height != 0) return QuantizeBlocks<kBlock>(job, height, rule, scales);
+  QuantizeAnyBlocks(job, grid, height, length, rule, scales);
+}
+
 template <typename Spans>
 absl::Status CheckSpans(const Spans& spans, std::size_t values) {
   MIXPREC_RETURN_IF_ERROR(CheckFormat(spans.format));
   MIXPREC_RETURN_IF_ERROR(CheckSize("matrix", values, spans.rows, spans.columns));
   MIXPREC_RETURN_IF_ERROR(
       CheckSize("array of codes", spans.codes.size(), spans.rows, spans.columns));
-  const ScaleGrid grid = GridOf(spans.format.scaling, spans.rows, spans.columns);
-  return Info(spans.format.scaling).scale == DType::kFloat32
+  const ScaleGrid grid = GridOf(spans.format, spans.rows, spans.columns);
+  return spans.format.scale == DType::kFloat32
              ? CheckSize("array of scales", spans.scales.size(), grid.rows, grid.columns)
              : CheckSize("array of scale codes", spans.scale_codes.size(), grid.rows, grid.columns);
-}
-
-constexpr std::size_t BlockOf(Scaling scaling) {
-  return static_cast<std::size_t>(Info(scaling).block);
 }
 
 }  // namespace
 }  // namespace detail
 
-ScaleGrid GridOf(Scaling scaling, std::size_t rows, std::size_t columns) {
+ScaleGrid GridOf(ScaledFormat format, std::size_t rows, std::size_t columns) {
   const auto groups = [](std::size_t size, int block) {
     return block == 0 ? 1 : detail::DivideUp(size, static_cast<std::size_t>(block));
   };
-  return {groups(rows, Info(scaling).block_rows), groups(columns, Info(scaling).block)};
+  return {groups(rows, format.block_rows), groups(columns, format.block)};
 }
 
-absl::StatusOr<float> Quantize(absl::Span<const float> values, const QuantizedBuffers& out,
-                               QuantizeOptions options) {
-  using detail::BlockOf;
+absl::StatusOr<float> Quantize(absl::Span<const float> values, const QuantizedBuffers& out) {
   MIXPREC_RETURN_IF_ERROR(detail::CheckSpans(out, values.size()));
-  const ScalingInfo& scaling = Info(out.format.scaling);
-  if (options.power_of_two && scaling.scale != DType::kFloat32) {
-    return detail::Invalid("only float32 scales can be made powers of two, not those of {}",
-                           scaling.name);
-  }
-  detail::Job job{values.data(), out.rows, out.columns,
-                  detail::CodecFor(out.format.element, {Rounding::kNearestEven, true}),
-                  out.codes.data()};
-  if (scaling.id == Scaling::kNvfp4) {
+  const detail::DefaultFloatMode mode;
+  const ScaledFormat format = out.format;
+  const detail::Job job{values.data(), out.rows, out.columns,
+                        detail::CodecFor(format.element, {Rounding::kNearestEven, true}),
+                        out.codes.data()};
+  if (format.scale == detail::Nvfp4Rule::kScale) {
     std::uint32_t largest = 0;
     detail::Vectorized(
         [&](auto /*bytes*/) { largest = detail::Largest(values.data(), values.size()); });
     const detail::Nvfp4Rule rule(largest);
-    detail::QuantizeBlocks<BlockOf(Scaling::kNvfp4)>(job, 1, rule, out.scale_codes.data());
+    detail::QuantizeUnder<Scaling::kNvfp4>(job, format, rule, out.scale_codes.data());
     return rule.tensor_scale;
   }
-  const detail::FloatRule rule{static_cast<float>(Info(out.format.element).Max()),
-                               options.power_of_two ? detail::kInfinityBits : ~0U};
-  const auto height = static_cast<std::size_t>(scaling.block_rows);
-  if (scaling.scale != DType::kFloat32) {
-    detail::QuantizeBlocks<BlockOf(Scaling::kMxRceil)>(job, 1, detail::MxRule(out.format),
-                                                       out.scale_codes.data());
-  } else if (scaling.block != 0) {
-    detail::QuantizeBlocks<BlockOf(Scaling::kBlock128)>(job, height, rule, out.scales.data());
+  if (format.scale == DType::kFloat32) {
+    const detail::FloatRule rule{
+        static_cast<float>(Info(format.element).Max()),
+        format.rounding == ScaleRounding::kPowerOfTwo ? detail::kInfinityBits : ~0U};
+    detail::QuantizeUnder<Scaling::kBlock128>(job, format, rule, out.scales.data());
   } else {
-    if (height == 0) job.columns *= std::exchange(job.rows, 1);
-    detail::QuantizeRows(job, rule, out.scales.data());
+    detail::QuantizeUnder<Scaling::kMxRceil>(job, format, detail::MxRule(format),
+                                             out.scale_codes.data());
   }
   return 1.0F;
 }
@@ -177,6 +189,7 @@ absl::StatusOr<float> Quantize(absl::Span<const float> values, const QuantizedBu
 absl::Status Dequantize(const QuantizedView& quantized, float tensor_scale,
                         absl::Span<float> values) {
   MIXPREC_RETURN_IF_ERROR(detail::CheckSpans(quantized, values.size()));
+  const detail::DefaultFloatMode mode;
   MIXPREC_RETURN_IF_ERROR(DecodeAll(quantized.codes, quantized.format.element, values));
   detail::ForEachRun(quantized, values.data(), [&](absl::Span<float> run, float scale) {
     for (float& x : run) x = x * scale * tensor_scale;

@@ -40,9 +40,11 @@ struct MxRule {
   explicit MxRule(ScaledFormat format) {
     const auto most = static_cast<float>(Info(format.element).Max());
     top_exponent = static_cast<std::int32_t>(BitsOf(most) >> 23U) - 127;
-    if (format.scaling == Scaling::kMxEven) carry = 1U << (22 - Info(format.element).mantissa_bits);
-    if (format.scaling == Scaling::kMxCeil || format.scaling == Scaling::kMxRceil) carry = 0x7FFFFF;
-    if (format.scaling == Scaling::kMxRceil) {
+    if (format.rounding == ScaleRounding::kEven)
+      carry = 1U << (22 - Info(format.element).mantissa_bits);
+    if (format.rounding == ScaleRounding::kCeil || format.rounding == ScaleRounding::kRceil)
+      carry = 0x7FFFFF;
+    if (format.rounding == ScaleRounding::kRceil) {
       factor = 1 / most;
       top_exponent = 0;
     }

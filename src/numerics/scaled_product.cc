@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/recipe_checks.h"
+#include "numerics/float_mode.h"
 #include "numerics/groups.h"
 
 namespace mixprec {
@@ -28,20 +29,42 @@ std::vector<float> Lines(const MatrixView<In>& matrix, bool is_right) {
   return values;
 }
 
+// Room for a quantised matrix.
+class QuantizedStore {
+ public:
+  QuantizedStore(ScaledFormat format, std::size_t rows, std::size_t columns)
+      : codes_(rows * columns),
+        wide_(IsNarrow(format.scale) ? 0 : GridOf(format, rows, columns).size()),
+        narrow_(GridOf(format, rows, columns).size() - wide_.size()),
+        buffers_{format,
+                 rows,
+                 columns,
+                 absl::MakeSpan(codes_),
+                 absl::MakeSpan(wide_),
+                 absl::MakeSpan(narrow_)} {}
+
+  [[nodiscard]] const QuantizedBuffers& buffers() const { return buffers_; }
+  [[nodiscard]] QuantizedView view() const {
+    return {buffers_.format, buffers_.rows, buffers_.columns, codes_, wide_, narrow_};
+  }
+
+ private:
+  std::vector<std::uint8_t> codes_;
+  std::vector<float> wide_;
+  std::vector<std::uint8_t> narrow_;
+  QuantizedBuffers buffers_;
+};
+
 // Replaces `values` by their elements. Narrow scales go into them, since that is exact, and float32
 // ones into `scales`. The fp4 unit takes only a narrow scale's significand there.
 absl::Status Narrow(std::vector<float>& values, std::size_t lines, std::size_t inner,
                     ScaledFormat format, const Unit& unit, OperandScales& scales) {
-  const DTypeInfo& type = Info(Info(format.scaling).scale);
-  const ScaleGrid grid = GridOf(format.scaling, lines, inner);
-  std::vector<std::uint8_t> codes(values.size());
-  std::vector<float> wide(IsNarrow(type.id) ? 0 : grid.size());
-  std::vector<std::uint8_t> narrow(grid.size() - wide.size());
-  const QuantizedBuffers quantized{
-      format, lines, inner, absl::MakeSpan(codes), absl::MakeSpan(wide), absl::MakeSpan(narrow)};
+  const DTypeInfo& type = Info(format.scale);
+  const QuantizedStore store(format, lines, inner);
+  const QuantizedBuffers& quantized = store.buffers();
   MIXPREC_ASSIGN_OR_RETURN(tensor_scale, Quantize(values, quantized));
-  MIXPREC_RETURN_IF_ERROR(DecodeAll(codes, format.element, absl::MakeSpan(values)));
-  scales.groups = grid.columns;
+  MIXPREC_RETURN_IF_ERROR(DecodeAll(store.view().codes, format.element, absl::MakeSpan(values)));
+  scales.groups = GridOf(format, lines, inner).columns;
   if (IsNarrow(type.id)) scales.outer.assign(lines, tensor_scale);
   const auto least = static_cast<float>(type.MinNormal());
   ForEachRun(quantized, values.data(), [&](absl::Span<float> run, float scale) {
@@ -61,27 +84,31 @@ template <typename In>
 absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<In> lhs, MatrixView<In> rhs,
                                                   const Recipe& recipe, LinearProduct which,
                                                   Summation summation) {
-  if (recipe.empty()) return Invalid("the recipe none scales nothing; multiply in a dtype instead");
+  if (!recipe[which].narrows_both())
+    return Invalid("the recipe {} does not scale both operands in {}; multiply in a dtype instead",
+                   Describe(recipe), Info(which).name);
   MIXPREC_RETURN_IF_ERROR(CheckProduct(recipe, Info(which)));
   MIXPREC_RETURN_IF_ERROR(CheckOperands(lhs, rhs));
   if (summation.accumulator != DType::kFloat32)
     return Invalid("a recipe adds in float32, not in {}", Name(summation.accumulator));
-  const ScaledFormat left = recipe[Info(which).left];
-  const ScaledFormat right = recipe[Info(which).right];
-  const ScalingInfo& scaling = Info(left.scaling);
-  summation.fast_accumulation = summation.fast_accumulation || recipe.fast_accumulation;
+  const ScaledFormat left = recipe[which].left;
+  const ScaledFormat right = recipe[which].right;
+  const auto block = static_cast<std::size_t>(left.block);
+  summation.fast_accumulation = summation.fast_accumulation || recipe[which].fast_accumulation;
   MIXPREC_ASSIGN_OR_RETURN(unit, FindUnit(summation, left.element, right.element));
   ScaledProduct made;
-  if (IsNarrow(scaling.scale)) {
-    if (unit.model != nullptr && unit.model->operands != mma_operands::kFp864) {
-      return Invalid("these {} instructions take no {} scales", Name(summation.core), scaling.name);
+  if (IsNarrow(left.scale)) {
+    if (unit.model != nullptr &&
+        (unit.model->operands != mma_operands::kFp864 || KernelFor(left) == nullptr)) {
+      return Invalid("these {} instructions take no {} scales", Name(summation.core),
+                     ScalingText(left));
     }
     unit.promote_every = 0;
     unit.sums_fp4_groups = unit.model != nullptr && left.element == DType::kFloat4E2m1fn &&
                            right.element == left.element;
-    made.scales_.narrow_block = static_cast<std::size_t>(scaling.block);
-  } else if (scaling.block != 0) {
-    unit.promote_every = static_cast<std::size_t>(scaling.block);
+    made.scales_.narrow_block = block;
+  } else if (block != 0) {
+    unit.promote_every = block;
     made.scales_.by_part = true;
   }
   made.rows_ = lhs.rows;
@@ -102,10 +129,22 @@ template absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<double>, M
 
 }  // namespace detail
 
+absl::StatusOr<std::vector<float>> QuantizeAndWiden(MatrixView<float> matrix, ScaledFormat format) {
+  MIXPREC_RETURN_IF_ERROR(detail::CheckFormat(format));
+  MIXPREC_RETURN_IF_ERROR(
+      detail::CheckSize("matrix", matrix.values.size(), matrix.rows, matrix.columns));
+  std::vector<float> values = detail::Lines(matrix, false);
+  const detail::QuantizedStore store(format, matrix.rows, matrix.columns);
+  MIXPREC_ASSIGN_OR_RETURN(tensor_scale, Quantize(values, store.buffers()));
+  MIXPREC_RETURN_IF_ERROR(Dequantize(store.view(), tensor_scale, absl::MakeSpan(values)));
+  return values;
+}
+
 absl::Status ScaledMatmul(MatrixView<float> lhs, MatrixView<float> rhs, const Recipe& recipe,
                           LinearProduct which, const Summation& summation,
                           absl::Span<float> product, const MatmulOptions& options) {
   MIXPREC_RETURN_IF_ERROR(detail::CheckSize("product", product.size(), lhs.rows, rhs.columns));
+  const detail::DefaultFloatMode mode;
   MIXPREC_ASSIGN_OR_RETURN(scaled, detail::ScaledProduct::Make(lhs, rhs, recipe, which, summation));
   return detail::Multiply(scaled.View(), product, options);
 }

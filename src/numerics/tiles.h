@@ -16,6 +16,8 @@ namespace mixprec::detail {
 template <typename T>
 class TileMultiplier {
  public:
+  explicit TileMultiplier(Watch& watch) : watch_(&watch) {}
+
   // Element (i, j) of the last tile computed.
   [[nodiscard]] T At(std::size_t i, std::size_t j) const { return sum_[i * width_ + j]; }
 
@@ -23,7 +25,7 @@ class TileMultiplier {
   void Compute(const Product<In>& product, const Tile& tile) {
     Start(tile);
     const Sums<T> sums{sum_.data(), width_, tile};
-    for (std::size_t index = 0; index < product.PartCount(); ++index) {
+    for (std::size_t index = 0; index < product.PartCount() && !watch_->Stopped(); ++index) {
       const Part part = product.PartAt(index);
       if (product.PartsStandAlone()) {
         part_.assign(sum_.size(), 0);
@@ -56,7 +58,7 @@ class TileMultiplier {
                std::vector<T>& sums) {
     const Passes& passes = product.passes;
     const std::string_view pieces = passes.Pair(part.pass);
-    for (std::size_t k = part.start; k < part.end; k += kTileSide) {
+    for (std::size_t k = part.start; k < part.end && !watch_->Stopped(); k += kTileSide) {
       const std::size_t depth = std::min(kTileSide, part.end - k);
       Pack(product.lhs, {tile.row, k, tile.rows, depth}, passes, pieces[0], left_);
       Pack(product.rhs, {k, tile.column, depth, tile.columns}, passes, pieces[1], right_);
@@ -148,18 +150,19 @@ class TileMultiplier {
                            has_powers ? right_powers_.data() : nullptr};
     if constexpr (std::is_same_v<T, float>) {
       if (unit.sums_fp4_groups) return AddByFp4Unit(panels);
-      if (unit.model != nullptr) return AddByUnit(unit, panels, exponents_);
+      if (unit.model != nullptr) return AddByUnit(unit, panels, unit_scratch_);
     }
     AddByChain(panels);
   }
 
+  Watch* watch_;
   std::size_t height_ = 0;
   std::size_t width_ = 0;
   std::vector<T> left_, right_, scratch_, part_, sum_;
   std::vector<float> left_powers_, right_powers_;
   std::vector<std::size_t> order_;
   const MmaModel* ordered_for_ = nullptr;
-  std::vector<std::uint32_t> exponents_;
+  UnitScratch unit_scratch_;
 };
 
 }  // namespace mixprec::detail

@@ -1,5 +1,5 @@
 // Tensor cores on vectors. Each lane has one column of the result. A sum that meets an infinity, a
-// NaN or an extreme exponent is marked as wild, and is done again by the scalar reference.
+// NaN or an extreme exponent is marked as wild, and is done again by wide_unit.cc.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -63,9 +63,8 @@ class StripAdder {
     for (ShortBits& one : lowest_) one = ~ShortBits{};
   }
 
-  // Writes the new sums, with NaN for a wild one. `sums` has rows that are `width` apart.
-  [[gnu::always_inline]] void Add(const float* sums, std::size_t width,
-                                  float (&out)[kRows][2 * kLanes]) {
+  // Writes the new sums, with NaN for a wild one. Rows are `width` apart.
+  [[gnu::always_inline]] void Add(const float* sums, std::size_t width, float* out) {
     Floats c[kRows][2];
     Bits wild[kRows][2];
     ForEach([&](auto i, auto v) {
@@ -92,7 +91,7 @@ class StripAdder {
       const Bits low = Half(L::template As<Bits>(lowest_[i]), v);
       wild[i][v] |= (127 + kTameProduct - high) | (low - (127 - kTameProduct - kZeroMark / 2));
       const Bits marked = L::template As<Bits>(c[i][v]) | L::IfNegative(wild[i][v]);
-      std::memcpy(&out[i][v * kLanes], &marked, kBytes);
+      std::memcpy(out + i * width + v * kLanes, &marked, kBytes);
     });
   }
 
@@ -217,36 +216,10 @@ class StripAdder {
   ShortBits lowest_[kRows];
 };
 
-float AddByReference(Unit unit, const Panels<float>& p, std::size_t i, std::size_t j) {
-  const auto [least_a, least_b] = unit.least_exponent;
-  float sum = p.sums[i * p.width + j];
-  for (std::size_t k = 0; k < p.depth && !std::isnan(sum); k += unit.Step()) {
-    if (p.left_powers != nullptr) {
-      unit.least_exponent[0] = least_a + ShiftOf(p.left_powers[(i * p.depth + k) / kScaleRun]);
-      unit.least_exponent[1] = least_b + ShiftOf(p.right_powers[k / kScaleRun * p.width + j]);
-    }
-    float column[kLongestStep];
-    for (std::size_t n = 0; n < unit.Step(); ++n) column[n] = p.right[(k + n) * p.width + j];
-    sum = AddStep(unit, p.left + i * p.depth + k, column, sum);
-  }
-  return std::isnan(sum) ? NanOf(unit) : sum;
-}
-
-// Keeps a strip's new sums, and does its wild ones again.
-[[gnu::noinline]] void KeepStrip(const Unit& unit, const Panels<float>& p, std::size_t row,
-                                 std::size_t column, const float* fresh, std::size_t rows,
-                                 std::size_t columns) {
-  for (std::size_t i = row; i < std::min(row + rows, p.rows); ++i, fresh += columns) {
-    for (std::size_t j = column; j < std::min(column + columns, p.columns); ++j) {
-      const float sum = fresh[j - column];
-      p.sums[i * p.width + j] = std::isnan(sum) ? AddByReference(unit, p, i, j) : sum;
-    }
-  }
-}
-
 template <MmaPath kPath, std::size_t kGroup, bool kFloat16>
-void AddPanels(const Unit& unit, const Panels<float>& panels, std::uint32_t* scratch) {
-  Vectorized([unit, p = panels, scratch](auto bytes) {
+void AddPanels(const Unit& unit, const Panels<float>& panels, std::uint32_t* scratch,
+               float* fresh) {
+  Vectorized([unit, p = panels, scratch, fresh](auto bytes) {
     using Adder = StripAdder<bytes, kPath, kGroup, kFloat16>;
     constexpr std::size_t kLanes = Adder::kLanes;
     std::uint32_t* b = scratch;
@@ -278,25 +251,23 @@ void AddPanels(const Unit& unit, const Panels<float>& panels, std::uint32_t* scr
           b[(k * 3 + 2) * kLanes + n] = exponent(n) | exponent(kLanes + n) << 16U;
       }
       for (std::size_t i = 0; i < p.rows; i += Adder::kRows) {
-        float fresh[Adder::kRows][2 * kLanes];
         Adder(unit, {p.left + i * p.depth, a_exponents + i * p.depth, b, p.depth})
-            .Add(p.sums + i * p.width + j, p.width, fresh);
-        KeepStrip(unit, p, i, j, fresh[0], Adder::kRows, 2 * kLanes);
+            .Add(p.sums + i * p.width + j, p.width, fresh + i * p.width + j);
       }
     }
   });
 }
 
-using Kernel = void (*)(const Unit&, const Panels<float>&, std::uint32_t*);
+using Kernel = void (*)(const Unit&, const Panels<float>&, std::uint32_t*, float*);
 
 // Only the shapes of the table's rows are compiled.
 template <std::size_t kRow = 0>
-Kernel KernelFor(const Unit& unit) {
+Kernel AdderFor(const Unit& unit) {
   constexpr MmaModel kModel = kMmaModels[kRow];
   constexpr auto kGroup =
       static_cast<std::size_t>(kModel.path == MmaPath::kAmdFp8 ? kModel.block / 2 : kModel.block);
   if constexpr (kRow + 1 < std::size(kMmaModels)) {
-    if (unit.model != &kMmaModels[kRow]) return KernelFor<kRow + 1>(unit);
+    if (unit.model != &kMmaModels[kRow]) return AdderFor<kRow + 1>(unit);
   }
   if constexpr (kModel.path == MmaPath::kNvidia || kModel.path == MmaPath::kViaFloat16) {
     if (unit.AddsInFloat16()) return AddPanels<kModel.path, kGroup, true>;
@@ -304,14 +275,35 @@ Kernel KernelFor(const Unit& unit) {
   return AddPanels<kModel.path, kGroup, false>;
 }
 
+// A guess from the first rows. Such products are all wild, and CPUs take long over subnormal
+// floats.
+bool SeemsTiny(const Panels<float>& p) {
+  const auto largest = [](const float* x, std::size_t count) {
+    std::uint32_t size = 0;
+    for (std::size_t i = 0; i < count; ++i) size = std::max(size, BitsOf(x[i]) & 0x7FFFFFFFU);
+    return double{FloatOf(size)};
+  };
+  const double product = largest(p.left, p.depth) * largest(p.right, p.columns);
+  return product > 0 && product < std::ldexp(1, -kTameProduct);
+}
+
 }  // namespace
 
-void AddByUnit(const Unit& unit, const Panels<float>& panels, std::vector<std::uint32_t>& scratch) {
+void AddByUnit(const Unit& unit, const Panels<float>& panels, UnitScratch& scratch) {
   constexpr std::size_t kMostLanes = 16;
-  scratch.resize(panels.depth * (3 * kMostLanes + panels.height) + kMostLanes);
+  std::vector<std::uint32_t>& exponents = scratch.exponents;
+  exponents.resize(panels.depth * (3 * kMostLanes + panels.height) + kMostLanes);
   // From the start of a cache line.
-  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(scratch.data()) % 64 / 4;
-  KernelFor(unit)(unit, panels, scratch.data() + skipped);
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(exponents.data()) % 64 / 4;
+  scratch.fresh.resize(panels.height * panels.width);
+  if (SeemsTiny(panels)) {
+    std::fill(scratch.fresh.begin(), scratch.fresh.end(), NanOf(unit));
+  } else {
+    AdderFor(unit)(unit, panels, exponents.data() + skipped, scratch.fresh.data());
+  }
+  AddByWideUnit(unit, panels, scratch);
+  for (std::size_t i = 0; i < panels.rows; ++i)
+    std::copy_n(&scratch.fresh[i * panels.width], panels.columns, panels.sums + i * panels.width);
 }
 
 }  // namespace mixprec::detail

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
+#include <functional>
 #include <future>
 #include <thread>
 #include <vector>
@@ -91,18 +93,37 @@ class Tiling {
   std::size_t threads_ = 1;
 };
 
+// Passes the caller's wish to stop on to every thread of a call.
+class Watch {
+ public:
+  explicit Watch(const MatmulOptions& options) : stop_(options.stop) {}
+
+  bool Stopped() {
+    if (!stopped_ && stop_ && std::this_thread::get_id() == caller_ && stop_()) stopped_ = true;
+    return stopped_;
+  }
+  [[nodiscard]] absl::Status status() const {
+    return stopped_ ? absl::CancelledError("stopped") : absl::OkStatus();
+  }
+
+ private:
+  const std::function<bool()>& stop_;
+  std::thread::id caller_ = std::this_thread::get_id();
+  std::atomic<bool> stopped_{false};
+};
+
 // Gives each number below `count` to some thread's own copy of `work`.
 template <typename Work>
-absl::Status ForEachJob(std::size_t count, std::size_t threads, const MatmulOptions& options,
-                        const Work& work) {
+absl::Status ForEachJob(std::size_t count, std::size_t threads, Watch& watch,
+                        const std::function<void(double)>& progress, const Work& work) {
   std::atomic<std::size_t> next{0};
   std::atomic<std::size_t> done{0};
   const auto run = [&](bool reports) {
     Work own = work;
-    for (std::size_t index = next++; index < count; index = next++) {
+    for (std::size_t index = next++; index < count && !watch.Stopped(); index = next++) {
       own(index);
       const double fraction = static_cast<double>(++done) / static_cast<double>(count);
-      if (reports && options.progress) options.progress(fraction);
+      if (reports && progress) progress(fraction);
     }
   };
   try {
@@ -112,11 +133,15 @@ absl::Status ForEachJob(std::size_t count, std::size_t threads, const MatmulOpti
       helpers.push_back(std::async(std::launch::async | std::launch::deferred, run, false));
     }
     run(true);
-    for (std::future<void>& helper : helpers) helper.get();
+    for (std::future<void>& helper : helpers) {
+      while (helper.wait_for(std::chrono::milliseconds(10)) == std::future_status::timeout)
+        watch.Stopped();
+      helper.get();
+    }
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("out of memory");
   }
-  return absl::OkStatus();
+  return watch.status();
 }
 
 }  // namespace mixprec::detail

@@ -75,27 +75,25 @@ Json WriteDocument(const Vocabulary& names, const Settings& settings) {
 
 Json DescribeDocument(const Vocabulary& names) {
   Schema schema(names);
-  Json layer;
-  for (const Section* section : kSections) {
-    layer[section->key] = schema.Define(section->key, section->describe(schema));
-  }
-  const Json section = schema.Define("section", Schema::Object(layer));
+  const Json section = schema.Define("section", DescribeLayer(schema, false, {}, Json::object()));
   Json chips;
   for (const Hardware& profile : names.Profiles()) chips[profile.name] = section;
 
-  Json keys = {{kSchemaKey, Schema::OfType("string")},
-               {kVersionKey, {{"enum", Json::array({kFormatVersion, nullptr})}}}};
-  keys.update(layer);
-  keys[kHardwareKey] = Schema::Described("Settings for one chip. They cover everything above.",
-                                         Schema::Object(chips, section));
-  keys[kDeclareKey] = DescribeDeclarations(schema);
+  const Json whole = DescribeLayer(
+      schema, false,
+      {{kSchemaKey, Schema::OfType("string")},
+       {kVersionKey, {{"enum", Json::array({kFormatVersion, nullptr})}}}},
+      {{kHardwareKey, Schema::Described("Settings for one chip. They cover everything above.",
+                                        Schema::Object(chips, section))},
+       {kDeclareKey, DescribeDeclarations(schema)}});
   return {{"$schema", "http://json-schema.org/draft-07/schema#"},
           {"title", "mixprec policy"},
           {"description",
            "The usual spellings. mixprec check is the authority: it also takes other spellings, "
            "and knows which names are declared."},
           {"type", "object"},
-          {"properties", keys},
+          {"properties", whole["properties"]},
+          {"patternProperties", whole["patternProperties"]},
           {"additionalProperties", false},
           {"definitions", schema.definitions}};
 }

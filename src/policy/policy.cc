@@ -47,6 +47,16 @@ absl::Status Policy::SetRecipe(const Recipe& recipe, CallSite site) {
 
 Sourced<Recipe> Policy::RequestedRecipe() const { return detail::ResolveRecipe(settings_->base); }
 
+absl::Status Policy::SetDType(DType dtype, CallSite site) {
+  MIXPREC_RETURN_IF_ERROR(detail::CheckModelDType(dtype));
+  detail::Layer& base = PolicyAccess::Edit(*this).base;
+  base = WithoutImplied(std::move(base));
+  base.mode.clear();
+  base.dtype.clear();
+  SetModelDType(base, dtype, SourceAt(site));
+  return absl::OkStatus();
+}
+
 std::vector<std::string> Policy::HardwareSections() const {
   std::vector<std::string> names;
   for (const auto& entry : settings_->hardware) names.push_back(entry.first);

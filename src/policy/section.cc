@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "nlohmann/json.hpp"
+#include "policy/schema.h"
 
 namespace mixprec::detail {
 
@@ -10,12 +10,17 @@ void AddParts(const Cursor& object, bool is_module_rule, const std::vector<const
               Parts& parts) {
   std::vector<const char*> keys;
   for (const Section* section : kSections) {
-    if (!is_module_rule || section->in_module_rules) keys.push_back(section->key);
+    if (section != &kExtensionsSection && (!is_module_rule || section->in_module_rules))
+      keys.push_back(section->key);
   }
   keys.insert(is_module_rule ? keys.begin() : keys.end(), other_keys.begin(), other_keys.end());
-  for (const Cursor& member : object.Members()) {
-    if (const auto index = member.Take(Find("key", member.key(), keys)))
+  for (const Cursor& whole : object.WholeMembers()) {
+    const Cursor member = whole.AtFirstDot();
+    if (StartsWith(Fold(whole.key()), kExtensionsSection.key)) {
+      parts[kExtensionsSection.key].push_back(whole);
+    } else if (const auto index = member.Take(Find("key", member.key(), keys))) {
       parts[keys[*index]].push_back(member);
+    }
   }
 }
 
@@ -24,11 +29,28 @@ void ReadLayer(Parts& parts, Reading reading) {
 }
 
 void WriteLayer(const Vocabulary& names, const Layer& layer, Json& out) {
+  const Layer said = WithoutImplied(layer);
   for (const Section* section : kSections) {
     Json written;
-    section->write(names, layer, written);
-    if (!written.is_null()) out[section->key] = std::move(written);
+    section->write(names, said, written);
+    if (written.is_null()) continue;
+    if (section != &kExtensionsSection) {
+      out[section->key] = std::move(written);
+    } else {
+      out.update(written);
+    }
   }
+}
+
+Json DescribeLayer(Schema& schema, bool is_module_rule, Json before, const Json& after) {
+  for (const Section* section : kSections) {
+    if (section != &kExtensionsSection && (!is_module_rule || section->in_module_rules))
+      before[section->key] = schema.Define(section->key, section->describe(schema));
+  }
+  before.update(after);
+  return Schema::With(
+      Schema::Object(before), "patternProperties",
+      {{fmt::format("^{}", kExtensionsSection.key), kExtensionsSection.describe(schema)}});
 }
 
 }  // namespace mixprec::detail

@@ -1,4 +1,5 @@
-// What each section of a policy knows how to do. To add one, give Layer a field, write a module in
+// What each section of a policy knows how to do. To add one, give Layer a field, lay it in
+// rules/layering.h, write a module in
 // sections/ and list it here. Nothing else names a section.
 #ifndef MIXPREC_SRC_POLICY_SECTION_H_
 #define MIXPREC_SRC_POLICY_SECTION_H_
@@ -30,9 +31,16 @@ struct Reading {
     if (!is_new) Replace(it->second, setting, what, at, spell);
   }
   template <typename Value, typename Spell>
+  void Put(std::optional<Sourced<Value>>& stored, const Value& value, std::string_view what,
+           const Cursor& at, Spell spell) const {
+    if (!stored.has_value()) stored = {value, source};
+    Replace(*stored, {value, source}, what, at, spell);
+  }
+
+  template <typename Value, typename Spell>
   static void Replace(Sourced<Value>& stored, const Sourced<Value>& setting, std::string_view what,
                       const Cursor& at, Spell spell) {
-    if (stored.value != setting.value) {
+    if (stored.value != setting.value && !stored.source.is_implied) {
       at.Note(Diagnostic::Kind::kOverride,
               fmt::format("{} = {} overrides {} from {}", what, spell(setting.value),
                           spell(stored.value), Describe(stored.source)));
@@ -70,17 +78,22 @@ struct Section {
   std::uint64_t (*hash)(const Listing& listing);
 };
 
+extern const Section kDTypeSection;
+extern const Section kStorageSection;
 extern const Section kLegacySection;
 extern const Section kFp32Section;
 extern const Section kAccumulationSection;
 extern const Section kAutocastSection;
 extern const Section kRecipeSection;
 extern const Section kModulesSection;
+// Its key is only the start of the keys that it holds.
+extern const Section kExtensionsSection;
 
 // In the order in which a document's sections apply.
-inline constexpr const Section* kSections[] = {&kLegacySection,       &kFp32Section,
-                                               &kAccumulationSection, &kAutocastSection,
-                                               &kRecipeSection,       &kModulesSection};
+inline constexpr const Section* kSections[] = {
+    &kDTypeSection,  &kStorageSection,      &kLegacySection,
+    &kFp32Section,   &kAccumulationSection, &kAutocastSection,
+    &kRecipeSection, &kModulesSection,      &kExtensionsSection};
 
 // An object's members by key. With dotted keys, one can have several.
 using Parts = std::map<std::string, std::vector<Cursor>, std::less<>>;
@@ -92,6 +105,8 @@ void AddParts(const Cursor& object, bool is_module_rule, const std::vector<const
 // These go through every section.
 void ReadLayer(Parts& parts, Reading reading);
 void WriteLayer(const Vocabulary& names, const Layer& layer, Json& out);
+// An object with the sections, and with `before` and `after` around them.
+Json DescribeLayer(Schema& schema, bool is_module_rule, Json before, const Json& after);
 
 // FNV-1a, then SplitMix64's finaliser, so that a sum of these is a good hash too.
 constexpr std::uint64_t HashLine(std::string_view line) {

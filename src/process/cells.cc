@@ -47,6 +47,17 @@ Cells CompileCells(const Vocabulary& names, const Layer& layer, bool whole) {
   };
   fill(cells.regions.mode, layer.mode);
   fill(cells.regions.dtype, layer.dtype);
+  static_assert(std::size(kLinearOps) == kLinearOpSlots);
+  if (whole || layer.recipe)
+    std::memset(cells.scaled, ToByte(DType::kFloat32), sizeof(cells.scaled));
+  for (const auto& [device, ops] : layer.rules) {
+    for (std::size_t i = 0; i < kLinearOpSlots; ++i) {
+      const Sourced<OpRule>* rule = ops.Covering(kLinearOps[i]);
+      if (rule == nullptr) continue;
+      cells.scaled[Index(device)][i] =
+          ToByte(RecipeOfElement(rule->value.dtype).empty() ? DType::kFloat32 : rule->value.dtype);
+    }
+  }
   return cells;
 }
 

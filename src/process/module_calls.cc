@@ -1,10 +1,12 @@
 // The public calls on a policy's module rules.
-#include <set>
 #include <utility>
 
 #include "mixprec/modules.h"
+#include "mixprec/rules/model_findings.h"
 #include "policy/sections/modules.h"
+#include "process/module_calls.h"
 #include "process/registry.h"
+#include "process/warn.h"
 
 namespace mixprec {
 
@@ -57,24 +59,14 @@ std::vector<ModuleMatch> MatchModule(const Policy& policy, std::string_view path
   return PolicyAccess::Of(policy).base.modules->Match(DottedPath(path));
 }
 
-std::vector<std::size_t> DecidingRules(const Policy& policy, std::string_view path) {
-  detail::Layer layer = ModuleLayer(PolicyAccess::Of(policy).base, MatchModule(policy, path));
-  std::set<std::size_t> rules;
-  Sift(layer, [&](const Source& source) {
-    if (source.module_rule >= 0) rules.insert(static_cast<std::size_t>(source.module_rule));
-    return true;
-  });
-  return {rules.begin(), rules.end()};
-}
-
-Policy ModuleSettings(const Policy& policy, std::string_view path) {
-  const detail::Settings& settings = PolicyAccess::Of(policy);
-  detail::Layer own = ModuleLayer(settings.base, MatchModule(policy, path));
-  NameEachDevice(NamesFor(policy), own);
-  return PolicyAccess::Make({own, {}, {}, {}, settings.facts});
+void detail::WarnOfRangesFromTheEnd(const ModuleList& modules) {
+  for (const ModuleMatch one : modules.counting_from_end()) Warn(NeedsNames(modules, one).message);
 }
 
 Policy Policy::ForModule(std::string_view path) const {
+  detail::ForEachLayer(*settings_, [](const detail::Layer& layer) {
+    detail::WarnOfRangesFromTheEnd(*layer.modules);
+  });
   return PolicyAccess::Make(detail::ForModule(NamesFor(*this), *settings_, DottedPath(path)));
 }
 

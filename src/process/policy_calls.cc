@@ -83,8 +83,11 @@ std::vector<std::string> Policy::ListedOps(DeviceType device) const {
 Casts Policy::Autocast(DeviceType device, std::string_view op, Inputs inputs,
                        bool has_dtype_arg) const {
   const AutocastState state = AutocastStateOf(device);
-  return detail::Decide(state, state.enabled ? Rule(device, op).value : OpRule(), inputs,
-                        has_dtype_arg);
+  return detail::Decide(
+      state,
+      state.enabled ? rules::AsCast(detail::OverloadKey(op).value_or(""), Rule(device, op).value)
+                    : OpRule(),
+      inputs, has_dtype_arg);
 }
 
 absl::Status Policy::SetHardwareSection(std::string_view hardware, const Policy& section) {
@@ -135,8 +138,8 @@ RecipeDecision EffectiveRecipe(const Policy& policy, const Hardware& hardware, D
                                ProductShape shape) {
   const Policy view = PolicyAccess::Make(detail::OnChip(PolicyAccess::Of(policy), hardware.name));
   const AutocastState state = view.AutocastStateOf(device);
-  return DecideRecipe(view.RequestedRecipe().value, state.enabled ? state.dtype : DType::kNone,
-                      hardware.Units(), shape);
+  return DecideRecipe(ResolveRecipe(PolicyAccess::Of(view).base, device).value,
+                      state.enabled ? state.dtype : DType::kNone, hardware.Units(), shape);
 }
 
 std::uint64_t EffectiveFingerprint(const Policy& policy, const Hardware& hardware) {

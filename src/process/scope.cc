@@ -24,52 +24,54 @@ ScopeCache& SharedCache() {
   return *kCache;
 }
 
-absl::StatusOr<Outcome> TakeOnce(const Step& step, const Settings& process, std::uint64_t version);
+absl::StatusOr<Outcome> TakeOnce(const Change& change, const Settings& process,
+                                 std::uint64_t version);
 
-absl::StatusOr<Outcome> Take(const Step& step, const Settings& process, std::uint64_t version) {
-  if (step.kind == StepKind::kModuleRules)
-    return Outcome{CompileModule(step.place, process, DottedPath(*step.module_path))};
-  if (step.kind == StepKind::kModule) {
-    const std::string signature =
-        ModuleSignature(step.place, process, DottedPath(*step.module_path));
+absl::StatusOr<Outcome> Take(const Change& change, const Settings& process, std::uint64_t version) {
+  if (change.kind == ChangeKind::kModuleRules)
+    return Outcome{CompileModule(change.place, process, *change.module)};
+  if (change.kind == ChangeKind::kModule) {
+    const std::string signature = ModuleSignature(change.place, process, *change.module);
     const CallSite as_site{signature.c_str(),
                            static_cast<int>(std::hash<std::string>{}(signature) % 65536)};
     return TakeOnce(
-        {StepKind::kModuleRules, step.place, nullptr, as_site, {}, {}, 0, step.module_path},
+        {ChangeKind::kModuleRules, change.place, nullptr, as_site, {}, {}, 0, change.module},
         process, version);
   }
-  if (step.kind == StepKind::kCapture)
-    return Outcome{nullptr, PolicyAccess::Make(ViewAt(step.place, process))};
-  Policy policy = step.policy != nullptr ? *step.policy : Policy();
-  if (step.kind == StepKind::kWholePolicy) return Outcome{CompileWhole(PolicyAccess::Of(policy))};
-  if (step.kind == StepKind::kNodeOverride) {
-    if (step.place.scope != nullptr)
-      PolicyAccess::Edit(policy).facts = step.place.scope->settings.facts;
-    MIXPREC_RETURN_IF_ERROR(policy.SetFp32Precision(step.node, step.value, step.site));
+  if (change.kind == ChangeKind::kCapture)
+    return Outcome{nullptr, PolicyAccess::Make(ViewAt(change.place, process))};
+  Policy policy = change.policy != nullptr ? *change.policy : Policy();
+  if (change.kind == ChangeKind::kWholePolicy)
+    return Outcome{CompileWhole(PolicyAccess::Of(policy))};
+  if (change.kind == ChangeKind::kNodeOverride) {
+    if (change.place.scope != nullptr)
+      PolicyAccess::Edit(policy).facts = change.place.scope->settings.facts;
+    MIXPREC_RETURN_IF_ERROR(policy.SetFp32Precision(change.node, change.value, change.site));
   }
-  return Outcome{CompileOverride(step.place, process, PolicyAccess::Of(policy), step.site)};
+  return Outcome{CompileOverride(change.place, process, PolicyAccess::Of(policy), change.site)};
 }
 
 // Take, unless some thread has done so for this version of the process policy.
-absl::StatusOr<Outcome> TakeOnce(const Step& step, const Settings& process, std::uint64_t version) {
+absl::StatusOr<Outcome> TakeOnce(const Change& change, const Settings& process,
+                                 std::uint64_t version) {
   auto lock = LockState();
-  if (const Outcome* known = SharedCache().Find(step, version)) return *known;
+  if (const Outcome* known = SharedCache().Find(change, version)) return *known;
   lock.unlock();
-  MIXPREC_ASSIGN_OR_RETURN(outcome, Take(step, process, version));
+  MIXPREC_ASSIGN_OR_RETURN(outcome, Take(change, process, version));
   lock.lock();
-  return version == process_version ? SharedCache().Add(step, version, outcome) : outcome;
+  return version == process_version ? SharedCache().Add(change, version, outcome) : outcome;
 }
 
-// Gives null, and sets `failure`, if the step is refused.
-[[gnu::cold, gnu::noinline]] const Outcome* TakeAndRemember(Step step, absl::Status* failure) {
+// Gives null, and sets `failure`, if the change is refused.
+[[gnu::cold, gnu::noinline]] const Outcome* TakeAndRemember(Change change, absl::Status* failure) {
   auto lock = LockState();
   const Policy process = TheTables().policy();
   const std::uint64_t version = process_version;
   lock.unlock();
   // Each thread has captures of its own, so that copying one contends for nothing.
-  const bool is_shared = step.kind != StepKind::kCapture && step.kind != StepKind::kModule;
+  const bool is_shared = change.kind != ChangeKind::kCapture && change.kind != ChangeKind::kModule;
   absl::StatusOr<Outcome> outcome =
-      (is_shared ? TakeOnce : Take)(step, PolicyAccess::Of(process), version);
+      (is_shared ? TakeOnce : Take)(change, PolicyAccess::Of(process), version);
   if (!outcome.ok()) {
     *failure = outcome.status();
     return nullptr;
@@ -83,13 +85,14 @@ absl::StatusOr<Outcome> TakeOnce(const Step& step, const Settings& process, std:
     }
     thread.in_use = std::move(in_use);
   }
-  return &thread.cache.Add(step, version, *std::move(outcome));
+  return &thread.cache.Add(change, version, *std::move(outcome));
 }
 
-[[gnu::always_inline]] inline const Outcome* OutcomeOf(const Step& step, absl::Status* failure) {
+[[gnu::always_inline]] inline const Outcome* OutcomeOf(const Change& change,
+                                                       absl::Status* failure) {
   const Outcome* known =
-      ThisThread().cache.Find(step, process_version.load(std::memory_order_acquire));
-  return MIXPREC_LIKELY(known != nullptr) ? known : TakeAndRemember(step, failure);
+      ThisThread().cache.Find(change, process_version.load(std::memory_order_acquire));
+  return MIXPREC_LIKELY(known != nullptr) ? known : TakeAndRemember(change, failure);
 }
 
 CallSite WithFile(CallSite site) { return {site.file != nullptr ? site.file : "", site.line}; }
@@ -97,16 +100,16 @@ CallSite WithFile(CallSite site) { return {site.file != nullptr ? site.file : ""
 }  // namespace
 
 const Policy& CaptureAt(Place place) {
-  return OutcomeOf({StepKind::kCapture, place}, nullptr)->view;
+  return OutcomeOf({ChangeKind::kCapture, place}, nullptr)->view;
 }
 
 Scope::Scope() = default;
 Scope::~Scope() = default;
 
 void Scope::Enter(const Policy& policy, bool whole, CallSite site) {
-  Enter(whole
-            ? OutcomeOf({StepKind::kWholePolicy, kOutside, &policy}, &status_)
-            : OutcomeOf({StepKind::kOverride, CurrentPlace(), &policy, WithFile(site)}, &status_));
+  Enter(whole ? OutcomeOf({ChangeKind::kWholePolicy, kOutside, &policy}, &status_)
+              : OutcomeOf({ChangeKind::kOverride, CurrentPlace(), &policy, WithFile(site)},
+                          &status_));
 }
 
 void Scope::Enter(const Outcome* outcome) {
@@ -135,7 +138,7 @@ ScopedOverride::ScopedOverride(const Policy& settings, CallSite site) {
 }
 
 ScopedOverride::ScopedOverride(Node node, Precision value, CallSite site) {
-  Enter(detail::OutcomeOf({detail::StepKind::kNodeOverride, detail::CurrentPlace(), nullptr,
+  Enter(detail::OutcomeOf({detail::ChangeKind::kNodeOverride, detail::CurrentPlace(), nullptr,
                            detail::WithFile(site), node, value},
                           &status_));
 }
@@ -147,15 +150,23 @@ ModuleHandle::ModuleHandle(std::string_view path) : path_(path) {
   id_ = ++last_id;
 }
 
+std::vector<ModuleHandle> ModuleHandles(const std::vector<std::string>& names) {
+  const auto model = std::make_shared<const rules::ModuleNames>(names);
+  std::vector<ModuleHandle> handles;
+  handles.reserve(names.size());
+  for (const std::string& name : names) handles.emplace_back(name).model_ = model;
+  return handles;
+}
+
 ScopedModule::ScopedModule(const ModuleHandle& module) {
-  Enter(detail::OutcomeOf({detail::StepKind::kModule,
+  Enter(detail::OutcomeOf({detail::ChangeKind::kModule,
                            detail::CurrentPlace(),
                            nullptr,
                            {"", 0},
                            {},
                            {},
                            module.id_,
-                           &module.path_},
+                           &module},
                           nullptr));
 }
 

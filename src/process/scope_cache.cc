@@ -5,7 +5,7 @@
 
 namespace mixprec::detail {
 
-const Outcome& ScopeCache::Add(const Step& step, std::uint64_t version, Outcome outcome) {
+const Outcome& ScopeCache::Add(const Change& change, std::uint64_t version, Outcome outcome) {
   if (MustClear(version)) {
     heads_ = {};
     entries_.clear();
@@ -17,21 +17,21 @@ const Outcome& ScopeCache::Add(const Step& step, std::uint64_t version, Outcome 
   std::size_t bytes = sizeof(Entry);
   if (outcome.state == nullptr) {
     bytes += sizeof(Settings);
-  } else if (step.kind != StepKind::kModule || outcome.state.use_count() <= 2) {
+  } else if (change.kind != ChangeKind::kModule || outcome.state.use_count() <= 2) {
     // Modules share states, so only the first to use one counts it.
     bytes += sizeof(ScopeState) + outcome.state->overlays.size() * sizeof(CompiledOverlay);
   }
-  const Policy entered = step.policy != nullptr ? *step.policy : Policy();
+  const Policy entered = change.policy != nullptr ? *change.policy : Policy();
   ForEachLayer(PolicyAccess::Of(entered), [&](const Layer& layer) {
     bytes += layer.modules->rules().size() * sizeof(StoredModuleRule);
     for (const auto& [device, rules] : layer.rules) bytes += rules.all().size() * kBytesPerRule;
   });
   bytes_ += std::min(bytes, kMostBytes / 8);
 
-  const Key key = KeyOf(step);
-  const Entry*& head = heads_[key.Hash(*step.place.regions)];
+  const Key key = KeyOf(change);
+  const Entry*& head = heads_[key.Hash(*change.place.regions)];
   head = &entries_.emplace_back(
-      Entry{head, key, *step.place.regions, step.site.file, std::move(outcome),
+      Entry{head, key, *change.place.regions, change.site.file, std::move(outcome),
             key.scope != nullptr ? key.scope->shared_from_this() : nullptr, entered});
   return head->outcome;
 }

@@ -1,4 +1,4 @@
-// Remembers what each step from a place led to, so that taking it again costs one lookup.
+// Remembers what each change from a place led to, so that making it again costs one lookup.
 #ifndef MIXPREC_SRC_PROCESS_SCOPE_CACHE_H_
 #define MIXPREC_SRC_PROCESS_SCOPE_CACHE_H_
 
@@ -14,7 +14,7 @@
 
 namespace mixprec::detail {
 
-enum class StepKind : std::uint8_t {
+enum class ChangeKind : std::uint8_t {
   kOverride,
   kNodeOverride,
   kWholePolicy,
@@ -24,17 +24,17 @@ enum class StepKind : std::uint8_t {
 };
 
 // Something done at a place. It only points to its parts, so that a lookup allocates nothing.
-struct Step {
-  StepKind kind;
+struct Change {
+  ChangeKind kind;
   Place place;
   const Policy* policy = nullptr;  // What is entered,
   CallSite site{"", 0};
   Node node{};  // or else the one node that is set.
   Precision value = Precision::kNone;
-  // A kModule step is known by the id. It leads to a kModuleRules step, which has its signature as
-  // the site's file, so that modules with the same rules share a state.
+  // A kModule change is known by the id. It leads to a kModuleRules change, which has its signature
+  // as the site's file, so that modules with the same rules share a state.
   std::uint64_t module_id = 0;
-  const std::string* module_path = nullptr;
+  const ModuleHandle* module = nullptr;
 };
 
 struct Outcome {
@@ -45,17 +45,17 @@ struct Outcome {
 // Holds outcomes for one version of the process policy, and starts afresh when it is full.
 class ScopeCache {
  public:
-  [[nodiscard, gnu::always_inline]] const Outcome* Find(const Step& step,
+  [[nodiscard, gnu::always_inline]] const Outcome* Find(const Change& change,
                                                         std::uint64_t version) const {
     if (version != version_) return nullptr;
-    const Key key = KeyOf(step);
-    for (const Entry* entry = heads_[key.Hash(*step.place.regions)]; entry != nullptr;
+    const Key key = KeyOf(change);
+    for (const Entry* entry = heads_[key.Hash(*change.place.regions)]; entry != nullptr;
          entry = entry->next) {
       // The file's name is compared as text, since its address may have been used for another.
       if (entry->key == key &&
-          std::memcmp(&entry->regions, step.place.regions, sizeof(Regions)) == 0 &&
-          (*step.site.file == '\0' ? entry->file.empty()
-                                   : std::strcmp(entry->file.c_str(), step.site.file) == 0)) {
+          std::memcmp(&entry->regions, change.place.regions, sizeof(Regions)) == 0 &&
+          (*change.site.file == '\0' ? entry->file.empty()
+                                     : std::strcmp(entry->file.c_str(), change.site.file) == 0)) {
         return &entry->outcome;
       }
     }
@@ -66,7 +66,7 @@ class ScopeCache {
   [[nodiscard]] bool MustClear(std::uint64_t version) const {
     return version != version_ || bytes_ > kMostBytes;
   }
-  const Outcome& Add(const Step& step, std::uint64_t version, Outcome outcome);
+  const Outcome& Add(const Change& change, std::uint64_t version, Outcome outcome);
 
  private:
   static constexpr std::size_t kMostBytes = std::size_t{2} << 20;
@@ -102,14 +102,14 @@ class ScopeCache {
     Policy entered;
   };
 
-  static Key KeyOf(const Step& step) {
-    return {step.place.scope,
-            step.policy != nullptr
-                ? reinterpret_cast<std::uintptr_t>(PolicyAccess::IdOf(*step.policy))
-                : step.module_id,
-            std::uint64_t{static_cast<std::uint32_t>(step.site.line)} << 32U |
-                Index(step.node.backend) << 24U | Index(step.node.op) << 16U |
-                Index(step.value) << 8U | Index(step.kind)};
+  static Key KeyOf(const Change& change) {
+    return {change.place.scope,
+            change.policy != nullptr
+                ? reinterpret_cast<std::uintptr_t>(PolicyAccess::IdOf(*change.policy))
+                : change.module_id,
+            std::uint64_t{static_cast<std::uint32_t>(change.site.line)} << 32U |
+                Index(change.node.backend) << 24U | Index(change.node.op) << 16U |
+                Index(change.value) << 8U | Index(change.kind)};
   }
 
   std::uint64_t version_ = 0;

@@ -7,6 +7,7 @@
 #include "policy/sections/legacy.h"
 #include "policy/sections/modules.h"
 #include "process/lock.h"
+#include "process/module_calls.h"
 #include "process/registry.h"
 #include "process/tables.h"
 
@@ -67,9 +68,10 @@ std::set<std::string> SectionNames(const ScopeState& state, const Settings& proc
 
 template <typename Map>
 void EraseRegionsUnder(const Map& module, Map& entered) {
-  for (const auto& entry : module) {
-    const auto found = entered.find(entry.first);
-    if (found != entered.end() && found->second.source.from_region) entered.erase(found);
+  for (auto it = entered.begin(); it != entered.end();) {
+    const bool is_replaced =
+        it->second.source.from_region && ForDevice(module, it->first) != nullptr;
+    it = is_replaced ? entered.erase(it) : std::next(it);
   }
 }
 
@@ -87,8 +89,8 @@ const Overlay* AddOverlay(ScopeState& state, const Settings& process, std::strin
   }
   overlay.default_dtypes = state.whole ? default_dtypes : nullptr;
   overlay.decides_ops = state.whole || !overlay.layer.rules.empty() || !overlay.own_devices.empty();
-  if (state.whole || overlay.layer.recipe)
-    overlay.recipe = PackRecipe(ResolveRecipe(overlay.layer).value) | kRecipeIsSet;
+  if (state.whole) overlay.layer.recipe = ResolveRecipe(overlay.layer);
+  if (overlay.layer.recipe) overlay.recipe = &overlay.layer.recipe->value;
   return &overlay;
 }
 
@@ -121,6 +123,11 @@ Settings ViewAt(Place place, const Settings& process) {
     Sift(state->entered, [](const Source& source) { return !source.from_region; });
     Cover(view, ForEveryModule(NamesFor(view), state->entered, {Source::Kind::kScope, "captured"}));
   }
+  const auto as_in_a_file = [&](Layer& layer) {
+    if (layer.mode.count(kEveryDevice) == 0) NameEachDevice(NamesFor(view), layer);
+  };
+  as_in_a_file(view.base);
+  for (auto& entry : view.hardware) as_in_a_file(entry.second);
   view.tf32_veto = process.tf32_veto;
   return view;
 }
@@ -148,15 +155,17 @@ std::shared_ptr<const ScopeState> CompileWhole(const Settings& settings) {
 }
 
 std::shared_ptr<const ScopeState> CompileModule(Place place, const Settings& process,
-                                                std::string_view dotted_path) {
+                                                const ModuleHandle& handle) {
   const std::shared_ptr<ScopeState> state = StateAt(place, process);
   const Settings beneath = state->whole.value_or(Settings());
   Settings& merged = state->settings = beneath;
   Cover(merged, state->entered);
   for (const std::string& hardware : SectionNames(*state, process)) {
     const Layer ruling = RulesAt(*state, process, hardware);
-    Layer module = ModuleLayer(ruling, ruling.modules->Match(dotted_path));
-    NameEachDevice({TheRegistry(), *FactsOf(*state, process)}, module);
+    if (ModuleAccess::ModelOf(handle) == nullptr && hardware.empty())
+      WarnOfRangesFromTheEnd(*ruling.modules);
+    Layer module = ModuleLayer(
+        ruling, ruling.modules->Match(DottedPath(handle.path()), ModuleAccess::ModelOf(handle)));
     Layer entered = LayerFor(state->entered, hardware);
     EraseRegionsUnder(module.mode, entered.mode);
     EraseRegionsUnder(module.dtype, entered.dtype);
@@ -171,12 +180,14 @@ std::shared_ptr<const ScopeState> CompileModule(Place place, const Settings& pro
   return Compile(state, process);
 }
 
-std::string ModuleSignature(Place place, const Settings& process, std::string_view dotted_path) {
+std::string ModuleSignature(Place place, const Settings& process, const ModuleHandle& handle) {
   const ScopeState outside;
   const ScopeState& state = place.scope != nullptr ? *place.scope : outside;
   std::string signature;
   for (const std::string& hardware : SectionNames(state, process)) {
-    for (const ModuleMatch match : RulesAt(state, process, hardware).modules->Match(dotted_path)) {
+    for (const ModuleMatch match :
+         RulesAt(state, process, hardware)
+             .modules->Match(DottedPath(handle.path()), ModuleAccess::ModelOf(handle))) {
       signature += fmt::format("{}.{} ", match.rule, match.pattern);
     }
     signature += ';';
@@ -190,7 +201,7 @@ Word RememberRule(const Overlay& overlay, DeviceType device, const OpEntry& op) 
   const Sourced<OpRule>* given = ops != nullptr ? ops->Covering(op.name) : nullptr;
   Byte rule = kNoScopedRule;
   if (given != nullptr && given->value != kBuiltInRule) {
-    rule = Pack(given->value, true);
+    rule = Pack(AsCast(op.name, given->value), true);
   } else if (given != nullptr || overlay.default_dtypes != nullptr ||
              compiled.own_devices.Contains(device)) {
     rule = BuiltInRuleOf(op, Vocabulary(TheRegistry(), *compiled.facts).Device(device));

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include "mixprec/process.h"
 #include "process/cells.h"
 
 namespace mixprec::detail {
@@ -53,8 +54,8 @@ std::shared_ptr<const ScopeState> CompileWhole(const Settings& settings);
 
 // The state that ScopedModule leads to. It is the same for paths with the same ModuleSignature.
 std::shared_ptr<const ScopeState> CompileModule(Place place, const Settings& process,
-                                                std::string_view dotted_path);
-std::string ModuleSignature(Place place, const Settings& process, std::string_view dotted_path);
+                                                const ModuleHandle& handle);
+std::string ModuleSignature(Place place, const Settings& process, const ModuleHandle& handle);
 
 }  // namespace mixprec::detail
 

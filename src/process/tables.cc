@@ -47,7 +47,7 @@ constexpr View kDefaultView = [] {
             0,
             {},
             nullptr,
-            {}};
+            nullptr};
   for (std::size_t b = 0; b < kMaxBackends; ++b) {
     for (std::size_t o = 0; o < kMaxOps; ++o) view.fp32[b][o] = kDefaultCells.fp32[b][o];
   }
@@ -62,7 +62,18 @@ void StartEffective(LargeTables& large) {
 
 Byte PackedRule(const Layer& layer, DeviceType device, DeviceFacts facts, const OpEntry& op) {
   const Sourced<OpRule>* rule = UserRule(layer, device, op.name);
-  return rule != nullptr ? Pack(rule->value, true) : BuiltInRuleOf(op, facts);
+  return rule != nullptr ? Pack(AsCast(op.name, rule->value), true) : BuiltInRuleOf(op, facts);
+}
+
+// Readers may hold the state before, so each different one is kept for good.
+void WriteRecipe(View& view, const Cells& cells, const Recipe& recipe) {
+  static auto* const kStates = new std::map<std::string, RecipeState>;
+  RecipeState state{{}, {}, recipe};
+  for (std::size_t i = 0; i < kMaxDeviceTypes; ++i) state.states[i] = StateIn(cells, i);
+  std::memcpy(state.scaled, cells.scaled, sizeof(state.scaled));
+  std::string key = Describe(recipe);
+  key.append(reinterpret_cast<const char*>(&state), offsetof(RecipeState, recipe));
+  __atomic_store_n(&view.recipe, &kStates->try_emplace(key, state).first->second, __ATOMIC_RELEASE);
 }
 
 // The device whose table `device` can borrow; most have only their own.
@@ -209,14 +220,13 @@ void Tables::WriteSettings(const Registry& registry, Target& target, bool names_
       Store(view.fp32[b][o], Load(view.effective[b][o][cells.fp32[b][o]]));
   }
   Store(view.allows, AllowsIn(cells));
-  const std::uint64_t recipe = PackRecipe(ResolveRecipe(target.layer).value);
+  if (target.hardware) WriteRecipe(view, cells, ResolveRecipe(target.layer).value);
   for (std::size_t i = 0; i < registry.devices.size(); ++i) {
     const auto device = static_cast<DeviceType>(i);
     const bool is_same = !names_changed && view.states[i] == StateIn(cells, i) &&
                          SharesRules(before, target.layer, device) &&
                          SharesRules(before, target.layer, Lender(device));
     Store(view.states[i], StateIn(cells, i));
-    Store(view.recipes[i], recipe << 32U | view.states[i]);
     if (is_same) continue;
     for (const auto& [name, op] : ops_) WriteDecision(target, device, names.Device(device), op);
   }

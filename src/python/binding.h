@@ -1,42 +1,40 @@
-// What all of the bindings share. mixprec._core is private: it takes and gives plain values, and
-// the package's Python files add the documented classes.
+// What all of the bindings share. mixprec._core is private, but the package hands its records on.
 #ifndef MIXPREC_SRC_PYTHON_BINDING_H_
 #define MIXPREC_SRC_PYTHON_BINDING_H_
 
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
+#include <vector>
 
-#include "base/lookup.h"
+#include "base/errors.h"
 #include "mixprec/mixprec.h"
 #include "process/warn.h"
 
 namespace mixprec::python {
 
 namespace nb = nanobind;
+using nb::literals::operator""_a;
+
+using Text = std::string_view;
 
 // Python's file and line.
 using Site = std::pair<std::string, int>;
+
 inline CallSite ToCallSite(const Site& site) { return {site.first.c_str(), site.second}; }
 
-// Raises a class of mixprec._errors.
-[[noreturn]] inline void Raise(const char* name, const std::string& message) {
-  PyErr_SetString(nb::module_::import_("mixprec._errors").attr(name).ptr(), message.c_str());
-  throw nb::python_error();
-}
+// Raises mixprec.Error.
+[[noreturn]] void Raise(const std::string& message);
 
 inline void Check(const absl::Status& status) {
-  if (!status.ok()) Raise("Error", detail::MessageOf(status));
+  if (!status.ok()) Raise(detail::MessageOf(status));
 }
 
 template <typename T>
@@ -45,46 +43,42 @@ T Get(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-using Text = std::string_view;
+// Gives the warnings to Python's `warnings`.
+void Warn(detail::HeldWarnings& held);
 
-// Runs `call` without the GIL, and then gives its warnings to Python's `warnings`.
+// Runs `call` without the GIL. Then it raises what a signal's handler raised, and warns.
 template <typename Call>
-auto Warning(Call call) {
+auto WithoutGil(Call call) {
   detail::HeldWarnings held;
   auto result = [&] {
     const nb::gil_scoped_release others_may_run;
     return call();
   }();
-  for (const std::string& message : held.Take())
-    nb::module_::import_("mixprec._errors").attr("warn")(message);
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  Warn(held);
   return result;
 }
 
+// Python has None for DType::kNone.
 inline DType DTypeOrNone(const std::optional<Text>& name) {
   return name.has_value() ? Get(ParseDType(*name)) : DType::kNone;
 }
-inline nb::object NameOrNone(DType dtype) {
-  return dtype != DType::kNone ? nb::object(nb::str(Name(dtype))) : nb::none();
-}
-
-inline std::optional<Hardware> ChipOrNone(const std::optional<Text>& name) {
-  return name.has_value() ? std::optional(Get(FindHardware(*name))) : std::nullopt;
-}
-
-inline Accumulation ParseAccumulation(std::string_view name) {
-  return Get(detail::ParseEnum<Accumulation>("accumulation flag", name, kAccumulations));
+inline std::optional<DType> OrNone(DType dtype) {
+  return dtype != DType::kNone ? std::optional(dtype) : std::nullopt;
 }
 
 // Leaves the scopes of this thread that were closed where they could not be left at once. Every
 // call that reads the thread's view starts with this.
 void SettleScopes();
 
+void BindChips(nb::module_& m);
 void BindPolicies(nb::module_& m);
+void BindPlans(nb::module_& m);
 void BindProcess(nb::module_& m);
 void BindScopes(nb::module_& m);
 void BindVendors(nb::module_& m);
-void BindNumerics(nb::module_& m);
-void BindRecipes(nb::module_& m);
+void BindFormats(nb::module_& m);
+void BindProducts(nb::module_& m);
 void BindSearch(nb::module_& m);
 void BindGraphs(nb::module_& m);
 

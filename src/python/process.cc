@@ -1,81 +1,86 @@
 // The process policy, and the fast queries of this thread's view.
 #include <map>
 
-#include "python/binding.h"
+#include "python/record.h"
 
 namespace mixprec::python {
 namespace {
 
-// Parsing a name would cost more than all the rest of a query. The GIL guards `known`.
-template <typename Value, typename Parse>
-const Value& Remember(std::map<std::string, Value, std::less<>>& known, Text name, Parse parse) {
-  if (const Value* found = detail::FindOrNull(known, name)) return *found;
-  const Value value = Get(parse(name));
-  if (known.size() > kMaxBackends * kMaxOps) known.clear();
-  return known.emplace(name, value).first->second;
+// Parsing a name would cost more than all the rest of a query. The GIL guards the map.
+Node NodeCalled(Text name) {
+  static auto* const kKnown = new std::map<std::string, Node, std::less<>>;
+  if (const Node* found = detail::FindOrNull(*kKnown, name)) return *found;
+  const Node node = Get(ParseNode(name));
+  if (kKnown->size() > kMaxBackends * kMaxOps) kKnown->clear();
+  return kKnown->emplace(name, node).first->second;
 }
 
-BoundHardware Bound(Text name) {
-  static auto* const kKnown = new std::map<std::string, BoundHardware, std::less<>>;
-  return Remember(*kKnown, name, BindHardware);
-}
+BoundHardware Bound(Text name) { return Get(BindHardware(name)); }
 
 const char* QueryPrecision(Text name, const std::optional<Text>& hardware) {
-  static auto* const kKnown = new std::map<std::string, Node, std::less<>>;
-  const Node node = Remember(*kKnown, name, ParseNode);
+  const Node node = NodeCalled(name);
   SettleScopes();
   return Name(hardware ? Bound(*hardware).Fp32Precision(node.backend, node.op)
                        : Fp32Precision(node.backend, node.op));
 }
 
 void Update(const std::function<absl::Status(Policy&)>& edit) {
-  Check(Warning([&] { return UpdateProcessPolicy(edit); }));
+  Check(WithoutGil([&] { return UpdateProcessPolicy(edit); }));
 }
 
 }  // namespace
 
 void BindProcess(nb::module_& m) {
-  const auto none = nb::arg().none();
-  m.def("fp32_precision", QueryPrecision, nb::arg(), none);
+  const auto hardware = "hardware"_a.none();
+  Record<AutocastState>(m, "AutocastState",
+                        "Whether autocast is on for a device, and the dtype that it casts to.")
+      .Field("enabled", &AutocastState::enabled)
+      .Field("dtype", &AutocastState::dtype);
+  m.def("fp32_precision", QueryPrecision, "node"_a, hardware);
   m.def(
       "allows",
-      [](Text name, const std::optional<Text>& hardware) {
+      [](Accumulation flag, const std::optional<Text>& chip) {
         SettleScopes();
-        return hardware ? Bound(*hardware).Allows(ParseAccumulation(name))
-                        : Allows(ParseAccumulation(name));
+        return chip ? Bound(*chip).Allows(flag) : Allows(flag);
       },
-      nb::arg(), none);
+      "flag"_a, hardware);
   m.def(
       "autocast_state",
-      [](Text name, const std::optional<Text>& hardware) {
+      [](DeviceType device, const std::optional<Text>& chip) {
         SettleScopes();
-        const DeviceType device = Get(ParseDeviceType(name));
-        const AutocastState state =
-            hardware ? Bound(*hardware).CurrentAutocast(device) : CurrentAutocast(device);
-        return nb::make_tuple(state.enabled, Name(state.dtype));
+        return chip ? Bound(*chip).CurrentAutocast(device) : CurrentAutocast(device);
       },
-      nb::arg(), none);
-  m.def("legacy", [](Text name, const Site& site) {
-    SettleScopes();
-    const LegacyFlag flag = Get(detail::ParseEnum<LegacyFlag>("legacy flag", name, kLegacyFlags));
-    return Get(Warning([&] { return ReadLegacy(CurrentPolicy(), flag, ToCallSite(site)); }));
-  });
+      "device"_a, hardware);
+  m.def(
+      "legacy",
+      [](Text name, const Site& site) {
+        SettleScopes();
+        const LegacyFlag flag =
+            Get(detail::ParseEnum<LegacyFlag>("legacy flag", name, kLegacyFlags));
+        return Get(WithoutGil([&] { return ReadLegacy(CurrentPolicy(), flag, ToCallSite(site)); }));
+      },
+      "flag"_a, "site"_a);
+
   m.def("current_policy", [] {
     SettleScopes();
     return CurrentPolicy();
   });
   m.def("process_policy", ProcessPolicy);
-  m.def("set_process_policy",
-        [](const Policy& policy) { Check(Warning([&] { return SetProcessPolicy(policy); })); });
-  m.def("update",
-        [](const std::vector<std::pair<std::string, std::string>>& settings, const Site& site) {
-          Update([&](Policy& policy) {
-            for (const auto& [key, value] : settings) {
-              MIXPREC_RETURN_IF_ERROR(ApplySetting(policy, key, value, nullptr, ToCallSite(site)));
-            }
-            return absl::OkStatus();
-          });
+  m.def(
+      "set_process_policy",
+      [](const Policy& policy) { Check(WithoutGil([&] { return SetProcessPolicy(policy); })); },
+      "policy"_a);
+  m.def(
+      "update",
+      [](const std::vector<std::pair<std::string, std::string>>& settings, const Site& site) {
+        Update([&](Policy& policy) {
+          for (const auto& [key, value] : settings) {
+            MIXPREC_RETURN_IF_ERROR(ApplySetting(policy, key, value, nullptr, ToCallSite(site)));
+          }
+          return absl::OkStatus();
         });
+      },
+      "settings"_a, "site"_a);
   m.def("apply_environment",
         [] { Update([](Policy& policy) { return ApplyEnvironment(policy); }); });
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "process/held_scopes.h"
-#include "python/binding.h"
+#include "python/by_name.h"
 
 namespace mixprec::python {
 namespace {
@@ -40,7 +40,7 @@ std::unique_ptr<OpenScope> Open(Arguments... arguments) {
   SettleScopes();
   const auto ticket = std::make_shared<Ticket>();
   // Made inside, so that it closes the scope if a warning is raised as an error.
-  return Get(Warning([&]() -> absl::StatusOr<std::unique_ptr<OpenScope>> {
+  return Get(WithoutGil([&]() -> absl::StatusOr<std::unique_ptr<OpenScope>> {
     MIXPREC_ASSIGN_OR_RETURN(id, detail::HoldScope(detail::OpenerOf<Scope>(arguments...)));
     ticket->id = id;
     tickets.push_back(ticket);
@@ -65,27 +65,28 @@ void SettleScopes() {
 }
 
 void BindScopes(nb::module_& m) {
-  const auto none = nb::arg().none();
+  const auto dtype = "dtype"_a.none();
   nb::class_<OpenScope>(m, "OpenScope").def("close", &OpenScope::Close);
-  nb::class_<ModuleHandle>(m, "ModuleHandle").def(nb::init<Text>());
-  m.def("open_override", Open<PythonOverride, Policy, Site>);
-  m.def("open_policy", Open<ScopedPolicy, Policy>);
-  m.def("open_module", Open<ScopedModule, ModuleHandle>);
+  nb::class_<ModuleHandle>(m, "ModuleHandle").def(nb::init<Text>(), "path"_a);
+  m.def("module_handles", ModuleHandles, "names"_a);
+  m.def("open_override", Open<PythonOverride, Policy, Site>, "settings"_a, "site"_a);
+  m.def("open_policy", Open<ScopedPolicy, Policy>, "policy"_a);
+  m.def("open_module", Open<ScopedModule, ModuleHandle>, "module"_a);
   m.def("open_no_autocast", Open<NoAutocastRegion>);
   m.def(
       "open_autocast",
-      [](Text device, const std::optional<Text>& dtype, bool enabled) {
-        return Open<AutocastRegion>(Get(ParseDeviceType(device)), DTypeOrNone(dtype), enabled);
+      [](DeviceType device, const std::optional<Text>& name, bool enabled) {
+        return Open<AutocastRegion>(device, DTypeOrNone(name), enabled);
       },
-      nb::arg(), none, nb::arg());
+      "device"_a, dtype, "enabled"_a);
   m.def(
       "open_xla_autocast",
-      [](Text hardware, const std::optional<Text>& dtype, bool enabled, bool cuda_runtime) {
+      [](Text hardware, const std::optional<Text>& name, bool enabled, bool cuda_runtime) {
         return Open<XlaAutocastRegion>(
             Get(FindHardware(hardware)),
-            XlaAutocastRegion::Options{DTypeOrNone(dtype), enabled, cuda_runtime});
+            XlaAutocastRegion::Options{DTypeOrNone(name), enabled, cuda_runtime});
       },
-      nb::arg(), none, nb::arg(), nb::arg());
+      "hardware"_a, dtype, "enabled"_a, "cuda_runtime"_a);
 }
 
 }  // namespace mixprec::python

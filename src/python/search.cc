@@ -2,71 +2,76 @@
 #include "mixprec/analysis/search.h"
 
 #include "mixprec/analysis/audit.h"
-#include "python/binding.h"
+#include "python/by_name.h"
 
 namespace mixprec::python {
 namespace {
 
-using NamedObservation = std::tuple<std::string, double, double, bool, bool>;
-using NamedProduct = std::tuple<std::size_t, std::size_t, std::size_t, bool>;
-
-nb::tuple DiagnoseAll(const std::vector<NamedObservation>& named) {
-  std::vector<Observation> modules;
-  modules.reserve(named.size());
-  for (const auto& [dtype, own_error, underflow, overflows, spoilt] : named)
-    modules.push_back({Get(ParseDType(dtype)), own_error, underflow, overflows, spoilt});
-  const Diagnosis diagnosis = Diagnose(modules);
-  nb::list verdicts;
-  for (const Verdict verdict : diagnosis.verdicts) verdicts.append(Name(verdict));
-  return nb::make_tuple(verdicts, diagnosis.suspects);
-}
-
-SearchProblem MakeProblem(const Policy& policy, Text device,
-                          const std::optional<std::vector<std::string>>& ladder,
-                          const std::vector<std::string>& names) {
-  SearchProblem problem{policy, Get(ParseDeviceType(device))};
+void MakeProblem(SearchProblem* self, const Policy& policy, DeviceType device, const Hardware* chip,
+                 const std::optional<std::vector<std::string>>& ladder,
+                 const std::vector<std::string>& names) {
+  SearchProblem problem{policy, device};
   problem.names = names;
-  if (!ladder.has_value()) return problem;
-  problem.ladder.clear();
-  for (const std::string& name : *ladder) problem.ladder.push_back(Get(ParseRung(name)));
-  return problem;
+  if (chip != nullptr) problem.hardware = *chip;
+  if (ladder.has_value()) {
+    problem.ladder.clear();
+    for (const std::string& name : *ladder) problem.ladder.push_back(Get(ParseRung(name)));
+  }
+  new (self) SearchProblem(std::move(problem));
 }
 
 std::vector<double> AddUnit(SearchProblem& problem, const std::vector<std::string>& names,
-                            Text chip, const std::vector<NamedProduct>& named, double values,
-                            double own_error, bool is_suspect) {
-  std::vector<UnitProduct> products;
-  products.reserve(named.size());
-  for (const auto& [rows, inner, columns, has_weight] : named)
-    products.push_back({{rows, inner, columns}, has_weight});
-  std::vector<double> costs =
-      LadderCosts(problem, Get(FindHardware(chip)), names.at(0), products, values);
+                            const Hardware& chip, const std::vector<UnitProduct>& products,
+                            double values, double own_error, bool is_suspect) {
+  std::vector<double> costs = Get(LadderCosts(problem, chip, names.at(0), products, values));
   problem.units.push_back({names, costs, own_error, is_suspect});
   return costs;
 }
 
 // An exception of Python's passes through the search.
-nb::tuple RunSearch(const SearchProblem& problem, const nb::callable& score, double max_error,
-                    double headroom, std::size_t max_passes, const nb::callable& progress) {
-  const SearchOptions options{max_error, headroom, max_passes, [&](const SearchResult& best) {
-                                progress(best.passes, best.error, best.cost);
-                              }};
-  const SearchResult result = Get(Search(
+SearchResult RunSearch(const SearchProblem& problem,
+                       const nb::typed<nb::callable, double(Policy)>& score, double max_error,
+                       double headroom, std::size_t max_passes,
+                       const nb::typed<nb::callable, void(SearchResult)>& progress) {
+  const SearchOptions options{max_error, headroom, max_passes,
+                              [&](const SearchResult& best) { progress(SearchResult(best)); }};
+  return Get(Search(
       problem, [&](const Policy& policy) { return nb::cast<double>(score(Policy(policy))); },
       options));
-  return nb::make_tuple(result.policy, result.rungs, result.error, result.cost, result.passes);
 }
 
 }  // namespace
 
 void BindSearch(nb::module_& m) {
-  m.def("diagnose", DiagnoseAll);
-  m.def("suggest_loss_scale", SuggestLossScale);
+  nb::class_<Observation>(m, "Observation")
+      .def(nb::init<DType, double, double, bool, bool>(), "dtype"_a, "own_error"_a, "underflow"_a,
+           "overflows"_a, "spoilt"_a);
+  nb::class_<Diagnosis>(m, "Diagnosis")
+      .def_ro("suspects", &Diagnosis::suspects)
+      .def_prop_ro("verdicts", [](const Diagnosis& self) {
+        std::vector<std::string> names;
+        for (const Verdict verdict : self.verdicts) names.emplace_back(Name(verdict));
+        return names;
+      });
+  m.def("diagnose", Diagnose, "modules"_a);
+  m.def("suggest_loss_scale", SuggestLossScale, "largest_gradient"_a);
+
+  nb::class_<UnitProduct>(m, "UnitProduct")
+      .def(nb::init<ProductShape, bool>(), "shape"_a, "has_weight"_a);
+  nb::class_<SearchResult>(m, "SearchResult")
+      .def_ro("policy", &SearchResult::policy)
+      .def_ro("rungs", &SearchResult::rungs)
+      .def_ro("error", &SearchResult::error)
+      .def_ro("cost", &SearchResult::cost)
+      .def_ro("passes", &SearchResult::passes);
   nb::class_<SearchProblem>(m, "SearchProblem")
+      .def("__init__", MakeProblem, "policy"_a, "device"_a, "hardware"_a.none(), "ladder"_a.none(),
+           "names"_a)
       .def("lowest", [](const SearchProblem& self) { return Get(LowestPolicy(self)); })
-      .def("add_unit", AddUnit)
-      .def("search", RunSearch);
-  m.def("search_problem", MakeProblem, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+      .def("add_unit", AddUnit, "names"_a, "hardware"_a, "products"_a, "values"_a, "own_error"_a,
+           "is_suspect"_a)
+      .def("search", RunSearch, "score"_a, "max_error"_a, "headroom"_a, "max_passes"_a,
+           "progress"_a);
 }
 
 }  // namespace mixprec::python

@@ -1,100 +1,114 @@
-// Chips, vendors' settings and PyTorch's flags.
-#include <map>
+// Vendors' settings, and PyTorch's flags.
+#include <nanobind/stl/map.h>
 
 #include "mixprec/adapters/torch_flags.h"
-#include "mixprec/analysis/report.h"
-#include "python/binding.h"
+#include "mixprec/translate.h"
+#include "python/record.h"
 
 namespace mixprec::python {
 namespace {
 
-Precision Parsed(Text answer) { return Get(ParsePrecision(answer)); }
+// One class serves every vendor.
+using AnyTranslation = Translation<nb::object>;
 
 template <typename Setting>
-nb::tuple Pair(const Translation<Setting>& result) {
-  return nb::make_tuple(result.setting, result.exact);
+AnyTranslation ForPython(const Translation<Setting>& found) {
+  return {nb::cast(found.setting, nb::rv_policy::copy), found.exact};
 }
 
-nb::tuple Pair(const Translation<XlaSetting>& result) {
-  const auto [precision, algorithm, jax_precision] = result.setting;
-  return nb::make_tuple(nb::make_tuple(precision, algorithm, jax_precision), result.exact);
+void BindTranslations(nb::module_& m) {
+  Record<CublasSetting>(m, "CublasSetting",
+                        "The numbers of a cublasComputeType_t and a cublasMath_t.")
+      .Field("compute_type", &CublasSetting::compute_type)
+      .Field("math_mode", &CublasSetting::math_mode);
+  Record<XlaSetting>(m, "XlaSetting",
+                     "The numbers of XLA's precision and algorithm, and JAX's name for the two.")
+      .Field("precision", &XlaSetting::precision)
+      .Field("algorithm", &XlaSetting::algorithm)
+      .Field("jax_precision", &XlaSetting::jax_precision);
+  Record<StableHloSetting>(m, "StableHloSetting",
+                           "dot_general's precision, and the text of its algorithm attribute.")
+      .Field("precision", &StableHloSetting::precision)
+      .Field("algorithm", &StableHloSetting::algorithm);
+  Record<AnyTranslation>(m, "Translation", "A vendor's setting.")
+      .Field("setting",
+             [](const AnyTranslation& self) { return nb::borrow<nb::any>(self.setting); })
+      .Field("exact", &AnyTranslation::exact,
+             "False where it is more accurate, for lack of an equal one.");
+
+  const auto answer = "answer"_a;
+  m.def(
+      "to_cublas",
+      [](Precision p, int version, bool pedantic, bool reduced) {
+        return ForPython(ToCublas(p, {version, pedantic, reduced}));
+      },
+      answer, "cuda_version"_a, "pedantic"_a, "allow_reduced_reduction"_a);
+  m.def(
+      "to_cudnn", [](Precision p) { return ForPython(ToCudnn(p)); }, answer);
+  m.def(
+      "to_cudnn_graph", [](Precision p) { return ForPython(ToCudnnGraph(p)); }, answer);
+  m.def(
+      "to_miopen", [](Precision p, bool emulated) { return ForPython(ToMiopen(p, emulated)); },
+      answer, "tf32_is_emulated"_a);
+  m.def(
+      "to_hipblaslt",
+      [](Precision p, bool emulated) { return ForPython(ToHipblasLt(p, emulated)); }, answer,
+      "tf32_is_emulated"_a);
+  m.def(
+      "to_onednn",
+      [](Precision p, int major, int minor) { return ForPython(ToOneDnn(p, major, minor)); },
+      answer, "major"_a, "minor"_a);
+  m.def(
+      "to_xla", [](Precision p) { return ForPython(ToXla(p)); }, answer);
+  m.def(
+      "to_xla_level", [](Precision p) { return ForPython(ToXlaLevel(p)); }, answer);
+  m.def(
+      "to_stablehlo", [](Precision p) { return ForPython(ToStableHlo(p)); }, answer);
+  m.def(
+      "to_triton",
+      [](Precision p, Text target, bool has_bf16_passes) {
+        constexpr const char* kTargets[] = {"nvidia", "gfx942", "other_amd", "nvidia_rounded"};
+        return ForPython(ToTriton(
+            p, Get(detail::ParseEnum<TritonTarget>("target", target, kTargets)), has_bf16_passes));
+      },
+      answer, "target"_a, "has_bf16_passes"_a);
 }
 
-// TorchFlags by name: the level, the two switches, the nodes and the accumulation flags.
-using NamedFlags =
-    std::tuple<std::string, bool, bool, std::vector<std::pair<std::string, std::string>>,
-               std::map<std::string, bool>>;
+using Nodes = std::map<std::string, std::string>;
+using Switches = std::map<std::string, bool>;
 
-NamedFlags Named(const TorchFlags& flags) {
-  NamedFlags named{flags.matmul_precision, flags.cudnn_allow_tf32, flags.onednn_allow_tf32, {}, {}};
-  for (const auto& [node, value] : flags.nodes)
-    std::get<3>(named).emplace_back(Name(node), TorchName(value));
-  for (const auto& [flag, allowed] : flags.allows) std::get<4>(named)[Name(flag)] = allowed;
-  return named;
-}
-
-TorchFlags Unnamed(const NamedFlags& named) {
-  const auto& [level, cudnn, onednn, nodes, allows] = named;
+void MakeFlags(TorchFlags* self, const std::string& level, bool cudnn, bool onednn,
+               const Nodes& nodes, const Switches& allows) {
   TorchFlags flags{level, cudnn, onednn, {}, {}};
-  for (const auto& [node, value] : nodes) flags.nodes[Get(ParseNode(node))] = Parsed(value);
-  for (const auto& [flag, allowed] : allows) flags.allows[ParseAccumulation(flag)] = allowed;
-  return flags;
+  for (const auto& [node, value] : nodes)
+    flags.nodes[Get(ParseNode(node))] = Get(ParsePrecision(value));
+  for (const auto& [flag, allowed] : allows) flags.allows[Get(ParseAccumulation(flag))] = allowed;
+  new (self) TorchFlags(std::move(flags));
+}
+
+nb::typed<nb::dict, nb::str, nb::str> NodesOf(const TorchFlags& flags) {
+  nb::dict nodes;
+  for (const auto& [node, value] : flags.nodes) nodes[Name(node).c_str()] = TorchName(value);
+  return nodes;
 }
 
 }  // namespace
 
 void BindVendors(nb::module_& m) {
-  m.def("hardware_json", [](Text name) { return HardwareJson(Get(FindHardware(name))); });
-  m.def("caveats",
-        [](const Policy& policy, Text name) { return Caveats(policy, Get(FindHardware(name))); });
-  m.def("hardware_names", [] { return detail::NamesOf(AllHardware()); });
-  m.def("device_types", [] {
-    std::vector<std::string> names;
-    for (const DeviceType device : AllDeviceTypes()) names.push_back(Name(device));
-    return names;
-  });
-
-  m.def("to_cublas",
-        [](Text answer, int cuda_version, bool pedantic, bool allow_reduced_reduction) {
-          const auto [setting, exact] =
-              ToCublas(Parsed(answer), {cuda_version, pedantic, allow_reduced_reduction});
-          return nb::make_tuple(nb::make_tuple(setting.compute_type, setting.math_mode), exact);
-        });
-  m.def("to_cudnn", [](Text answer) { return Pair(ToCudnn(Parsed(answer))); });
-  m.def("to_cudnn_graph", [](Text answer) { return Pair(ToCudnnGraph(Parsed(answer))); });
-  m.def("to_miopen",
-        [](Text answer, bool emulated) { return Pair(ToMiopen(Parsed(answer), emulated)); });
-  m.def("to_hipblaslt",
-        [](Text answer, bool emulated) { return Pair(ToHipblasLt(Parsed(answer), emulated)); });
-  m.def("to_onednn", [](Text answer, int major, int minor) {
-    return Pair(ToOneDnn(Parsed(answer), major, minor));
-  });
-  m.def("to_xla", [](Text answer) { return Pair(ToXla(Parsed(answer))); });
-  m.def("to_xla_level", [](Text answer) { return Pair(ToXlaLevel(Parsed(answer))); });
-  m.def("to_stablehlo", [](Text answer) {
-    const Translation<StableHloSetting> result = ToStableHlo(Parsed(answer));
-    return nb::make_tuple(nb::make_tuple(result.setting.precision, result.setting.algorithm),
-                          result.exact);
-  });
-  m.def("to_triton", [](Text answer, Text target, bool has_bf16_passes) {
-    constexpr const char* kTargets[] = {"nvidia", "gfx942", "other_amd"};
-    return Pair(ToTriton(Parsed(answer),
-                         Get(detail::ParseEnum<TritonTarget>("target", target, kTargets)),
-                         has_bf16_passes));
-  });
-
-  m.def("to_torch_flags", [](const Policy& policy, bool has_bf16x9) {
-    return Named(ToTorchFlags(policy, has_bf16x9));
-  });
-  m.def("from_torch_flags", [](const NamedFlags& flags) {
-    return FromTorchFlags(Unnamed(flags), {"torch.backends", 0});
-  });
-  m.def("lost_in_torch_flags", [](const Policy& policy, const Policy& held) {
-    std::vector<std::pair<std::vector<std::string>, std::string>> lost;
-    for (const Answer& answer : LostInTorchFlags(policy, held))
-      lost.emplace_back(answer.path, answer.value);
-    return lost;
-  });
+  BindTranslations(m);
+  Record<TorchFlags>(m, "TorchFlags", "PyTorch's precision flags.")
+      .Field("matmul_precision", &TorchFlags::matmul_precision)
+      .Field("cudnn_allow_tf32", &TorchFlags::cudnn_allow_tf32)
+      .Field("onednn_allow_tf32", &TorchFlags::onednn_allow_tf32)
+      .Field("nodes", NodesOf, "Parents come before their children.")
+      .Field("allows", &TorchFlags::allows)
+      .def("__init__", MakeFlags, "matmul_precision"_a, "cudnn_allow_tf32"_a, "onednn_allow_tf32"_a,
+           "nodes"_a, "allows"_a)
+      .def("as_policy", [](const TorchFlags& self) {
+        return FromTorchFlags(self, {"torch.backends", 0});
+      });
+  m.def("to_torch_flags", ToTorchFlags, "policy"_a, "has_bf16x9"_a);
+  m.def("lost_in_torch_flags", LostInTorchFlags, "policy"_a, "held"_a);
 }
 
 }  // namespace mixprec::python

@@ -51,6 +51,15 @@ absl::StatusOr<DType> ParseDType(std::string_view text) {
   return detail::Unknown("dtype", text, DTypeNames(false));
 }
 
+absl::StatusOr<Scaling> ParseScaling(std::string_view text) {
+  return detail::ParseEnum<Scaling>("scaling", text, kScalings);
+}
+
+absl::StatusOr<Recipe> ParseRecipe(std::string_view text) {
+  MIXPREC_ASSIGN_OR_RETURN(name, detail::ParseEnum<RecipeName>("recipe", text, kRecipes));
+  return NamedRecipe(name);
+}
+
 absl::StatusOr<OpRule> ParseOpRule(std::string_view text) {
   for (const auto& row : detail::kCastPolicies) {
     if (detail::Fold(text) == row.name) return OpRule(row.id);

@@ -28,21 +28,21 @@ ROUNDS = 21
 # Label, our benchmark, libtorch's, and the least speedup that meets the target.
 CALLS = [
     ("bare relaxed atomic load", "BareLoad", None, None),
-    ("Fp32Precision, inherited value", "Query", "TorchQuery", 15),
+    ("Fp32Precision, inherited value", "Query", "TorchQuery", 40),
     ("  inside a scope", "QueryInScope", "TorchQuery", 4),
     ("  while another thread has a scope", "QueryBesideScope", "TorchQuery", 4),
     ("  on bound hardware", "BoundQuery", "TorchQuery", 15),
     ("autocast decision, two inputs", "Decision", "TorchDecision", 3),
     ("  for an op that a scope has a rule for", "DecisionWithScopedRule", "TorchDecision", 2.5),
-    ("enter and leave an autocast region", "Region", "TorchRegion", 1),
+    ("enter and leave an autocast region", "EnterRegion", "TorchRegion", 1),
     ("legacy getter", "LegacyGetter", "TorchLegacyGetter", 1),
 ]
 
 # Label, our benchmark, and the most regions that it may cost.
 IN_REGIONS = [
-    ("a precision scope on cuda.matmul", "Scope", 5),
-    ("entering a capture", "EnterCapture", 5),
-    ("entering a module's handle", "EnterModule", 3),
+    ("a precision scope on cuda.matmul", "Scope", 2.5),
+    ("entering a capture", "EnterCapture", 2.5),
+    ("entering a module's handle", "EnterModule", 2.5),
     ("a capture and its fingerprint", "CaptureFingerprint", 8),
     ("a legacy getter", "LegacyGetter", 2),
     ("  inside a scope", "LegacyGetterInScope", 2),
@@ -125,9 +125,9 @@ def scopes():
     for count, sections in [(0, 0), (10_000, 0), (10_000, 28)]:
         first = statistics.median(install_rules(count, sections) for _ in range(5)) / 1e6
         print(f"with {count:,} op rules and {sections} sections (first fingerprint {first:.2f} ms)")
-        times = time_all(["Region", *(row[1] for row in IN_REGIONS)])
+        times = time_all(["EnterRegion", *(row[1] for row in IN_REGIONS)])
         for label, ours, target in IN_REGIONS:
-            regions = times[ours] / times["Region"]
+            regions = times[ours] / times["EnterRegion"]
             verdict = f"   target {target}: {'met' if regions <= (target or 0) else 'MISSED'}"
             print(f"{label:44}{times[ours]:9.2f} ns{regions:7.1f} regions{verdict * bool(target)}")
     install_rules(0)
@@ -205,7 +205,7 @@ def patterns():
                 json.dumps({"modules": [{"match": t, "dtype": "f32"} for t in texts]})
             )
             words = ["modules", "--json", policy, "--names", listed]
-            command(f"2,270 patterns, {label}, on 36,432 names (target 1 s)", *words)
+            command(f"2,270 patterns, {label}, on 36,432 names (target 0.5 s)", *words)
 
 
 def fp8():
@@ -300,6 +300,16 @@ def tensor_cores():
             line += f"{times[name] / peer:6.1f}x NumPy (target 6x),"
             line += f"{times[name, 'avx2'] / peer:5.1f}x with AVX2 at most"
         print(line)
+    infinite = a.copy()
+    infinite[:, 0] = np.inf
+    cases = {"plain": (a, b), "values near 1e-20": (a * 1e-20, b * 1e-20)}
+    cases["a column of infinities"] = infinite, b
+    for chip in ["sm_80", "sm_90", "gfx942"]:
+        run = functools.partial(numerics.matmul, arithmetic="bf16", hardware=chip, threads=1)
+        runs = {name: functools.partial(run, *pair) for name, pair in cases.items()}
+        times = medians({name: functools.partial(seconds, one) for name, one in runs.items()}, 5)
+        for name in list(cases)[1:]:
+            print(f"bf16 on {chip}, {name}: {times[name] / times['plain']:.1f}x plain (target 10x)")
     row = np.random.default_rng(1).standard_normal((1, 5_000_000))
     narrow = {"accuracy": functools.partial(numerics.accuracy, row, row.T)}
     for how in ["bf16x6", "f8e4m3fn"]:

@@ -71,7 +71,7 @@ MIXPREC_BENCHMARK DecisionWithScopedRule(std::size_t n) {
   return TimeDecision(n);
 }
 
-MIXPREC_BENCHMARK Region(std::size_t n) {
+MIXPREC_BENCHMARK EnterRegion(std::size_t n) {
   return Time(n, [] { const AutocastRegion region(DeviceType::kCuda, DType::kBFloat16); });
 }
 
@@ -256,7 +256,7 @@ MIXPREC_BENCHMARK ToFp8(std::size_t n, const float* values, std::uint8_t* codes)
 MIXPREC_BENCHMARK ToScaled(std::size_t n, const float* values, std::uint8_t* codes,
                            std::uint8_t* scales, const char* recipe) {
   const ScaledFormat format = (*ParseRecipe(recipe))[Role::kInput];
-  const std::size_t groups = GridOf(format.scaling, n / 1024, 1024).size();
+  const std::size_t groups = GridOf(format, n / 1024, 1024).size();
   const QuantizedBuffers out{format, n / 1024, 1024, {codes, n}, {}, {scales, groups}};
   bool done = false;
   const double time = Time(1, [&] { done = Quantize({values, n}, out).ok(); });

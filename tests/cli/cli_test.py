@@ -178,7 +178,7 @@ def test_xla_regions(shell):
 
 
 def test_fp8_is_native_or_refused_or_reported(shell):
-    words = "--device xla --set autocast.xla.ops.mm=float8_e4m3 --op mm --inputs float32"
+    words = "--device xla --set autocast.xla.ops.my::dot=float8_e4m3 --op my::dot --inputs float32"
     assert decide(shell, f"{words} --hardware trn1")[3] == ["float8_e4m3"]
     assert "--fallback" in shell.cli(f"autocast {words} --hardware tpu_v7", code=1).stderr
     assert shell.json(f"autocast {words} --hardware tpu_v7 --fallback")["fallback"] == {
@@ -189,7 +189,8 @@ def test_fp8_is_native_or_refused_or_reported(shell):
 
 def test_the_shipped_policies_are_clean(shell):
     for path in POLICIES.glob("*.json"):
-        assert shell.json("check", path) == {"ok": True, "errors": [], "warnings": []}
+        found = shell.json("check --strict", path)
+        assert found == {"ok": True, "errors": [], "warnings": [], "findings": []}
 
 
 def test_check_goes_through_every_file(shell):

@@ -7,7 +7,7 @@ import struct
 import pytest
 
 POLICY = {
-    "autocast": {"cuda": {"dtype": "bfloat16"}},
+    "autocast": {"cuda": {"dtype": "bfloat16", "enabled": True}},
     "modules": [
         {"match": "layers.1.mlp", "dtype": "float16"},
         {"match": ["^model.layers.{0..1,30..31}", "lm_haed"], "dtype": "bfloat16"},
@@ -49,11 +49,43 @@ def test_json_lists_every_name_and_the_rules_that_do_nothing(shell, policy, name
 def test_like_layers_fold_and_strict_exits_1(shell, policy, names):
     text = shell.cli("modules --strict", policy, "--names", names, code=1).stdout
     assert re.search(r"\n +\{0,30\.\.31\}.mlp +bfloat16 +1\n +gate +float32 +1, 2\n", text)
-    assert "{2..29}.mlp\n" in text
+    assert re.search(r"\{2\.\.29\}.mlp +bfloat16\n", text)
     assert '"lm_haed" matches no module (did you mean "lm_head"?)' in text
     assert "module rule 0 never wins" in text
     clean = shell.write("clean.json", {"modules": POLICY["modules"][2:]})
     shell.cli("modules --strict", clean, "--names", names)
+
+
+def test_the_plan_is_for_a_device_or_a_chip(shell, names):
+    rules = [
+        {"match": "layers.{-1}", "recipe": "none", "x-ggml": {"type": "Q6_K"}},
+        {"match": "lm_head", "dtype": "float32", "storage": "bfloat16"},
+    ]
+    policy = shell.write("p.json", {"dtype": "float16", "recipe": "mxfp8", "modules": rules})
+
+    def plan_of(name, target):
+        found = shell.json(f"modules {target} --names", names, policy)
+        return found["plans"][found["modules"][name]["plan"]]
+
+    assert plan_of(NAMES[0], "--hardware sm_100")["products"]["weight_grad"] == "mxfp8"
+    assert plan_of(NAMES[0], "--hardware sm_90")["products"]["forward"] == "float16"
+    last = plan_of(NAMES[-2], "--device mps")
+    assert (last["dtype"], last["recipe"], last["x-ggml"]) == ("float16", "none", {"type": "Q6_K"})
+    head = plan_of("lm_head", "")
+    assert (head["region"], head["storage"], head["sums"][0][-7:]) == (
+        "full_precision",
+        "bfloat16",
+        "split_k",
+    )
+    assert head["sources"]["storage"].endswith("module rule 1 (lm_head)")
+    assert "float32, stored in bfloat16" in shell.cli("modules --names", names, policy).stdout
+    assert "counts from the end" in shell.cli("check --strict", policy, code=1).stderr
+
+
+def test_check_says_what_has_no_effect_on_a_device(shell, policy):
+    shell.cli("check --strict --device cuda", policy)
+    assert "no effect on cpu" in shell.cli("check --strict --device cpu", policy, code=1).stderr
+    assert shell.json("check --device cpu", policy)["findings"][0]["kind"] == "other_device"
 
 
 def test_suggestions(shell, names):
@@ -72,7 +104,13 @@ def test_suggestions(shell, names):
 def test_each_source_of_names_gives_the_same(shell, policy, names):
     tensors = [f"{name}.{part}" for name in NAMES for part in ["weight", "bias"]]
     entry = {"dtype": "F32", "shape": [1 << 40], "data_offsets": [0, 1 << 42]}
-    expected = shell.json("modules", policy, "--names", names)
+
+    def plans_from(file):
+        found = shell.json("modules", policy, "--names", file)
+        by_name = {name: found["plans"][one["plan"]] for name, one in found["modules"].items()}
+        return by_name, found["findings"]
+
+    expected = plans_from(names)
     for name, content in [
         ("windows.txt", "\r\n".join(["# Names", "", *NAMES, " lm_head "]).encode("utf-16")),
         (
@@ -84,8 +122,7 @@ def test_each_source_of_names_gives_the_same(shell, policy, names):
             {"weight_map": dict.fromkeys(tensors, "1.safetensors")},
         ),
     ]:
-        found = shell.json("modules", policy, "--names", shell.write(name, content))
-        assert found == expected
+        assert plans_from(shell.write(name, content)) == expected
 
 
 def test_a_file_that_names_no_modules_says_why(shell, policy):

@@ -15,14 +15,14 @@ def warnings(shell, policy, chip):
 def test_check_says_what_a_chip_cannot_run(shell):
     for rule, chip, cause in [
         ("float8_e5m2", "sm_90", "cuBLASLt has no product of e5m2 by e5m2"),
-        ("float8_e4m3fn", "sm_86", "sm_86 lacks float8_e4m3fn"),
+        ("float8_e4m3fn", "sm_86", "sm_86 has no float8_e4m3fn"),
         ("tf32", "sm_90", "no operand is stored as tf32"),
-        ("float8_e8m0fnu", "sm_100", "no operand is stored as float8_e8m0fnu"),
+        ("float8_e8m0fnu", "sm_100", "a plain cast to float8_e8m0fnu would break mm"),
     ]:
         settings = {"autocast": {"cuda": {"ops": {"mm": rule}}}}
         assert cause in warnings(shell, settings, chip)
         assert cause in warnings(shell, {"modules": [{"match": "a", **settings}]}, chip)
-        assert "warning" not in warnings(shell, settings, "tpu_v4")
+    assert "no effect on xla" in warnings(shell, settings, "tpu_v4")
     policy = {"modules": [{"match": "mlp", "recipe": "mxfp8"}]}
     assert "module rule 0: the recipe mxfp8" in warnings(shell, policy, "sm_90")
     assert "warning" not in warnings(shell, policy, "sm_100")
@@ -34,7 +34,7 @@ def test_show_and_modules_have_the_recipe(shell):
     assert re.search("recipe +fp8", shell.cli("show", policy).stdout)
     assert shell.json("show --module mlp", policy)["recipe"]["value"] == "mxfp8"
     found = shell.json("modules --names", shell.write("n", "mlp\nmlp.gate\nhead\n"), policy)
-    assert [one["recipe"] for one in found["modules"].values()] == ["mxfp8", None, None]
+    assert [one["recipe"] for one in found["modules"].values()] == ["mxfp8", "none", None]
 
 
 def test_show_fits_the_terminal(shell):

@@ -153,7 +153,7 @@ def test_the_headers_alone_need_no_dependency(shell):
     )
     shell.run(CMAKE, "-B", "build", f"-DCMAKE_PREFIX_PATH={shell.folder}/prefix", *options)
     shell.run(CMAKE, "--build", "build")
-    assert shell.run("build/small", "high").stdout == EXPECTED
+    assert shell.run("build/small", "high").stdout.startswith(EXPECTED)
     assert not re.search("mixprec|absl", shell.run("ldd", "build/small").stdout)
 
 
@@ -190,7 +190,7 @@ def test_a_missing_dependency_is_downloaded_and_its_hash_is_checked(shell):
     configure(right, code=0)  # The build folder keeps its copy.
 
 
-def test_static_with_fetched_dependencies_and_without_initial_exec_tls(shell):
+def test_static_with_fetched_dependencies_and_without_exceptions_or_initial_exec_tls(shell):
     source = copy_sources(shell)
     for folder in ["docs", "examples"]:  # These are installed.
         shutil.copytree(ROOT / folder, source / folder)
@@ -201,6 +201,7 @@ def test_static_with_fetched_dependencies_and_without_initial_exec_tls(shell):
         "-DMIXPREC_SHARED=OFF",
         "-DMIXPREC_INITIAL_EXEC_TLS=OFF",
         "-DMIXPREC_INSTALL=ON",
+        "-DCMAKE_CXX_FLAGS=-fno-exceptions",
         *NOT_INSTALLED,
         *(
             f"-DFETCHCONTENT_SOURCE_DIR_{name.upper()}={stand_in_for(shell, name)}"

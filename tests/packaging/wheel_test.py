@@ -70,7 +70,7 @@ def test_the_wheel_needs_only_the_c_and_cpp_runtimes(shell):
     assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
     for binary in package / "_core.abi3.so", package / "bin/mixprec":
         found = dict(re.findall(r"(\S+) => (\S+)", shell.run("ldd", binary).stdout))
-        assert "libmixprec.so.1" in found
+        assert any(name.startswith("libmixprec.so.1.") for name in found)
         outside = [name for name, path in found.items() if not path.startswith(str(package))]
         assert [name for name in outside if not re.fullmatch(RUNTIMES, name)] == []
 

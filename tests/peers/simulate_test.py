@@ -152,7 +152,7 @@ def test_without_a_simulation_no_recipe_is_pretended():
         plain = models.step(model, batch)
     policy = {**models.ENABLED, "modules": [{"match": "h.0.mlp", "recipe": "mxfp8"}]}
     with (
-        pytest.warns(mixprec.PolicyWarning, match="2 linear layer"),
+        pytest.warns(mixprec.PolicyWarning, match=r"no kernels for recipes \(2 module"),
         mixprec.torch.apply(model, policy) as applied,
     ):
         assert models.differing(models.step(model, batch), plain) == []

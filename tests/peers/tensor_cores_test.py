@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from mixprec import numerics
-from mixprec.torch import _flags
+from mixprec.torch._state import torch_flags
 from models import build
 
 
@@ -73,4 +73,4 @@ def test_bfx9_is_written_only_where_pytorch_and_the_gpu_have_it():
             mock.patch("torch.cuda.is_available", return_value=True),
             mock.patch("torch.cuda.get_device_properties", return_value=properties),
         ):
-            assert dict(_flags.flags_for(policy).nodes)["cuda.matmul"] == expected
+            assert torch_flags.flags_for(policy._native).stored.nodes["cuda.matmul"] == expected

@@ -364,7 +364,7 @@ def test_nothing_is_dropped_in_silence():
     model, batch = build("llama")
     policy = {
         "fp32_precision": {"cuda.matmul": "bf16x3"},
-        "autocast": {"cpu": {"enabled": True, "ops": {"mm": "float8_e4m3"}}},
+        "autocast": {"cpu": {"enabled": True, "ops": {"exp": "float8_e4m3"}}},
         "modules": [
             {"match": "lm_haed", "dtype": "float32"},
             {"match": "mlp.up_proj", "dtype": "float16"},
@@ -385,8 +385,9 @@ def test_nothing_is_dropped_in_silence():
         "rule 2 (mlp): model.layers.0.mlp, model.layers.1.mlp",
         'never fired: module rule 0: "lm_haed" matches no module (did you mean "lm_head"?)',
         "never fired: module rule 1 never wins: later rules override all that it sets",
-        "not held: the op rule mm = float8_e4m3 on cpu, from file <dict>",
+        "not held: the op rule exp = float8_e4m3 on cpu, from file <dict>",
         "not held: fp32_precision.cuda.matmul = bf16x3",
+        "the float32 precision of cuda has no effect where mkldnn runs",
     ]
 
 

@@ -229,7 +229,7 @@ def test_a_budget_that_nothing_meets():
 
 
 def test_a_file_for_another_device_is_a_warning():
-    with pytest.warns(mixprec.PolicyWarning, match="none for cpu, so the model runs in bfloat16"):
+    with pytest.warns(mixprec.PolicyWarning, match="cuda have no effect on cpu"):
         audit(nn.Linear(2, 2), [torch.ones(2)], {"autocast": {"cuda": {"dtype": "float16"}}})
 
 

@@ -33,6 +33,9 @@ C_PREFIXES = {
     "PlanReason": "REASON",
     "TritonTarget": "TRITON",
     "Support": "SUPPORT",
+    "State": "REGION",
+    "FindingKind": "FINDING",
+    "ScaleRounding": "SCALE",
     "IfNotNative": "IFNOTNATIVE",
 }
 

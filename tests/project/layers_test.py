@@ -1,5 +1,7 @@
 """Each folder of src/ and each public header includes only what lies beneath it."""
 
+import ast
+import graphlib
 import re
 
 from support import CACHE, ROOT
@@ -12,14 +14,16 @@ HEADERS = {
         "accumulation cast dtype enum_set legacy_flags limits op_tables precision tensor_cores "
         "dialects detail/dialect_rows chips/matrix_units recipe recipe_decision scaling "
         "translate tree version detail/aten_rows detail/codec detail/macros detail/table "
-        "rules/* source detail/aten_names detail/pattern_tokens detail/shared detail/text",
+        "rules/* source detail/aten_names detail/pattern_tokens detail/shared detail/text "
+        "detail/hints detail/quote detail/suggester",
         [],
     ),
     "kernel": ("autocast bound_hardware query detail/state", ["unlinked"]),
-    "c": ("c_api c_analysis", ["unlinked"]),
+    "c": ("c_api c_analysis c_plan", ["unlinked"]),
     "abseil": ("detail/abseil_version", ["unlinked"]),
     "values": (
-        "answers diagnostic modules names policy profile chips/chip chips/built_in chips/running",
+        "answers diagnostic modules names policy profile chips/chip chips/built_in chips/running "
+        "resolve",
         ["unlinked", "abseil"],
     ),
     "core": (
@@ -47,6 +51,14 @@ FOLDERS = {
     "hardware": [*PURE, "vocabulary", "mixprec/hardware.h"],
     "policy": [*PURE, "vocabulary", "hardware"],
     "process": [*CORE, "vocabulary", "hardware", "policy"],
+    "resolve": [
+        *PURE,
+        "vocabulary",
+        "hardware",
+        "policy",
+        "mixprec/hardware.h",
+        "process/registry.h",
+    ],
     "io": [*CORE, "vocabulary", "hardware", "policy", "process"],
     "c_api": [*CORE, "c", "process"],
     "c_analysis": [*CORE, "c", "numerics", "analysis", "c_api/boundary.h"],
@@ -79,6 +91,26 @@ def test_sources():
         allowed = {folder, *FOLDERS[folder]}
         for name in includes(path):
             assert {name, layer_of(name)} & allowed, f"{path}: {name}"
+
+
+def test_the_python_package_has_no_import_cycle():
+    package = ROOT / "src/python"
+    files = {
+        ".".join(path.relative_to(package).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in package.rglob("*.py")
+    }
+    imports = {name: set() for name in files}
+    for name, path in files.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                imports[name] |= {one.name for one in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                whole = {f"{node.module}.{one.name}" for one in node.names}
+                are_modules = whole <= {*files, "mixprec._core"}
+                imports[name] |= whole if are_modules else {node.module}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) > len(files)
+    for name in (name for name in files if name.startswith("mixprec.measure")):
+        assert not re.search("torch|onnx|jax", " ".join(imports[name]))
 
 
 def test_light_headers_need_only_the_standard_library(shell):

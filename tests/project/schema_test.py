@@ -35,6 +35,7 @@ VALUES = [
     "legacy/cudnn.allow_tf32",
     "legacy/onednn.default_fpmath_mode",
     "autocast/cpu/enabled",
+    "dtype",
     "autocast/cpu/ops/mm",
     "autocast/cpu/dtype",
     "autocast/cuda/dtype",
@@ -92,10 +93,17 @@ def test_values_are_the_readers(shell, subtests):
 
 def test_good_files_validate_and_bad_ones_do_not(shell):
     VALIDATOR.check_schema(SCHEMA)
-    for path in [*POLICIES.glob("*.json"), ROOT / "tests/data/v1/every_section.json"]:
+    for path in [
+        *POLICIES.glob("*.json"),
+        ROOT / "tests/data/v1/every_section.json",
+        ROOT / "tests/data/v1/whole_model.json",
+    ]:
         VALIDATOR.validate(json.loads(path.read_text()))
         VALIDATOR.validate(json.loads(shell.cli("merge", path).stdout))
     for bad in [
+        {"storage": "int8"},
+        {"accumulation": "float16"},
+        {"recipe": {"name": "fp8", "forward": {"grad": "none"}}},
         {"version": 2},
         {"fp32_precison": {}},
         {"fp32_precision": {"cuda": "bf16"}},

@@ -91,8 +91,9 @@ inline std::vector<Answer> LostInTorchFlags(const Policy& policy, const Policy& 
     const std::string* stored = answer.Detail("stored");
     const bool inherits = stored != nullptr && (stored->empty() || *stored == "none");
     const auto flag = in_flags.find(answer.Key());
-    if (flag != in_flags.end() ? flag->second != answer.value
-                               : answer.IsSet() && !inherits && answer.value != "false") {
+    if (flag != in_flags.end()
+            ? flag->second != answer.value
+            : answer.IsSet() && !inherits && answer.value != "false" && answer.value != "none") {
       lost.push_back(answer);
     }
   }

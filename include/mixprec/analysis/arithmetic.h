@@ -1,4 +1,4 @@
-// How a chip computes the products of a linear layer under a policy, and what that costs.
+// Computing a product as a plan has it, and what that costs.
 #ifndef MIXPREC_ANALYSIS_ARITHMETIC_H_
 #define MIXPREC_ANALYSIS_ARITHMETIC_H_
 
@@ -8,40 +8,22 @@
 
 #include "mixprec/numerics/matmul.h"
 #include "mixprec/numerics/quantize.h"
-#include "mixprec/policy.h"
 #include "mixprec/profile.h"
 #include "mixprec/recipe_decision.h"
+#include "mixprec/resolve.h"
 
 namespace mixprec {
 
-// Exactly one of `recipe`, `operands` and `algorithm` says what runs, in that order.
-struct Arithmetic {
-  // Such as "mxfp8", "bfloat16" or "tf32".
-  [[nodiscard]] MIXPREC_API std::string Name() const;
-
-  RecipeDecision recipe =
-      DecideRecipe(Recipe(), DType::kNone, {});  // It also says why a recipe does not run.
-  DType operands = DType::kNone;                 // A 16-bit dtype.
-  Precision algorithm = Precision::kIeee;        // For float32 operands.
-  LinearProduct product = LinearProduct::kForward;
-  Summation summation{};
-};
-
-struct LinearCall {
-  DType operands = DType::kFloat32;  // After autocast's casts: float32, bfloat16 or float16.
-  bool takes_recipe = true;          // Autocast is on, and one operand is a weight.
-  ProductShape shape{};              // Of the forward product.
-  LinearProduct product = LinearProduct::kForward;
-};
-
-// Pass Policy::ForModule's result for one layer. Float32 operands never take the recipe.
-MIXPREC_API Arithmetic ArithmeticFor(const Policy& policy, const Hardware& hardware,
-                                     const LinearCall& call);
+// ModulePlan::ArithmeticFor gives the arithmetic of a layer under a policy.
+inline Summation SummationOf(const Arithmetic& arithmetic) {
+  return {arithmetic.core, arithmetic.accumulator};
+}
 
 // An algorithm, a narrow dtype or a recipe by its name, on a chip or with a chain of float32 sums.
 MIXPREC_API absl::StatusOr<Arithmetic> ParseArithmetic(std::string_view name,
                                                        const Hardware* hardware);
-// A recipe for any shape. It is refused where the chip lacks its formats.
+// A recipe's forward product, for any shape and in a bfloat16 region. It is refused where the chip
+// lacks its formats.
 MIXPREC_API absl::StatusOr<Arithmetic> RecipeArithmetic(const Recipe& recipe,
                                                         const Hardware* hardware);
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "mixprec/policy.h"
+#include "mixprec/resolve.h"
 
 namespace mixprec {
 
@@ -64,12 +64,16 @@ struct GraphPlan {
   std::vector<DType> tensors;  // The dtype in which each is made.
   // A tensor takes one for each other dtype in which it is needed. A constant takes none.
   std::size_t casts = 0;
-  std::vector<std::string> warnings;
+  std::vector<Finding> findings;
+  std::vector<std::string> warnings;  // WarningsIn(findings).
 };
 
-// Plans the graph as if inside an autocast region of the policy's dtype for `device`. Of the plans
-// with the fewest casts, it gives the one with most in float32. Pass Policy::ForHardware's result
-// to include a hardware section.
+// Of the plans with the fewest casts, this gives the one with most in float32. `model` is the plan
+// of the whole model, of which the graph can be a part. The findings are only those about nodes.
+MIXPREC_API absl::StatusOr<GraphPlan> PlanGraph(const ModelPlan& model, const Graph& graph);
+
+// The same for a graph that is a whole model, with Target::opens_region and all of the findings.
+// Pass Policy::ForHardware's result to include a hardware section.
 MIXPREC_API absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device,
                                                 const Graph& graph);
 

@@ -1,4 +1,4 @@
-// What `mixprec show` and `mixprec check` say about a policy.
+// What `mixprec show` says about a policy.
 #ifndef MIXPREC_ANALYSIS_REPORT_H_
 #define MIXPREC_ANALYSIS_REPORT_H_
 
@@ -22,10 +22,6 @@ MIXPREC_API std::string ReportJson(const Policy& policy, const Hardware* hardwar
 
 // A profile as the JSON of `mixprec hardware NAME --json`.
 MIXPREC_API std::string HardwareJson(const Hardware& hardware);
-
-// One sentence for each thing that the policy asks for and the chip cannot give.
-MIXPREC_API std::vector<std::string> HardwareWarnings(const Policy& policy,
-                                                      const Hardware& hardware);
 
 }  // namespace mixprec
 

@@ -4,13 +4,14 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "mixprec/policy.h"
 #include "mixprec/profile.h"
+#include "mixprec/resolve.h"
 
 namespace mixprec {
 
@@ -42,10 +43,12 @@ struct SearchProblem {
   // From the cheapest up. The first becomes the policy's own dtype or recipe, unless it is empty.
   std::vector<Rung> ladder = {{}, {DType::kFloat32}};
   std::vector<SearchUnit> units{};
-  std::vector<std::string> names{};  // The model's other modules, which no pattern may catch.
+  std::vector<std::string> names{};    // The model's other modules, which no pattern may catch.
+  std::optional<Hardware> hardware{};  // The chip on which `score` runs, if its section matters.
 };
 
-// The policy with every unit on the first rung.
+// The policy with every unit on the first rung. It has a top-level dtype, in place of each
+// device's.
 MIXPREC_API absl::StatusOr<Policy> LowestPolicy(const SearchProblem& problem);
 
 struct UnitProduct {
@@ -54,10 +57,9 @@ struct UnitProduct {
 };
 
 // SearchUnit::costs for a module that computes these products and `values` results in all.
-MIXPREC_API std::vector<double> LadderCosts(const SearchProblem& problem, const Hardware& hardware,
-                                            std::string_view name,
-                                            const std::vector<UnitProduct>& products,
-                                            double values);
+MIXPREC_API absl::StatusOr<std::vector<double>> LadderCosts(
+    const SearchProblem& problem, const Hardware& hardware, std::string_view name,
+    const std::vector<UnitProduct>& products, double values);
 
 struct SearchResult {
   Policy policy;

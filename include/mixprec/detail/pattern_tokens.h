@@ -3,7 +3,6 @@
 #define MIXPREC_DETAIL_PATTERN_TOKENS_H_
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -15,12 +14,18 @@
 
 namespace mixprec::detail {
 
+// One end of a range. Counted from the end, 1 is the last sibling.
+struct Bound {
+  std::uint64_t number = 0;
+  bool from_end = false;
+};
+
 struct Token {
   enum class Kind : std::uint8_t { kText, kStar, kAnySegments, kRange, kChoice };
   Kind kind;
   std::string text{};  // For a range, its first number as it was written.
-  std::uint64_t first = 0;
-  std::uint64_t last = 0;
+  Bound first{};
+  Bound last{};
   std::vector<std::vector<Token>> choices{};
 };
 using Tokens = std::vector<Token>;
@@ -33,9 +38,30 @@ inline void AddText(Tokens& tokens, std::string_view text) {
   tokens.back().text += text;
 }
 
-inline bool ToNumber(std::string_view digits, std::uint64_t& number) {
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  return error == std::errc() && end == digits.data() + digits.size();
+inline bool ToBound(std::string_view text, Bound& bound) {
+  bound.from_end = ConsumePrefix(text, "-");
+  return ToNumber(text, bound.number) && !(bound.from_end && bound.number == 0);
+}
+
+constexpr bool AreInOrder(Bound first, Bound last) {
+  if (first.from_end != last.from_end) return true;
+  return first.from_end ? first.number >= last.number : first.number <= last.number;
+}
+
+// Turns a text such as "-1" into a range of one, and says whether it was such a text.
+inline bool CountFromEnd(Token& token) {
+  Bound bound;
+  if (token.kind != Token::Kind::kText || !ToBound(token.text, bound) || !bound.from_end)
+    return false;
+  token = {Token::Kind::kRange, "", bound, bound};
+  return true;
+}
+
+inline bool CountsFromEnd(const Tokens& tokens) {
+  return std::any_of(tokens.begin(), tokens.end(), [](const Token& token) {
+    return token.first.from_end || token.last.from_end ||
+           std::any_of(token.choices.begin(), token.choices.end(), CountsFromEnd);
+  });
 }
 
 inline std::string AddTokens(std::string_view text, std::size_t depth, Tokens& tokens);
@@ -46,12 +72,12 @@ inline std::string AddChoice(std::string_view text, std::size_t depth, Tokens& t
   if (dots != std::string_view::npos && !is_nested) {
     Token& range =
         tokens.emplace_back(Token{Token::Kind::kRange, std::string(Trim(text.substr(0, dots)))});
-    if (ToNumber(range.text, range.first) && ToNumber(Trim(text.substr(dots + 2)), range.last) &&
-        range.first <= range.last) {
+    if (ToBound(range.text, range.first) && ToBound(Trim(text.substr(dots + 2)), range.last) &&
+        AreInOrder(range.first, range.last)) {
       return "";
     }
     return '"' + std::string(text) +
-           "\" is no range; write the lowest number and then the highest, as in {0..3}";
+           "\" is no range; write the lowest number and then the highest, as in {0..3} or {-2..-1}";
   }
   const auto [from, to] = Cut(text, '-');
   if (std::uint64_t unused = 0; ToNumber(from, unused) && ToNumber(to, unused))
@@ -100,13 +126,21 @@ inline std::string AddTokens(std::string_view text, std::size_t depth, Tokens& t
   return "";
 }
 
+// As the [0-9] of a regular expression has.
+inline bool HasSpan(std::string_view text) {
+  const auto is_span = [](char before, char c) {
+    return c == '-' && before >= '0' && before <= '9';
+  };
+  return std::adjacent_find(text.begin(), text.end(), is_span) != text.end();
+}
+
 // Brackets are for indices, as in layers[3]. Others are a regular expression's or a slice's.
 inline bool HasOnlyIndices(std::string_view text) {
   for (std::size_t at = 0; (at = text.find_first_of("[]", at)) != std::string_view::npos;) {
     const std::size_t end = text.find(']', at);
     if (text[at] == ']' || end == std::string_view::npos || end == at + 1 || at == 0 ||
-        text[at - 1] == '.' ||
-        text.substr(at + 1, end - at - 1).find_first_not_of("0123456789*{},. ") !=
+        text[at - 1] == '.' || HasSpan(text.substr(at, end - at)) ||
+        text.substr(at + 1, end - at - 1).find_first_not_of("0123456789*{},. -") !=
             std::string_view::npos) {
       return false;
     }
@@ -128,7 +162,8 @@ inline bool IsBoundary(std::string_view path, std::size_t at) {
   return at == path.size() || path[at] == '.';
 }
 
-inline Positions Advance(const Tokens& tokens, std::string_view path, Positions from);
+inline Positions Advance(const Tokens& tokens, std::string_view path, Positions from,
+                         const ModuleNames* model);
 
 inline void AdvanceRange(const Token& range, std::string_view path, std::size_t at, Positions& to) {
   // As in a shell, {00..11} is for numbers that are padded with zeros.
@@ -137,14 +172,29 @@ inline void AdvanceRange(const Token& range, std::string_view path, std::size_t 
   for (std::size_t length = width;
        length <= path.size() - at && ToNumber(path.substr(at, length), number); ++length) {
     if (length > width && path[at] == '0') return;
-    if (number >= range.first && number <= range.last) to[at + length] = 1;
+    if (number >= range.first.number && number <= range.last.number) to[at + length] = 1;
   }
 }
 
-inline Positions Advance(const Token& token, std::string_view path, const Positions& from) {
+inline void AdvanceRangeFromEnd(const Token& range, std::string_view path, std::size_t at,
+                                const ModuleNames& model, Positions& to) {
+  const std::size_t end = std::min(path.find_first_not_of(kDigits, at), path.size());
+  const std::uint64_t* last = model.LastAfter(path.substr(0, at));
+  std::uint64_t number = 0;
+  if (last == nullptr || !ToNumber(path.substr(at, end - at), number) || number > *last) return;
+  const std::uint64_t from_end = *last - number + 1;
+  const bool is_after_first =
+      range.first.from_end ? from_end <= range.first.number : number >= range.first.number;
+  const bool is_before_last =
+      range.last.from_end ? from_end >= range.last.number : number <= range.last.number;
+  if (is_after_first && is_before_last) to[end] = 1;
+}
+
+inline Positions Advance(const Token& token, std::string_view path, const Positions& from,
+                         const ModuleNames* model) {
   Positions to(from.size(), 0);
   for (const Tokens& choice : token.choices) {
-    const Positions reached = Advance(choice, path, from);
+    const Positions reached = Advance(choice, path, from, model);
     for (std::size_t at = 0; at < to.size(); ++at) to[at] = std::max(to[at], reached[at]);
   }
   bool started = false;  // For the wildcards: whether one may have begun at or before `at`.
@@ -157,7 +207,11 @@ inline Positions Advance(const Token& token, std::string_view path, const Positi
       started = started || (from[at] != 0 && IsBoundary(path, at));
       to[at] = started && IsBoundary(path, at) ? 1 : 0;
     } else if (from[at] != 0 && token.kind == Token::Kind::kRange) {
-      AdvanceRange(token, path, at, to);
+      if (!token.first.from_end && !token.last.from_end) {
+        AdvanceRange(token, path, at, to);
+      } else if (model != nullptr) {
+        AdvanceRangeFromEnd(token, path, at, *model, to);
+      }
     } else if (from[at] != 0 && token.kind == Token::Kind::kText &&
                StartsWith(path.substr(at), token.text)) {
       to[at + token.text.size()] = 1;
@@ -166,9 +220,10 @@ inline Positions Advance(const Token& token, std::string_view path, const Positi
   return to;
 }
 
-inline Positions Advance(const Tokens& tokens, std::string_view path, Positions from) {
+inline Positions Advance(const Tokens& tokens, std::string_view path, Positions from,
+                         const ModuleNames* model) {
   for (std::size_t i = 0; i < tokens.size() && from.find('\1') != Positions::npos; ++i)
-    from = Advance(tokens[i], path, from);
+    from = Advance(tokens[i], path, from, model);
   return from;
 }
 

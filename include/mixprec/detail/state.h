@@ -31,6 +31,8 @@ inline constexpr std::size_t kPrecisionSlots = 16;
 inline constexpr std::size_t kAccumulationSlots = 32;
 inline constexpr std::size_t kDTypeSlots = 64;
 
+inline constexpr std::size_t kLinearOpSlots = 4;
+
 inline constexpr Byte kForbidden = 1;
 inline constexpr Byte kAllowed = 2;
 
@@ -43,6 +45,9 @@ struct Cells {
   Byte fp32[kMaxBackends][kMaxOps];
   Byte allows[kAccumulationSlots];
   Regions regions;
+  // For each op of a linear layer, the element of the recipe that its rule means, or float32 for
+  // none.
+  Byte scaled[kMaxDeviceTypes][kLinearOpSlots];
 };
 
 using EffectiveRow = Byte[kMaxOps][kPrecisionSlots];
@@ -51,6 +56,8 @@ using EffectiveRow = Byte[kMaxOps][kPrecisionSlots];
 // state is a Mode, then a dtype. A decision adds the device's rule, then the one that it would
 // borrow.
 using Word = std::uint32_t;
+
+struct RecipeState;
 
 // The process policy, resolved for one hardware or for none. Never freed, and rewritten in place.
 struct View {
@@ -64,18 +71,17 @@ struct View {
   std::size_t slot;           // Which of a frame's overlays belongs to this view.
   Byte widened[kDTypeSlots];  // [dtype] -> the narrowest native dtype that holds it.
   const MatrixUnits* units;
-  std::uint64_t recipes[kMaxDeviceTypes];  // A state, and the recipe in the upper half.
+  const RecipeState* recipe;
 };
 
 inline constexpr std::size_t kRecentRules = 256;
-inline constexpr Word kRecipeIsSet = Word{1} << 31U;
 
 // All of a thread's scopes, merged for one hardware.
 struct Overlay {
   Cells cells;
   // Set if the scopes replace the process policy: the dtypes of devices registered since.
   const Byte* default_dtypes;
-  Word recipe;  // With kRecipeIsSet, or else 0.
+  const Recipe* recipe;  // Null unless they set one.
   bool decides_ops;
   // Lookups of the scopes' rules by name: an op's key, then its rule in the low byte.
   mutable Word recent_rules[kRecentRules];

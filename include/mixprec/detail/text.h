@@ -3,6 +3,8 @@
 #define MIXPREC_DETAIL_TEXT_H_
 
 #include <algorithm>
+#include <charconv>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -57,6 +59,13 @@ inline std::vector<std::string> Words(std::string_view text, char separator = ' 
   return words;
 }
 
+inline std::string Join(const std::vector<std::string>& words, std::string_view separator) {
+  std::string text;
+  for (std::size_t i = 0; i < words.size(); ++i)
+    text.append(i != 0 ? separator : "").append(words[i]);
+  return text;
+}
+
 // Also trims the no-break spaces that come with text pasted from a web page.
 constexpr std::string_view Trim(std::string_view text) {
   constexpr std::string_view kSpaces = " \t\n\v\f\r";
@@ -67,6 +76,11 @@ constexpr std::string_view Trim(std::string_view text) {
     text = StripSuffix(StripPrefix(text, kNoBreakSpace), kNoBreakSpace);
   }
   return text;
+}
+
+inline bool ToNumber(std::string_view digits, std::uint64_t& number) {
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return error == std::errc() && end == digits.data() + digits.size();
 }
 
 // The form in which names are compared: trimmed and in lower case.

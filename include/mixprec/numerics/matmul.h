@@ -1,6 +1,6 @@
-// float32 matmul under each algorithm, emulated on any CPU with the same bits everywhere. Products
-// are added in index order: as a chip's tensor cores add them if a Summation names some, and
-// otherwise by a chain of float32 fused multiply-adds.
+// float32 matmul under each algorithm, emulated on any CPU and in any floating-point mode with the
+// same bits. Products are added in index order: as a chip's tensor cores add them if a Summation
+// names some, and otherwise by a chain of float32 fused multiply-adds.
 #ifndef MIXPREC_NUMERICS_MATMUL_H_
 #define MIXPREC_NUMERICS_MATMUL_H_
 
@@ -43,6 +43,8 @@ struct MatmulOptions {
   int threads = 1;       // 0 uses every core.
   // Told the fraction done, on the calling thread.
   std::function<void(double)> progress{};
+  // Asked on the calling thread every few milliseconds. True ends the call with a CancelledError.
+  std::function<bool()> stop{};
 };
 
 // How a chip adds products. TensorCoreOf in profile.h gives a chip's `core`.
@@ -60,25 +62,27 @@ struct Summation {
 MIXPREC_API std::string DescribeSummation(const Summation& summation, DType operands);
 
 // One instruction, or a chain of them, for each row i: d[i] = c[i] + a[i] . b[i]. The chip cuts
-// tf32 operands toward zero. Other operands, and c, are first rounded to their dtypes.
+// tf32 operands toward zero. Other operands, and c, are first rounded to their dtypes. Of
+// the options, only `stop` counts.
 MIXPREC_API absl::Status Mma(MatrixView<float> a, MatrixView<float> b, absl::Span<const float> c,
-                             DType operands, const Summation& summation, absl::Span<float> d);
+                             DType operands, const Summation& summation, absl::Span<float> d,
+                             const MatmulOptions& options = {});
 
-// Writes lhs x rhs to `product`, row by row. `product` must not overlap an operand.
-MIXPREC_API absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, Precision algorithm,
-                                absl::Span<float> product, const MatmulOptions& options = {});
-
-// The same with the operands rounded to a narrow dtype. Sums stay in float32.
-MIXPREC_API absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, DType operands,
-                                absl::Span<float> product, const MatmulOptions& options = {});
-
-// Both of those as a chip adds. Operands that its tensor cores lack are refused. `ieee` uses none.
+// Writes lhs x rhs to `product`, row by row, as a chip adds. Operands that its tensor cores lack
+// are refused, and `ieee` uses none. `product` must not overlap an operand.
 MIXPREC_API absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, Precision algorithm,
                                 const Summation& summation, absl::Span<float> product,
                                 const MatmulOptions& options = {});
+// The same with the operands rounded to a narrow dtype.
 MIXPREC_API absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, DType operands,
                                 const Summation& summation, absl::Span<float> product,
                                 const MatmulOptions& options = {});
+// Either of those with the float32 chain.
+template <typename AlgorithmOrDType>
+absl::Status Matmul(MatrixView<float> lhs, MatrixView<float> rhs, AlgorithmOrDType how,
+                    absl::Span<float> product, const MatmulOptions& options = {}) {
+  return Matmul(lhs, rhs, how, Summation(), product, options);
+}
 
 // A number t with |C - R| <= t * (|lhs| x |rhs|) in every element, where R is the exact product.
 // It assumes that each addition keeps float32's 24 bits, rounded or truncated, that the result
@@ -98,13 +102,15 @@ struct Accuracy {
 
 // Every algorithm that the split offers, least accurate first. R comes from the operands as given,
 // and C from the operands rounded to float32. Needs a few MiB for each thread, whatever the shapes.
-MIXPREC_API absl::StatusOr<std::vector<Accuracy>> MeasureAccuracy(
-    MatrixView<double> lhs, MatrixView<double> rhs, const MatmulOptions& options = {});
-
-// The same on a chip. An algorithm whose operands its tensor cores lack keeps the float32 chain.
+// An algorithm whose operands the chip's tensor cores lack keeps the float32 chain.
 MIXPREC_API absl::StatusOr<std::vector<Accuracy>> MeasureAccuracyOn(
     const Summation& summation, MatrixView<double> lhs, MatrixView<double> rhs,
     const MatmulOptions& options = {});
+inline absl::StatusOr<std::vector<Accuracy>> MeasureAccuracy(MatrixView<double> lhs,
+                                                             MatrixView<double> rhs,
+                                                             const MatmulOptions& options = {}) {
+  return MeasureAccuracyOn({}, lhs, rhs, options);
+}
 
 }  // namespace mixprec
 

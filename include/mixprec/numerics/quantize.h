@@ -1,5 +1,5 @@
-// Scaled formats: quantising a matrix, and multiplying under a recipe. Scales are found in float32
-// arithmetic, so the floating-point environment must be the default one.
+// Scaled formats: quantising a matrix, and multiplying under a recipe. The results are the same in
+// every floating-point mode.
 #ifndef MIXPREC_NUMERICS_QUANTIZE_H_
 #define MIXPREC_NUMERICS_QUANTIZE_H_
 
@@ -22,7 +22,7 @@ struct ScaleGrid {
   std::size_t rows;
   std::size_t columns;
 };
-MIXPREC_API ScaleGrid GridOf(Scaling scaling, std::size_t rows, std::size_t columns);
+MIXPREC_API ScaleGrid GridOf(ScaledFormat format, std::size_t rows, std::size_t columns);
 
 // A quantised matrix in memory that someone else owns. A value is its code x its group's scale x
 // `tensor_scale`.
@@ -32,29 +32,28 @@ struct QuantizedSpans {
   std::size_t rows = 0;
   std::size_t columns = 0;
   absl::Span<Byte> codes;  // One for each value, by rows. fp4 and fp6 are not packed.
-  // One of these has GridOf's size, as ScalingInfo::scale says, and the other is empty.
+  // One of these has GridOf's size, as ScaledFormat::scale says, and the other is empty.
   absl::Span<Float> scales;
   absl::Span<Byte> scale_codes;
 };
 using QuantizedBuffers = QuantizedSpans<std::uint8_t, float>;
 using QuantizedView = QuantizedSpans<const std::uint8_t, const float>;
 
-struct QuantizeOptions {
-  // Rounds float32 scales up to powers of two, as Transformer Engine can.
-  bool power_of_two = false;
-};
-
 // Fills `out` from `values`, which are by rows, and gives the tensor's scale: NVFP4's, or else 1.
 // A group with a NaN or an infinity gets the scale NaN and codes of 0. For NVFP4 all groups then
 // do.
 MIXPREC_API absl::StatusOr<float> Quantize(absl::Span<const float> values,
-                                           const QuantizedBuffers& out,
-                                           QuantizeOptions options = {});
+                                           const QuantizedBuffers& out);
 MIXPREC_API absl::Status Dequantize(const QuantizedView& quantized, float tensor_scale,
                                     absl::Span<float> values);
 
+// The values, by rows, that a matrix has once it is quantised along its rows and widened again.
+MIXPREC_API absl::StatusOr<std::vector<float>> QuantizeAndWiden(MatrixView<float> matrix,
+                                                                ScaledFormat format);
+
 // Quantises the operands along the inner dimension as the recipe has it for `which`, and multiplies
 // them as the chip does. It takes any shape. DecideRecipe gives a recipe in a chip's own formats.
+// The recipe must narrow both operands; Multiply in analysis/arithmetic.h takes the others too.
 MIXPREC_API absl::Status ScaledMatmul(MatrixView<float> lhs, MatrixView<float> rhs,
                                       const Recipe& recipe, LinearProduct which,
                                       const Summation& summation, absl::Span<float> product,

@@ -32,6 +32,8 @@ struct Layer {
   SettingMap<DeviceType, DType> dtype;
   std::map<DeviceType, OpRules> rules;
   std::optional<Sourced<Recipe>> recipe;
+  std::optional<Sourced<DType>> storage;
+  SettingMap<std::string, std::string> extensions;  // The JSON of each `x-` key.
   detail::Shared<ModuleList> modules;
 };
 
@@ -59,7 +61,12 @@ class ModuleList {
     return rules_;
   }
   // In the order of the rules and their patterns.
-  [[nodiscard]] std::vector<ModuleMatch> Match(std::string_view dotted_path) const;
+  [[nodiscard]] std::vector<ModuleMatch> Match(std::string_view dotted_path,
+                                               const ModuleNames* model = nullptr) const;
+  // The patterns that match nothing without the model's names.
+  [[nodiscard]] const std::vector<ModuleMatch>& counting_from_end() const {
+    return counting_from_end_;
+  }
 
   void Add(std::shared_ptr<const StoredModuleRule> rule);
 
@@ -69,6 +76,7 @@ class ModuleList {
   std::vector<std::shared_ptr<const StoredModuleRule>> rules_;
   // Each pattern is under one of its literal runs, or under "" if it has none.
   std::map<std::string, std::vector<ModuleMatch>, std::less<>> by_run_;
+  std::vector<ModuleMatch> counting_from_end_;
 };
 
 inline void ModuleList::Add(std::shared_ptr<const StoredModuleRule> rule) {
@@ -82,12 +90,14 @@ inline void ModuleList::Add(std::shared_ptr<const StoredModuleRule> rule) {
     const auto best = std::min_element(
         runs.begin(), runs.end(), [&](const auto& a, const auto& b) { return cost(a) < cost(b); });
     by_run_[best != runs.end() ? *best : ""].push_back({rules_.size(), i});
+    if (rule->patterns[i].counts_from_end()) counting_from_end_.push_back({rules_.size(), i});
   }
   rules_.push_back(std::move(rule));
   hash.Forget();
 }
 
-inline std::vector<ModuleMatch> ModuleList::Match(std::string_view dotted_path) const {
+inline std::vector<ModuleMatch> ModuleList::Match(std::string_view dotted_path,
+                                                  const ModuleNames* model) const {
   std::vector<const std::vector<ModuleMatch>*> candidates = {detail::FindOrNull(by_run_, "")};
   for (std::size_t start = 0; start < dotted_path.size();
        start = dotted_path.find('.', start + 1)) {
@@ -106,7 +116,8 @@ inline std::vector<ModuleMatch> ModuleList::Match(std::string_view dotted_path) 
   for (const std::vector<ModuleMatch>* group : candidates) {
     if (group == nullptr) continue;
     for (const ModuleMatch one : *group) {
-      if (rules_[one.rule]->patterns[one.pattern].Matches(dotted_path)) matches.push_back(one);
+      if (rules_[one.rule]->patterns[one.pattern].Matches(dotted_path, model))
+        matches.push_back(one);
     }
   }
   std::sort(matches.begin(), matches.end());

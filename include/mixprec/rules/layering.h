@@ -45,8 +45,13 @@ inline void Lay(Layer& under, const Layer& over, Layering how) {
   LayOver(under.allows, over.allows);
   LayDevices(under.mode, over.mode, how);
   LayDevices(under.dtype, over.dtype, how);
+  if (how == Layering::kSubtrees && over.recipe.has_value()) {
+    for (auto& [device, ops] : under.rules) ops.EndScaledRules();
+  }
   for (const auto& [device, ops] : over.rules) under.rules[device].Lay(ops, how);
   if (over.recipe.has_value()) under.recipe = over.recipe;
+  if (over.storage.has_value()) under.storage = over.storage;
+  LayOver(under.extensions, over.extensions);
   AppendModuleRules(under, over);
 }
 
@@ -68,12 +73,49 @@ inline std::size_t Sift(Layer& layer, Sieve sieve) {
     it = it->second.all().empty() ? layer.rules.erase(it) : std::next(it);
   }
   if (layer.recipe.has_value() && !keep(layer.recipe->source)) layer.recipe.reset();
+  if (layer.storage.has_value() && !keep(layer.storage->source)) layer.storage.reset();
+  SiftMap(layer.extensions, keep);
   const detail::Shared<ModuleList> before = std::exchange(layer.modules, {});
   for (const auto& rule : before->rules()) {
     auto copy = std::make_shared<StoredModuleRule>(*rule);
     if (keep(copy->source)) layer.modules.Edit().Add(std::move(copy));
   }
   return kept;
+}
+
+// What "dtype": "float32" implies, wherever the same file or rule does not say otherwise.
+inline Layer FullPrecision(Source source) {
+  source.is_implied = true;
+  Layer layer;
+  layer.fp32[Node{}] = {Precision::kIeee, source};
+  for (const Accumulation flag : kNarrowSums) layer.allows[flag] = {false, source};
+  layer.storage = {DType::kFloat32, source};
+  return layer;
+}
+
+// The layer's top-level dtype, or kNone.
+inline Sourced<DType> ModelDType(const Layer& layer) {
+  if (layer.mode.count(kEveryDevice) == 0) return {};
+  return ValueOr(layer.dtype, kEveryDevice, DType::kNone);
+}
+
+// The layer without the settings that its top-level dtype would bring back.
+inline Layer WithoutImplied(Layer layer) {
+  if (ModelDType(layer).value == DType::kFloat32)
+    Sift(layer, [](const Source& one) { return !one.is_implied; });
+  return layer;
+}
+
+// Turns autocast on in `dtype` for each device that has no settings of its own. What an earlier
+// top-level dtype implied goes with that.
+inline void SetModelDType(Layer& layer, DType dtype, const Source& source) {
+  layer = WithoutImplied(std::move(layer));
+  layer.mode[kEveryDevice] = {detail::Mode::kOn, source};
+  layer.dtype[kEveryDevice] = {dtype, source};
+  if (dtype != DType::kFloat32) return;
+  Layer implied = FullPrecision(source);
+  implied.recipe = {Recipe(), implied.storage->source};
+  Cover(layer, implied);
 }
 
 }  // namespace mixprec::rules

@@ -3,9 +3,14 @@
 #define MIXPREC_RULES_MODULE_PATH_H_
 
 #include <algorithm>
+#include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "mixprec/detail/table.h"
+#include "mixprec/detail/text.h"
 
 namespace mixprec {
 namespace detail {
@@ -45,6 +50,33 @@ inline std::string DottedPath(std::string_view path) {
     (dotted += '.') += segment;
   return dotted;
 }
+
+// What a range that counts from the end needs to know of a model.
+class ModuleNames {
+ public:
+  explicit ModuleNames(const std::vector<std::string>& names) {
+    for (const std::string& name : names) {
+      const std::string path = DottedPath(name);
+      for (std::size_t at = 0;
+           (at = path.find_first_of(detail::kDigits, at)) != std::string::npos;) {
+        const std::size_t end = std::min(path.find_first_not_of(detail::kDigits, at), path.size());
+        if (std::uint64_t number = 0; detail::ToNumber(path.substr(at, end - at), number)) {
+          std::uint64_t& last = last_[path.substr(0, at)];
+          last = std::max(last, number);
+        }
+        at = end;
+      }
+    }
+  }
+
+  // The highest number that follows `start` in any dotted path, or null.
+  [[nodiscard]] const std::uint64_t* LastAfter(std::string_view start) const {
+    return detail::FindOrNull(last_, start);
+  }
+
+ private:
+  std::map<std::string, std::uint64_t, std::less<>> last_;
+};
 
 }  // namespace rules
 

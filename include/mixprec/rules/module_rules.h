@@ -13,10 +13,9 @@ namespace mixprec::rules {
 
 // A rule's settings, with those that its dtype stands for. Each gets `source`.
 inline Layer Expand(const StoredModuleRule& rule, const Source& source) {
-  Layer layer = rule.settings;
+  Layer layer = rule.dtype == DType::kFloat32 ? FullPrecision({}) : Layer();
   if (rule.dtype != DType::kNone) layer.dtype[kEveryDevice] = {rule.dtype};
-  if (rule.dtype == DType::kFloat32)
-    layer.fp32.try_emplace(Node{}, Sourced<Precision>{Precision::kIeee});
+  Lay(layer, rule.settings, Layering::kSameKeys);
   Sift(layer, [&](Source& own) {
     const bool is_implied = own.is_implied;
     own = source;

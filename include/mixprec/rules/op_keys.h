@@ -59,6 +59,23 @@ inline bool HasRows(std::string_view family) {
   return row != std::end(aten::kRows) && row->family == family;
 }
 
+// Whether some built-in table runs this family in the region's dtype.
+inline bool IsBuiltInProduct(std::string_view family) {
+  if (const DialectOp op = FindDialectOp(family); !op.name.empty())
+    return op.op_class == OpClass::kProduct;
+  for (const auto* row = FirstRowOf(family); row != std::end(aten::kRows) && row->family == family;
+       ++row) {
+    for (const CastPolicy policy : row->policies) {
+      if (policy == CastPolicy::kLowerPrecisionFp) return true;
+    }
+  }
+  return false;
+}
+
+// The ops that compute a linear layer, and so take its recipe.
+inline constexpr const char* kLinearOps[] = {"linear.default", "addmm.default", "mm.default",
+                                             "matmul.default"};
+
 // The overloads of a family that any device type lists.
 inline std::vector<std::string_view> ListedOverloads(std::string_view family) {
   std::vector<std::string_view> overloads;

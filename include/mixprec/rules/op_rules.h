@@ -8,12 +8,38 @@
 
 #include "mixprec/detail/shared.h"
 #include "mixprec/rules/op_keys.h"
+#include "mixprec/rules/recipe_spelling.h"
 #include "mixprec/rules/setting.h"
 
 namespace mixprec::rules {
 
 // Stored like a rule, this takes back the users' rules beneath it. A file spells it "builtin".
 inline constexpr OpRule kBuiltInRule = CastPolicy::kFixedDType;
+
+// Whether a rule gives a built-in product a dtype of 8 bits or fewer. No value fits that without a
+// scale, so the rule means the region's dtype and, for a linear layer, RecipeOfElement.
+inline bool IsScaledRule(std::string_view key, OpRule rule) {
+  return rule.dtype != DType::kNone && Info(rule.dtype).bits <= 8 &&
+         detail::IsBuiltInProduct(detail::FamilyOf(key));
+}
+
+// The rule that decides an op's casts.
+inline OpRule AsCast(std::string_view key, OpRule rule) {
+  return IsScaledRule(key, rule) ? CastPolicy::kLowerPrecisionFp : rule;
+}
+
+inline std::string ExplainScaledRule(std::string_view key, OpRule rule) {
+  const std::string family(detail::FamilyOf(key));
+  const std::string start =
+      "a plain cast to " + std::string(Name(rule.dtype)) + " would break " + family + ", so ";
+  const Recipe recipe = RecipeOfElement(rule.dtype);
+  for (const char* op : detail::kLinearOps) {
+    if (!recipe.empty() && (key == op || key == detail::FamilyOf(op)))
+      return start + "this means the scaled recipe " + Describe(recipe) +
+             " for the device's linear layers";
+  }
+  return start + "it runs in the region's dtype; a \"recipe\" scales linear layers";
+}
 
 // Rules by the keys of op_keys.h. Copies share them until one is changed.
 class OpRules {
@@ -75,6 +101,12 @@ class OpRules {
       under.erase(key);
       under[family] = *inner;
     });
+  }
+
+  // A recipe that covers these takes the place of those that meant one.
+  void EndScaledRules() {
+    if (FixedDTypes() == 0) return;
+    for (auto& [key, rule] : Edit()) rule.value = AsCast(key, rule.value);
   }
 
   // The rules that, laid over these, undo those that name a dtype.

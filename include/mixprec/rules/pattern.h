@@ -20,7 +20,8 @@ class Pattern {
 
   // Whether it matches the module or one above it. `dotted_path` is DottedPath's result. This takes
   // time in proportion to the two lengths multiplied, at worst.
-  [[nodiscard]] bool Matches(std::string_view dotted_path) const {
+  [[nodiscard]] bool Matches(std::string_view dotted_path,
+                             const ModuleNames* model = nullptr) const {
     if (!problem_.empty() || dotted_path.find(longest_text_) == std::string_view::npos)
       return false;
     for (const std::string& run : literal_runs_) {
@@ -29,15 +30,18 @@ class Pattern {
     detail::Positions positions(dotted_path.size() + 1, at_root_ ? 0 : 1);
     if (starts_with_wrapper_) {
       const detail::Token wrapper{Kind::kText, "." + std::string(detail::kRootWrapper)};
-      positions = Advance(wrapper, dotted_path, positions);
+      positions = Advance(wrapper, dotted_path, positions, model);
     }
     positions[0] = 1;
-    positions = Advance(tokens_, dotted_path, positions);
+    positions = Advance(tokens_, dotted_path, positions, model);
     for (std::size_t at = 0; at < positions.size(); ++at) {
       if (positions[at] != 0 && detail::IsBoundary(dotted_path, at)) return true;
     }
     return false;
   }
+
+  // Such a range matches nothing unless the model's names are given.
+  [[nodiscard]] bool counts_from_end() const { return CountsFromEnd(tokens_); }
 
   [[nodiscard]] const std::string& text() const { return text_; }
   // The same for patterns that differ only in separators, wrappers or spaces.
@@ -84,7 +88,18 @@ class Pattern {
       return "";
     }
     AddText(tokens_, ".");
-    return AddTokens(segment, 0, tokens_);
+    // A lone negative number counts from the end only as a whole segment, or a choice for one.
+    if (detail::Token whole{Kind::kText, std::string(segment)}; CountFromEnd(whole)) {
+      tokens_.push_back(whole);
+      return "";
+    }
+    const std::size_t before = tokens_.size();
+    std::string problem = AddTokens(segment, 0, tokens_);
+    if (segment[0] != '{' || tokens_.size() != before + 1) return problem;
+    for (detail::Tokens& choice : tokens_.back().choices) {
+      if (choice.size() == 1) CountFromEnd(choice[0]);
+    }
+    return problem;
   }
 
   std::string text_;

@@ -117,6 +117,21 @@ inline Sourced<Recipe> ResolveRecipe(const Layer& layer) {
   return layer.recipe.value_or(Sourced<Recipe>());
 }
 
+// The same on one device, where an op rule can mean a recipe.
+inline Sourced<Recipe> ResolveRecipe(const Layer& layer, DeviceType device) {
+  for (const char* op : detail::kLinearOps) {
+    const Sourced<OpRule>* rule = UserRule(layer, device, op);
+    if (rule != nullptr && !RecipeOfElement(rule->value.dtype).empty())
+      return {RecipeOfElement(rule->value.dtype), rule->source};
+  }
+  return ResolveRecipe(layer);
+}
+
+// kNone leaves parameters and buffers as they are.
+inline Sourced<DType> ResolveStorage(const Layer& layer) {
+  return layer.storage.value_or(Sourced<DType>());
+}
+
 }  // namespace mixprec::rules
 
 #endif  // MIXPREC_RULES_READING_H_

@@ -1,4 +1,5 @@
 // The `accumulation` section.
+#include "mixprec/names.h"
 #include "policy/flag_keys.h"
 #include "policy/schema.h"
 
@@ -7,7 +8,21 @@ namespace accumulation_section {
 namespace {
 
 void Read(const std::vector<Cursor>& parts, Reading& reading) {
-  for (const auto& [index, at] : FindFlags(parts, NamesOf(kAccumulations))) {
+  std::vector<Cursor> objects;
+  for (const Cursor& part : parts) {
+    if (part.IsObject() || part.IsNull()) {
+      objects.push_back(part);
+    } else if (!part.IsArray() &&
+               ParseDType(part.Text().value_or("")).value_or(DType::kNone) == DType::kFloat32) {
+      for (const Accumulation flag : kNarrowSums)
+        reading.Put(reading.layer.allows, flag, {false, reading.source}, Name(flag), part,
+                    BoolName);
+    } else {
+      part.Fail(Invalid(R"(found {}; expected "float32", or an object with switches)",
+                        Escape(part.Compact().substr(0, kMaxNameBytes))));
+    }
+  }
+  for (const auto& [index, at] : FindFlags(objects, NamesOf(kAccumulations))) {
     const AccumulationInfo& flag = kAccumulations[index];
     if (const auto allowed = at.Parse(ParseBool)) {
       reading.Put(reading.layer.allows, flag.id, {*allowed, reading.source}, flag.name, at,
@@ -18,13 +33,18 @@ void Read(const std::vector<Cursor>& parts, Reading& reading) {
 
 void Write(const Vocabulary& /*names*/, const Layer& layer, Json& out) {
   for (const auto& [flag, setting] : layer.allows) out[Name(flag)] = setting.value;
+  const auto is_off = [&](Accumulation flag) { return !ValueOr(layer.allows, flag, true).value; };
+  if (layer.allows.size() == std::size(kNarrowSums) &&
+      std::all_of(std::begin(kNarrowSums), std::end(kNarrowSums), is_off))
+    out = Name(DType::kFloat32);
 }
 
 Json DescribeFormat(Schema& schema) {
   Json flags;
   for (const AccumulationInfo& flag : kAccumulations) flags[flag.name] = schema.Boolean();
-  return Schema::Described("Whether sums of 16-bit products may lose precision.",
-                           Schema::Object(flags));
+  return Schema::Described(
+      "Whether sums of 16-bit products may lose precision.",
+      Schema::AnyOf(Schema::OneOf({Name(DType::kFloat32)}), Schema::Object(flags)));
 }
 
 void List(const Listing& listing, std::vector<Answer>& answers) {

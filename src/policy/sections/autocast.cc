@@ -73,6 +73,8 @@ void ReadOp(DeviceType device, const std::string& prefix, const Cursor& at, Read
   const std::string doubt = at.Hears(Diagnostic::Kind::kWarning) ? DoubtAboutOp(*key) : "";
   if (!doubt.empty()) at.Note(Diagnostic::Kind::kWarning, doubt);
   if (!rule.has_value()) return;
+  if (IsScaledRule(*key, *rule))
+    at.Note(Diagnostic::Kind::kWarning, ExplainScaledRule(*key, *rule));
   reading.Put(reading.layer.rules[device].Edit(), *key, {*rule, reading.source}, name, at,
               SpellRule);
 }
@@ -107,11 +109,13 @@ void Write(const Vocabulary& names, const Layer& layer, Json& out) {
     return out[names.Name(device)][Spell(key)];
   };
   for (const auto& [device, setting] : layer.mode) {
+    if (device == kEveryDevice) continue;
     field(device, Key::kEnabled) =
         setting.value == Mode::kOnCudaTables ? Json(kCudaTables) : Json(setting.value == Mode::kOn);
   }
-  for (const auto& [device, setting] : layer.dtype)
-    field(device, Key::kDType) = Name(setting.value);
+  for (const auto& [device, setting] : layer.dtype) {
+    if (device != kEveryDevice) field(device, Key::kDType) = Name(setting.value);
+  }
   for (const auto& [device, rules] : layer.rules) {
     std::map<std::string, Json> sorted;
     for (const auto& [op, rule] : rules.all()) sorted[op] = SpellRule(rule.value);

@@ -21,7 +21,7 @@ bool MayActAsCuda(const Listing& listing, DeviceType device) {
 }
 
 const char* DTypeOnGpu(const Layer& layer) {
-  const Sourced<DType>* own = FindOrNull(layer.dtype, DeviceType::kXla);
+  const Sourced<DType>* own = ForDevice(layer.dtype, DeviceType::kXla);
   return own != nullptr ? Name(own->value) : kAsCuda;
 }
 
@@ -90,8 +90,12 @@ void ListAutocast(const Listing& listing, std::vector<Answer>& answers) {
           {Answer::Kind::kDetail, std::move(path), std::move(value), std::move(source)});
     };
     const AutocastState state = ResolveState(layer, device, facts);
-    add({"enabled"}, BoolName(state.enabled), ResolveMode(layer, device).source);
-    add({"dtype"}, Name(state.dtype), ResolveDType(layer, device, facts).source);
+    Source of_mode = ResolveMode(layer, device).source;
+    Source of_dtype = ResolveDType(layer, device, facts).source;
+    of_mode.is_implied = layer.mode.count(device) == 0;
+    of_dtype.is_implied = layer.dtype.count(device) == 0;
+    add({"enabled"}, BoolName(state.enabled), of_mode);
+    add({"dtype"}, Name(state.dtype), of_dtype);
     add({"tables"}, names.Name(state.tables));
     std::set<std::string> ops;
     for (const Listing* one : {&listing, &beside}) {
@@ -113,18 +117,22 @@ std::uint64_t HashAutocast(const Listing& listing) {
   const Vocabulary& names = listing.names;
   std::uint64_t hash = 0;
   std::uint64_t dtypes = 0;
+  const DType model_dtype = ModelDType(listing.layer).value;
+  const bool has_model_dtype = model_dtype != DType::kNone;
   for (const DeviceType device : names.Devices()) {
     const DeviceFacts facts = names.Device(device);
     const std::string prefix = fmt::format("{}.{}.", kAutocastSection.key, names.Name(device));
     const AutocastState state = ResolveState(listing.layer, device, facts);
-    if (state.enabled) hash += HashLine(prefix + "enabled", names.Name(state.tables));
-    if (state.enabled || state.dtype != facts.dtype) {
+    // Under a top-level dtype, only what differs from it counts, so that no plugin's device does.
+    const bool is_usual = state.enabled == has_model_dtype && state.tables == device;
+    if (!is_usual)
+      hash += HashLine(prefix + "enabled", state.enabled ? names.Name(state.tables) : "false");
+    if (has_model_dtype ? state.dtype != model_dtype : state.enabled || state.dtype != facts.dtype)
       hash += HashLine(prefix + "dtype", Name(state.dtype));
+    if (state.enabled || state.dtype != facts.dtype)
       dtypes |= std::uint64_t{1} << Index(state.dtype);
-    }
-    if (MayActAsCuda(listing, device) && listing.layer.dtype.count(device) != 0) {
+    if (MayActAsCuda(listing, device) && !has_model_dtype && listing.layer.dtype.count(device) != 0)
       hash += HashLine(prefix + "dtype_on_gpu", Name(state.dtype));
-    }
     hash += HashOps(listing, device, prefix);
     if (const OpRules* ops = FindOrNull(listing.layer.rules, device)) dtypes |= ops->FixedDTypes();
   }

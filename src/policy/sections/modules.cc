@@ -33,6 +33,7 @@ void ReadRule(const Cursor& object, Reading& reading) {
   for (const Cursor& at : parts[kDType]) {
     if (claims.Claim(kDType, at)) rule.dtype = at.Parse(ParseModelDType).value_or(DType::kNone);
   }
+  parts.erase(kDType);  // It is not the top-level key of that name.
   ReadLayer(parts, {reading.names, reading.source, rule.settings});
   if (object.errors() == errors)
     object.Fail(AddModuleRule(reading.names, std::move(rule), reading.layer));
@@ -71,18 +72,18 @@ void Write(const Vocabulary& names, const Layer& layer, Json& out) {
 
 Json DescribeFormat(Schema& schema) {
   const Json pattern = {{"type", "string"}, {"minLength", 1}};
-  Json keys = {{kMatch, Schema::AnyOf(pattern, Schema::Array(pattern))},
-               {kDType, Schema::OneOf(RegionDTypeNames(DeviceType::kOther))}};
-  for (const Section* section : kSections) {
-    if (section->in_module_rules)
-      keys[section->key] = schema.Define(section->key, section->describe(schema));
-  }
+  const Json rule = DescribeLayer(schema, true,
+                                  {{kMatch, Schema::AnyOf(pattern, Schema::Array(pattern))},
+                                   {kDType, Schema::OneOf(RegionDTypeNames(DeviceType::kOther))}},
+                                  Json::object());
   return Schema::Described(
       "Settings for the modules that a pattern matches, and all beneath them. The later rule wins.",
-      Schema::Array(Schema::With(Schema::Object(keys), "required", Json::array({kMatch}))));
+      Schema::Array(Schema::With(rule, "required", Json::array({kMatch}))));
 }
 
 void AddKeys(const std::string& key, const Json& value, std::vector<std::string>& words) {
+  if (StartsWith(key, kExtensionsSection.key))
+    return words.push_back(key + "=" + value.dump(-1, ' ', /*ensure_ascii=*/true));
   if (!value.is_object()) {
     return words.push_back(key + "=" +
                            (value.is_string() ? value.get<std::string>() : value.dump()));
@@ -158,6 +159,7 @@ absl::Status AddModuleRule(const Vocabulary& names, StoredModuleRule rule, Layer
   // A rule holds plain values, which no longer behave as the legacy flag that wrote them.
   Sift(rule.settings, [](Source& origin) {
     origin.flag.clear();
+    origin.is_implied = false;
     return true;
   });
   NameEachDevice(names, rule.settings);
@@ -176,7 +178,7 @@ Settings ForModule(const Vocabulary& names, const Settings& settings,
   const auto apply = [&](Layer& layer, std::string_view hardware) {
     const Layer whole = LayerFor(settings, hardware);
     Cover(layer, ModuleLayer(whole, whole.modules->Match(dotted_path)));
-    NameEachDevice(names, layer);
+    if (layer.mode.count(kEveryDevice) == 0) NameEachDevice(names, layer);
     layer.modules = {};
   };
   apply(result.base, "");

@@ -8,19 +8,22 @@ import importlib
 from types import ModuleType
 
 from mixprec import _core, translate
-from mixprec._errors import Error, PolicyWarning
-from mixprec._hardware import hardware, hardware_names
-from mixprec._policy import (
+from mixprec._core import (
     Answer,
+    AutocastState,
     Decision,
     Difference,
+    Finding,
+    ModelPlan,
+    ModulePlan,
     OperandFormat,
-    Policy,
-    PolicyLike,
     RecipeDecision,
+    Region,
 )
-from mixprec._process import (
-    AutocastState,
+from mixprec._errors import Error, PolicyWarning
+from mixprec._policies.hardware import hardware, hardware_names
+from mixprec._policies.policy import Policy, PolicyLike
+from mixprec._policies.process import (
     allows,
     apply_environment,
     autocast_state,
@@ -33,30 +36,35 @@ from mixprec._process import (
     set_process_policy,
     update_process_policy,
 )
-from mixprec._scopes import (
+from mixprec._policies.scopes import (
     Scope,
     autocast,
     module,
+    modules,
     no_autocast,
     override,
     scoped_policy,
     xla_autocast,
 )
-from mixprec._skip_lists import ImportedRules, import_skip_lists
+from mixprec._policies.skip_lists import ImportedRules, import_skip_lists
 
-__version__: str = _core.version
+__version__: str = _core.version()
 __all__ = [
     "Answer",
     "AutocastState",
     "Decision",
     "Difference",
     "Error",
+    "Finding",
     "ImportedRules",
+    "ModelPlan",
+    "ModulePlan",
     "OperandFormat",
     "Policy",
     "PolicyLike",
     "PolicyWarning",
     "RecipeDecision",
+    "Region",
     "Scope",
     "allows",
     "apply_environment",
@@ -71,6 +79,7 @@ __all__ = [
     "import_skip_lists",
     "legacy_flag",
     "module",
+    "modules",
     "no_autocast",
     "override",
     "process_policy",

@@ -1,197 +1,673 @@
-"""The private extension module. src/python has its C++."""
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, overload
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+import numpy
+from numpy.typing import NDArray
 
-_Site: TypeAlias = tuple[str, int]
-_Array: TypeAlias = Any
-_Translation: TypeAlias = tuple[Any, bool]
-_TorchFlags: TypeAlias = tuple[str, bool, bool, list[tuple[str, str]], dict[str, bool]]
 
-version: str
+def version() -> str: ...
+
+class Hardware:
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def device(self) -> str: ...
+
+    @property
+    def has_tensor_core(self) -> bool: ...
+
+    def to_json(self) -> str: ...
+
+def device_types() -> list[str]: ...
+
+def recipe_names() -> list[str]: ...
+
+class ProductShape:
+    """Of one of a layer's products, given the sizes of its forward product."""
+
+    def __init__(self, rows: int, inner: int, columns: int, product: str = 'forward') -> None: ...
+
+class OperandFormat:
+    """How a recipe stores one operand."""
+
+    def __init__(self, element: str, scaling: str, power_of_two: bool, block: tuple[int, int] | None) -> None: ...
+
+    @property
+    def element(self) -> str: ...
+
+    @property
+    def scaling(self) -> str: ...
+
+    @property
+    def block(self) -> tuple[int, int]:
+        """
+        A group's size across the inner dimension, and along it. 0 is the whole matrix.
+        """
+
+    @property
+    def scale(self) -> str:
+        """The dtype of a group's scale."""
+
+    @property
+    def rounding(self) -> str:
+        """How a scale gets its value."""
+
+class RecipeDecision:
+    """Whether a chip runs the policy's recipe on one product, and how."""
+
+    @property
+    def requested(self) -> str: ...
+
+    @property
+    def formats(self) -> dict[str, OperandFormat]:
+        """
+        Those of input, weight and grad that are narrowed. It is empty if the recipe does not run.
+        """
+
+    @property
+    def fast_accumulation(self) -> bool: ...
+
+    @property
+    def dtype(self) -> str | None:
+        """
+        The region's: for the bias and the result, and for operands that are not narrowed.
+        """
+
+    @property
+    def reason(self) -> str:
+        """Why the recipe does not run, or empty."""
+
+    @property
+    def runs(self) -> bool: ...
+
+    @property
+    def torch_refusal(self) -> str:
+        """Why torch._scaled_mm refuses what the chip runs, or empty."""
+
+class Answer:
+    """One thing that a policy says, and why."""
+
+    @property
+    def key(self) -> str:
+        """As in fp32_precision.cuda.matmul or autocast.cuda.dtype."""
+
+    @property
+    def value(self) -> str: ...
+
+    @property
+    def source(self) -> str:
+        """
+        The file, call, variable or module rule that gave the value, or default.
+        """
+
+    @property
+    def details(self) -> dict[str, str]:
+        """The further facts of `mixprec show --json`, such as from and reason."""
+
+class Difference:
+    """An answer in which two policies differ."""
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def left(self) -> str: ...
+
+    @property
+    def right(self) -> str: ...
+
+class Input:
+    """A tensor argument. Its dtype can be None if it is no float."""
+
+    def __init__(self, dtype: str | None, device: str) -> None: ...
+
+class Decision:
+    """What autocast does to one call."""
+
+    @property
+    def dtypes(self) -> tuple[str, ...]:
+        """The dtype that each input gets."""
+
+    @property
+    def dtype_arg(self) -> str | None:
+        """What to pass as the op's dtype argument, if anything."""
+
+    @property
+    def rule(self) -> str: ...
+
+    @property
+    def source(self) -> str: ...
 
 class Policy:
-    def with_file(self, path: bytes, /) -> Policy: ...
-    def with_json(self, text: str, name: str, /) -> Policy: ...
-    def with_setting(self, key: str, value: str, site: _Site, /) -> Policy: ...
+    def __init__(self) -> None: ...
+
+    def with_file(self, path: bytes) -> Policy: ...
+
+    def with_json(self, json: str, name: str, quietly: bool = False) -> Policy: ...
+
+    def with_setting(self, key: str, value: str, site: tuple[str, int]) -> Policy: ...
+
     def with_environment(self) -> Policy: ...
-    def for_hardware(self, name: str, /) -> Policy: ...
-    def for_module(self, path: str, /) -> Policy: ...
-    def module_settings(self, path: str, /) -> Policy: ...
-    def module_rules(self) -> list[list[str]]: ...
-    def report_modules(
-        self, names: list[str], /
-    ) -> tuple[list[int], list[tuple[list[int], list[int], str]], list[str]]: ...
+
+    def find_hardware(self, name: str) -> Hardware: ...
+
+    def hardware_names(self) -> list[str]: ...
+
     def hardware_sections(self) -> list[str]: ...
+
+    def for_hardware(self, name: str) -> Policy: ...
+
+    def for_module(self, path: str) -> Policy: ...
+
     def to_json(self) -> str: ...
-    def fingerprint(self, hardware: str | None, /) -> str: ...
-    def answers(
-        self, hardware: str | None, /
-    ) -> list[tuple[list[str], str, str, list[tuple[str, str]]]]: ...
-    def diff(self, other: Policy, hardware: str | None, /) -> list[tuple[str, str, str]]: ...
-    def decide(
-        self,
-        device: str,
-        op: str,
-        inputs: list[tuple[str, str]],
-        has_dtype_arg: bool,
-        region: str | None,
-        hardware: str | None,
-        if_not_native: str,
-        /,
-    ) -> tuple[tuple[str, ...], str | None, str, str]: ...
-    def users_rule(self, device: str, op: str, /) -> tuple[str, str] | None: ...
-    def users_ops(self, device: str, /) -> list[str]: ...
-    def autocast_settings(self, device: str, /) -> tuple[bool | None, str | None]: ...
-    def autocast_dtype(self, device: str, /) -> str: ...
+
+    def fingerprint(self, hardware: Hardware | None) -> str: ...
+
+    def answers(self, hardware: Hardware | None) -> list[Answer]: ...
+
+    def diff(self, other: Policy, hardware: Hardware | None) -> list[Difference]: ...
+
+    def decide(self, device: str, op: str, inputs: Sequence[Input], has_dtype_arg: bool, hardware: Hardware | None, if_not_native: str) -> Decision: ...
+
+    def fp32_precision(self, node: str) -> str: ...
+
+    def caveats(self, hardware: Hardware) -> list[str]: ...
+
     def nvidia_tf32_vetoed(self) -> bool: ...
 
-def diff_json(left: str, right: str, /) -> list[tuple[str, str, str]]: ...
-def fp32_precision(node: str, hardware: str | None, /) -> str: ...
-def allows(flag: str, hardware: str | None, /) -> bool: ...
-def autocast_state(device: str, hardware: str | None, /) -> tuple[bool, str]: ...
-def legacy(flag: str, site: _Site, /) -> str: ...
+class ImportedRules:
+    @property
+    def policy(self) -> Policy: ...
+
+    @property
+    def not_carried(self) -> list[str]: ...
+
+def import_skip_lists(source: bytes, is_path: bool, names: Sequence[str]) -> ImportedRules: ...
+
+class Region:
+    """The state of autocast at some place in a model."""
+
+    @property
+    def state(self) -> str:
+        """It is off, narrow or full_precision."""
+
+    @property
+    def dtype(self) -> str | None:
+        """While it is off: what the module gives a region that its code opens."""
+
+    @property
+    def is_open(self) -> bool: ...
+
+    @property
+    def is_full_precision(self) -> bool: ...
+
+    @staticmethod
+    def off() -> Region: ...
+
+    @staticmethod
+    def on(dtype: str) -> Region: ...
+
+class OpRule:
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def dtype(self) -> str | None: ...
+
+    @property
+    def source(self) -> str: ...
+
+class Arithmetic:
+    @property
+    def name(self) -> str: ...
+
+    def obstacle(self, hardware: Hardware) -> str:
+        """Why a recipe that was asked for does not run, or empty."""
+
+class ModulePlan:
+    """What a policy comes to for one module."""
+
+    @property
+    def region(self) -> Region:
+        """If no code opens a region of its own."""
+
+    @property
+    def storage(self) -> str | None:
+        """None leaves parameters and buffers as they are."""
+
+    @property
+    def matmul(self) -> str:
+        """The float32 algorithm of matrix products."""
+
+    @property
+    def conv(self) -> str:
+        """That of convolutions."""
+
+    @property
+    def sums(self) -> list[str]:
+        """The accumulation switches that are on."""
+
+    @property
+    def recipe(self) -> str:
+        """As it was asked for."""
+
+    @property
+    def rules(self) -> list[int]:
+        """The module rules that decide one of its settings."""
+
+    @property
+    def device(self) -> str:
+        """Whose autocast settings apply."""
+
+    @property
+    def matching(self) -> list[int]: ...
+
+    @property
+    def enabled(self) -> bool | None: ...
+
+    @property
+    def dtype(self) -> str | None:
+        """The one that its rules give."""
+
+    @property
+    def default_dtype(self) -> str: ...
+
+    @property
+    def names_dtype(self) -> bool:
+        """Whether default_dtype was set."""
+
+    @property
+    def has_own_flags(self) -> bool: ...
+
+    def inside(self, outside: Region) -> Region: ...
+
+    def users_ops(self) -> list[str]: ...
+
+    def users_rule(self, op: str) -> OpRule | None: ...
+
+    def decide(self, region: Region, op: str, inputs: Sequence[Input], has_dtype_arg: bool = False) -> Decision: ...
+
+    def arithmetic(self, region: Region, op: str, given: str, has_weight: bool, shape: ProductShape) -> Arithmetic: ...
+
+    def decide_recipe(self, region: Region, shape: ProductShape, hardware: Hardware) -> RecipeDecision: ...
+
+    def recipe_runs_in_torch(self, region: str, shape: ProductShape, training: bool) -> bool: ...
+
+    def as_policy(self) -> Policy: ...
+
+class Finding:
+    """Something that a target will not do as the policy is written."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def message(self) -> str: ...
+
+    @property
+    def is_warning(self) -> bool:
+        """Otherwise it is a note, which a correct program can have."""
+
+    @property
+    def rule(self) -> int | None:
+        """The module rule that it is about, if any."""
+
+    @property
+    def modules(self) -> list[int]:
+        """The positions of the modules that it is about."""
+
+class Module:
+    def __init__(self, name: str, linear: ProductShape | None = None, stored: str | None = None) -> None: ...
+
+class ModelPlan:
+    """The plans of a model's modules, by name."""
+
+    def __getitem__(self, name: str) -> ModulePlan: ...
+
+    @property
+    def findings(self) -> list[Finding]: ...
+
+    @property
+    def unruled(self) -> ModulePlan:
+        """The plan of a module that no rule matches."""
+
+    @property
+    def plans(self) -> list[ModulePlan]: ...
+
+    @property
+    def plan_of(self) -> list[int]:
+        """For each module, its position among the plans."""
+
+    @property
+    def patterns(self) -> list[list[str]]:
+        """Each rule's patterns."""
+
+    @property
+    def recipes(self) -> list[str]:
+        """The policy's own, and each rule's."""
+
+    def entered(self, caller: Region) -> Region: ...
+
+def resolve(policy: Policy, modules: Sequence[Module], *, device: str | None = None, hardware: Hardware | None = None, opens_region: bool = False, follows_file: bool = False, lacks_recipes: bool = False, keeps_storage: bool = False) -> ModelPlan: ...
+
+class AutocastState:
+    """Whether autocast is on for a device, and the dtype that it casts to."""
+
+    @property
+    def enabled(self) -> bool: ...
+
+    @property
+    def dtype(self) -> str: ...
+
+def fp32_precision(node: str, hardware: str | None) -> str: ...
+
+def allows(flag: str, hardware: str | None) -> bool: ...
+
+def autocast_state(device: str, hardware: str | None) -> AutocastState: ...
+
+def legacy(flag: str, site: tuple[str, int]) -> str: ...
+
 def current_policy() -> Policy: ...
+
 def process_policy() -> Policy: ...
-def set_process_policy(policy: Policy, /) -> None: ...
-def update(settings: list[tuple[str, str]], site: _Site, /) -> None: ...
+
+def set_process_policy(policy: Policy) -> None: ...
+
+def update(settings: Sequence[tuple[str, str]], site: tuple[str, int]) -> None: ...
+
 def apply_environment() -> None: ...
 
 class OpenScope:
     def close(self) -> None: ...
 
 class ModuleHandle:
-    def __init__(self, path: str, /) -> None: ...
+    def __init__(self, path: str) -> None: ...
 
-def open_override(settings: Policy, site: _Site, /) -> OpenScope: ...
-def open_policy(policy: Policy, /) -> OpenScope: ...
-def open_module(handle: ModuleHandle, /) -> OpenScope: ...
+def module_handles(names: Sequence[str]) -> list[ModuleHandle]: ...
+
+def open_override(settings: Policy, site: tuple[str, int]) -> OpenScope: ...
+
+def open_policy(policy: Policy) -> OpenScope: ...
+
+def open_module(module: ModuleHandle) -> OpenScope: ...
+
 def open_no_autocast() -> OpenScope: ...
-def open_autocast(device: str, dtype: str | None, enabled: bool, /) -> OpenScope: ...
-def open_xla_autocast(
-    hardware: str, dtype: str | None, enabled: bool, cuda_runtime: bool, /
-) -> OpenScope: ...
-def hardware_json(name: str, /) -> str: ...
-def hardware_names() -> list[str]: ...
-def device_types() -> list[str]: ...
-def to_cublas(answer: str, version: int, pedantic: bool, reduction: bool, /) -> _Translation: ...
-def to_cudnn(answer: str, /) -> _Translation: ...
-def to_cudnn_graph(answer: str, /) -> _Translation: ...
-def to_miopen(answer: str, emulated: bool, /) -> _Translation: ...
-def to_hipblaslt(answer: str, emulated: bool, /) -> _Translation: ...
-def to_onednn(answer: str, major: int, minor: int, /) -> _Translation: ...
-def to_xla(answer: str, /) -> _Translation: ...
-def to_xla_level(answer: str, /) -> _Translation: ...
-def to_stablehlo(answer: str, /) -> _Translation: ...
-def to_triton(answer: str, target: str, has_bf16_passes: bool, /) -> _Translation: ...
-def caveats(policy: Policy, hardware: str, /) -> list[str]: ...
-def to_torch_flags(policy: Policy, has_bf16x9: bool, /) -> _TorchFlags: ...
-def from_torch_flags(flags: _TorchFlags, /) -> Policy: ...
-def lost_in_torch_flags(policy: Policy, held: Policy, /) -> list[tuple[list[str], str]]: ...
-def dtype_limits(dtype: str, /) -> tuple[str, int, int, int, float, float, float, float]: ...
-def round(values: _Array, dtype: str, out: _Array, rounding: str, saturate: bool, /) -> None: ...
-def encode(values: _Array, dtype: str, out: _Array, rounding: str, saturate: bool, /) -> None: ...
-def decode(codes: _Array, dtype: str, out: _Array, /) -> None: ...
 
-_Summation = tuple[str | None, str, bool, str]
-_Options = tuple[str, str | None, int]
+def open_autocast(device: str, dtype: str | None, enabled: bool) -> OpenScope: ...
 
-def mma(
-    a: _Array, b: _Array, c: _Array, operands: str, summation: _Summation, out: _Array, /
-) -> None: ...
-def matmul(
-    a: _Array, b: _Array, arithmetic: str, summation: _Summation, options: _Options, out: _Array, /
-) -> None: ...
-def describe_summation(arithmetic: str, summation: _Summation, /) -> str: ...
-def error_bound(arithmetic: str, inner: int, /) -> float: ...
-def tolerance(
-    arithmetic: str, inner: int, summation: _Summation, result: str, exact_operands: bool, /
-) -> tuple[float, float, float]: ...
-def accuracy(
-    a: _Array, b: _Array, summation: _Summation, options: _Options, /
-) -> list[tuple[str, float, float]]: ...
+def open_xla_autocast(hardware: str, dtype: str | None, enabled: bool, cuda_runtime: bool) -> OpenScope: ...
 
-_Shape = tuple[int, int, int]
-_Format = tuple[str, str, tuple[int, int], str]
+class CublasSetting:
+    """The numbers of a cublasComputeType_t and a cublasMath_t."""
 
-class Arithmetic:
+    @property
+    def compute_type(self) -> int: ...
+
+    @property
+    def math_mode(self) -> int: ...
+
+class XlaSetting:
+    """
+    The numbers of XLA's precision and algorithm, and JAX's name for the two.
+    """
+
+    @property
+    def precision(self) -> int: ...
+
+    @property
+    def algorithm(self) -> int: ...
+
+    @property
+    def jax_precision(self) -> str: ...
+
+class StableHloSetting:
+    """dot_general's precision, and the text of its algorithm attribute."""
+
+    @property
+    def precision(self) -> str: ...
+
+    @property
+    def algorithm(self) -> str: ...
+
+class Translation:
+    """A vendor's setting."""
+
+    @property
+    def setting(self) -> Any: ...
+
+    @property
+    def exact(self) -> bool:
+        """False where it is more accurate, for lack of an equal one."""
+
+def to_cublas(answer: str, cuda_version: int, pedantic: bool, allow_reduced_reduction: bool) -> Translation: ...
+
+def to_cudnn(answer: str) -> Translation: ...
+
+def to_cudnn_graph(answer: str) -> Translation: ...
+
+def to_miopen(answer: str, tf32_is_emulated: bool) -> Translation: ...
+
+def to_hipblaslt(answer: str, tf32_is_emulated: bool) -> Translation: ...
+
+def to_onednn(answer: str, major: int, minor: int) -> Translation: ...
+
+def to_xla(answer: str) -> Translation: ...
+
+def to_xla_level(answer: str) -> Translation: ...
+
+def to_stablehlo(answer: str) -> Translation: ...
+
+def to_triton(answer: str, target: str, has_bf16_passes: bool) -> Translation: ...
+
+class TorchFlags:
+    """PyTorch's precision flags."""
+
+    def __init__(self, matmul_precision: str, cudnn_allow_tf32: bool, onednn_allow_tf32: bool, nodes: Mapping[str, str], allows: Mapping[str, bool]) -> None: ...
+
+    @property
+    def matmul_precision(self) -> str: ...
+
+    @property
+    def cudnn_allow_tf32(self) -> bool: ...
+
+    @property
+    def onednn_allow_tf32(self) -> bool: ...
+
+    @property
+    def nodes(self) -> dict[str, str]:
+        """Parents come before their children."""
+
+    @property
+    def allows(self) -> dict[str, bool]: ...
+
+    def as_policy(self) -> Policy: ...
+
+def to_torch_flags(policy: Policy, has_bf16x9: bool) -> TorchFlags: ...
+
+def lost_in_torch_flags(policy: Policy, held: Policy) -> list[Answer]: ...
+
+def in_default_float_mode(call: Callable[[], Any]) -> object: ...
+
+class Limits:
+    """A floating-point format's size and range."""
+
+    @property
     def name(self) -> str: ...
-    def obstacle(self, chip: str, /) -> str: ...
-    def multiply(self, a: _Array, b: _Array, threads: int, out: _Array, /) -> None: ...
 
-def recipe_names() -> list[str]: ...
-def requested_recipe(policy: Policy, /) -> str: ...
-def decide_recipe(
-    policy: Policy, chip: str, shape: _Shape, product: str, region: str | None, /
-) -> tuple[str, dict[str, _Format], bool, str | None, str]: ...
-def device_type_of(chip: str, /) -> str: ...
-def scale_grid(scaling: str, rows: int, columns: int, /) -> tuple[int, int, bool, bool]: ...
-def quantize(
-    values: _Array,
-    element: str,
-    scaling: str,
-    codes: _Array,
-    scales: _Array,
-    scale_codes: _Array,
-    power_of_two: bool,
-    /,
-) -> float: ...
-def dequantize(
-    out: _Array,
-    element: str,
-    scaling: str,
-    codes: _Array,
-    scales: _Array,
-    scale_codes: _Array,
-    tensor_scale: float,
-    /,
-) -> None: ...
-def recipe_arithmetic(policy: Policy, chip: str | None, /) -> Arithmetic: ...
-def layer_arithmetic(
-    policy: Policy, chip: str, operands: str, takes_recipe: bool, shape: _Shape, product: str, /
-) -> Arithmetic: ...
-def recipe_accuracy(
-    a: _Array, b: _Array, chip: str | None, threads: int, /
-) -> list[tuple[str, float, float]]: ...
-def import_skip_lists(
-    source: bytes, is_path: bool, names: list[str], /
-) -> tuple[Policy, list[str]]: ...
-def diagnose(
-    modules: list[tuple[str, float, float, bool, bool]], /
-) -> tuple[list[str], list[int]]: ...
-def suggest_loss_scale(largest_gradient: float, /) -> float: ...
+    @property
+    def bits(self) -> int: ...
+
+    @property
+    def exponent_bits(self) -> int: ...
+
+    @property
+    def mantissa_bits(self) -> int: ...
+
+    @property
+    def max(self) -> float: ...
+
+    @property
+    def min_normal(self) -> float: ...
+
+    @property
+    def min_subnormal(self) -> float: ...
+
+    @property
+    def epsilon(self) -> float: ...
+
+def limits(dtype: str) -> Limits: ...
+
+class RoundOptions:
+    def __init__(self, rounding: str = 'even', saturate: bool = False) -> None: ...
+
+def round(values: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu', writable=False)], dtype: str, options: RoundOptions, rounded: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu')]) -> None: ...
+
+@overload
+def encode(values: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu', writable=False)], dtype: str, options: RoundOptions, codes: Annotated[NDArray[numpy.uint8], dict(order='C', device='cpu')]) -> None: ...
+
+@overload
+def encode(values: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu', writable=False)], dtype: str, options: RoundOptions, codes: Annotated[NDArray[numpy.uint16], dict(order='C', device='cpu')]) -> None: ...
+
+@overload
+def decode(codes: Annotated[NDArray[numpy.uint8], dict(order='C', device='cpu', writable=False)], dtype: str, values: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu')]) -> None: ...
+
+@overload
+def decode(codes: Annotated[NDArray[numpy.uint16], dict(order='C', device='cpu', writable=False)], dtype: str, values: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu')]) -> None: ...
+
+class ScaleGrid:
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def columns(self) -> int: ...
+
+def grid_of(format: OperandFormat, rows: int, columns: int) -> ScaleGrid: ...
+
+def quantize(values: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu', writable=False)], format: OperandFormat, codes: Annotated[NDArray[numpy.uint8], dict(order='C', device='cpu')], scales: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu')], scale_codes: Annotated[NDArray[numpy.uint8], dict(order='C', device='cpu')]) -> float: ...
+
+def dequantize(values: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu')], format: OperandFormat, codes: Annotated[NDArray[numpy.uint8], dict(order='C', device='cpu', writable=False)], scales: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu', writable=False)], scale_codes: Annotated[NDArray[numpy.uint8], dict(order='C', device='cpu', writable=False)], tensor_scale: float) -> None: ...
+
+class Summation:
+    def __init__(self, hardware: Hardware | None, accumulator: str, fast_accumulation: bool, instruction: str, tf32_rounding: str | None) -> None: ...
+
+class MatmulOptions:
+    def __init__(self, threads: int, split: str = 'xla', rounding: str = 'even') -> None: ...
+
+def mma(a: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu', writable=False)], b: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu', writable=False)], c: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu', writable=False)], operands: str, summation: Summation, d: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu')]) -> None: ...
+
+def matmul(a: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu', writable=False)], b: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu', writable=False)], arithmetic: str, summation: Summation, options: MatmulOptions, product: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu')]) -> None: ...
+
+def recipe_arithmetic(policy: Policy, hardware: Hardware | None) -> Arithmetic: ...
+
+def multiply(a: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='A', device='cpu', writable=False)], b: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='A', device='cpu', writable=False)], arithmetic: Arithmetic, options: MatmulOptions, product: Annotated[NDArray[numpy.float32], dict(order='C', device='cpu')]) -> None: ...
+
+def describe_summation(arithmetic: str, summation: Summation) -> str: ...
+
+class Tolerance:
+    @property
+    def worst_case(self) -> float: ...
+
+    @property
+    def relative(self) -> float: ...
+
+    @property
+    def noise(self) -> float: ...
+
+def tolerance(arithmetic: str, inner: int, summation: Summation, result: str, exact_operands: bool) -> Tolerance: ...
+
+def error_bound(arithmetic: str, inner: int) -> float: ...
+
+class Accuracy:
+    """
+    -log2 of a product's relative error: in the Frobenius norm, and at its largest.
+    """
+
+    @property
+    def rms_bits(self) -> float: ...
+
+    @property
+    def worst_bits(self) -> float: ...
+
+def accuracy(a: Annotated[NDArray[numpy.float64], dict(order='C', device='cpu', writable=False)], b: Annotated[NDArray[numpy.float64], dict(order='C', device='cpu', writable=False)], hardware: Hardware | None, summation: Summation, options: MatmulOptions) -> dict[str, Accuracy]: ...
+
+class Observation:
+    def __init__(self, dtype: str, own_error: float, underflow: float, overflows: bool, spoilt: bool) -> None: ...
+
+class Diagnosis:
+    @property
+    def suspects(self) -> list[int]: ...
+
+    @property
+    def verdicts(self) -> list[str]: ...
+
+def diagnose(modules: Sequence[Observation]) -> Diagnosis: ...
+
+def suggest_loss_scale(largest_gradient: float) -> float: ...
+
+class UnitProduct:
+    def __init__(self, shape: ProductShape, has_weight: bool) -> None: ...
+
+class SearchResult:
+    @property
+    def policy(self) -> Policy: ...
+
+    @property
+    def rungs(self) -> list[int]: ...
+
+    @property
+    def error(self) -> float: ...
+
+    @property
+    def cost(self) -> float: ...
+
+    @property
+    def passes(self) -> int: ...
 
 class SearchProblem:
-    def lowest(self) -> Policy: ...
-    def add_unit(
-        self,
-        names: list[str],
-        chip: str,
-        products: list[tuple[int, int, int, bool]],
-        values: float,
-        own_error: float,
-        is_suspect: bool,
-        /,
-    ) -> list[float]: ...
-    def search(
-        self,
-        score: Callable[[Policy], float],
-        max_error: float,
-        headroom: float,
-        max_passes: int,
-        progress: Callable[[int, float, float], None],
-        /,
-    ) -> tuple[Policy, list[int], float, float, int]: ...
+    def __init__(self, policy: Policy, device: str, hardware: Hardware | None, ladder: Sequence[str] | None, names: Sequence[str]) -> None: ...
 
-def search_problem(
-    policy: Policy, device: str, ladder: list[str] | None, names: list[str], /
-) -> SearchProblem: ...
-def kept_inputs(op: str, /) -> int | None: ...
-def plan_graph(
-    policy: Policy,
-    device: str,
-    tensors: list[tuple[str | None, bool, bool, float, float]],
-    nodes: list[tuple[str, str, list[int], list[int], list[str]]],
-    /,
-) -> tuple[list[tuple[str | None, str, list[str | None]]], list[str | None], list[str]]: ...
-def precision_on(policy: Policy, node: str, chip: str | None, /) -> str: ...
+    def lowest(self) -> Policy: ...
+
+    def add_unit(self, names: Sequence[str], hardware: Hardware, products: Sequence[UnitProduct], values: float, own_error: float, is_suspect: bool) -> list[float]: ...
+
+    def search(self, score: Callable[[Policy], float], max_error: float, headroom: float, max_passes: int, progress: Callable[[SearchResult], None]) -> SearchResult: ...
+
+class Graph:
+    def __init__(self) -> None: ...
+
+    def add_tensor(self, dtype: str | None, is_output: bool, is_constant: bool, largest: float, smallest: float) -> int:
+        """Gives its position."""
+
+    def add_node(self, op: str, module: str, inputs: Sequence[int], outputs: Sequence[int], unsupported: Sequence[str]) -> None: ...
+
+class NodePlan:
+    """What becomes of one node."""
+
+    @property
+    def dtype(self) -> str | None:
+        """None if the node stays as it is."""
+
+    @property
+    def reason(self) -> str: ...
+
+    @property
+    def inputs(self) -> list[str | None]:
+        """The dtype that each input must have."""
+
+class GraphPlan:
+    @property
+    def nodes(self) -> list[NodePlan]: ...
+
+    @property
+    def tensors(self) -> list[str | None]: ...
+
+    @property
+    def findings(self) -> list[Finding]: ...
+
+def plan_graph(model: ModelPlan, graph: Graph) -> GraphPlan: ...
+
+def kept_inputs(op: str) -> int | None:
+    """
+    A mask of the inputs that are never cast, or None for an op that no table has.
+    """

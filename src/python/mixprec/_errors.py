@@ -4,7 +4,10 @@ import os
 import reprlib
 import sys
 import warnings
+from collections.abc import Iterable
 from types import FrameType
+
+from mixprec import _core
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -40,6 +43,13 @@ def call_site() -> tuple[str, int]:
 
 def warn(message: str) -> None:
     warnings.warn(message, PolicyWarning, stacklevel=_caller()[1])
+
+
+def warn_of(findings: Iterable[_core.Finding]) -> None:
+    """Of those that are warnings."""
+    for finding in findings:
+        if finding.is_warning:
+            warn(finding.message)
 
 
 def printable(value: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixprec import _core
-from mixprec._policy import Policy
+from mixprec._errors import warn_of
 
 CASTABLE = ("float32", "bfloat16", "float16")
 
@@ -33,31 +33,29 @@ class Node(NamedTuple):
     unsupported: Iterable[str] = ()
 
 
-class NodePlan(NamedTuple):
-    """What becomes of one node."""
+def plan_graph(model: _core.ModelPlan, nodes: list[Node]) -> list[_core.NodePlan]:
+    """Each node's plan. This also sets each tensor's `made_in`, and warns of the findings."""
+    graph = _core.Graph()
+    positions: dict[Tensor, int] = {}
 
-    dtype: str | None
-    """None if the node stays as it is."""
-    reason: str
-    inputs: list[str | None]
-    """The dtype that each input must have."""
+    def position(tensor: Tensor) -> int:
+        if tensor not in positions:
+            positions[tensor] = graph.add_tensor(
+                tensor.dtype,
+                tensor.is_output,
+                tensor.constant is not None,
+                *_range(tensor.constant),
+            )
+        return positions[tensor]
 
-
-def plan_graph(policy: Policy, device: str, nodes: list[Node]) -> tuple[list[NodePlan], list[str]]:
-    """Each node's plan, and the warnings. This also sets each tensor's `made_in`."""
-    index: dict[Tensor, int] = {}
-
-    def positions(tensors: list[Tensor]) -> list[int]:
-        return [index.setdefault(tensor, len(index)) for tensor in tensors]
-
-    listed = [
-        (n.op, n.module, positions(n.inputs), positions(n.outputs), [*n.unsupported]) for n in nodes
-    ]
-    tensors = [(t.dtype, t.is_output, t.constant is not None, *_range(t.constant)) for t in index]
-    plans, dtypes, warnings = _core.plan_graph(policy._native, device, tensors, listed)
-    for tensor, dtype in zip(index, dtypes, strict=True):
+    for node in nodes:
+        inputs, outputs = [*map(position, node.inputs)], [*map(position, node.outputs)]
+        graph.add_node(node.op, node.module, inputs, outputs, [*node.unsupported])
+    plan = _core.plan_graph(model, graph)
+    for tensor, dtype in zip(positions, plan.tensors, strict=True):
         tensor.made_in = dtype
-    return [NodePlan(*plan) for plan in plans], warnings
+    warn_of(plan.findings)
+    return plan.nodes
 
 
 def _range(values: Any) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Policies for JAX functions. They take the policy's settings for xla."""
+"""Policies for JAX functions. They take its settings for xla, or else those that it turns on."""
 
 import functools
 from collections.abc import Callable
@@ -7,9 +7,9 @@ from typing import Any
 import jax
 
 from mixprec import _core
-from mixprec._errors import Error, hardware_name, wrong_type
-from mixprec._policy import Policy, PolicyLike
-from mixprec.jax._rewrite import Rewriter
+from mixprec._errors import Error, wrong_type
+from mixprec._policies.policy import Policy, PolicyLike
+from mixprec.jax._rewrite import Rewriter, call_rewritten
 
 __all__ = ["autocast", "fp32_precision"]
 
@@ -38,21 +38,22 @@ def _wrapped(
 ) -> Callable[..., Any]:
     if not callable(function):
         raise wrong_type(function, "a function as the first argument")
-    chip = hardware_name(hardware) or _attached_chip()
-    view = Policy(policy) if chip is None else Policy(policy).for_hardware(chip)
+    policy = Policy(policy)
+    chip = _attached_chip(policy) if hardware is None else policy._chip(hardware)
 
     # Without `updated`, a jitted function's own methods would show through and skip the policy.
     @functools.wraps(function, updated=())
     def governed(*args: Any, **kwargs: Any) -> Any:
-        return Rewriter(view, chip, casts).call(function, args, kwargs)
+        return call_rewritten(
+            function, args, kwargs, lambda jaxpr: Rewriter.of(jaxpr, policy, chip, casts)
+        )
 
     return governed
 
 
-def _attached_chip() -> str | None:
+def _attached_chip(policy: Policy) -> _core.Hardware | None:
     device = jax.devices()[0]
     try:
-        _core.device_type_of(device.device_kind)
+        return None if device.platform == "cpu" else policy._chip(device.device_kind)
     except Error:
         return None
-    return None if device.platform == "cpu" else str(device.device_kind)

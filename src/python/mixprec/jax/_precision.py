@@ -6,30 +6,18 @@ import jax
 from jax import lax
 
 from mixprec import _core
-from mixprec._policy import Policy
 
-_NODES = {
-    "dot_general": "xla.matmul",
-    "ragged_dot_general": "xla.matmul",
-    "conv_general_dilated": "xla.conv",
-}
+PRODUCTS = ("dot_general", "ragged_dot_general", "conv_general_dilated")
 
 
-def precisions(policy: Policy, chip: str | None, primitive: str) -> tuple[Any, Any] | None:
-    """A product's `precision`, and the one to use if it is compiled for a CPU instead."""
-    if primitive not in _NODES:
-        return None
+def precision_for(plan: _core.ModulePlan, primitive: str) -> Any:
+    """A product's `precision` argument: an algorithm, or a pair of levels."""
+    answer = plan.conv if primitive == "conv_general_dilated" else plan.matmul
     translate = _core.to_xla if primitive == "dot_general" else _core.to_xla_level
-
-    def setting(on: str | None) -> Any:
-        name = translate(_core.precision_on(policy._native, _NODES[primitive], on))[0][2]
-        if name in lax.DotAlgorithmPreset.__members__:
-            return lax.DotAlgorithmPreset[name]
-        return (lax.Precision(name),) * 2
-
-    wanted = setting(chip)
-    # A CPU takes any level, but refuses an algorithm that it lacks.
-    return wanted, wanted if isinstance(wanted, tuple) else setting("host")
+    name = translate(answer).setting.jax_precision
+    if name in lax.DotAlgorithmPreset.__members__:
+        return lax.DotAlgorithmPreset[name]
+    return (lax.Precision(name),) * 2
 
 
 def on_either(equation: Any, avals: list[Any], wanted: Any, on_cpu: Any) -> Any:

@@ -4,7 +4,9 @@ Calls of jitted functions are taken apart, so that the planner sees whole chains
 with a jaxpr of its own keeps its types, and that jaxpr is rewritten by itself.
 """
 
-from collections.abc import Callable
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -13,10 +15,11 @@ from jax import lax
 from jax.extend import core as jex
 from jax.extend import linear_util
 
-from mixprec._errors import warn
-from mixprec._graph import CASTABLE, Node, NodePlan, Tensor, plan_graph
-from mixprec._policy import Policy
-from mixprec.jax._precision import on_either, precisions
+from mixprec import _core
+from mixprec._errors import warn_of
+from mixprec._graph import CASTABLE, Node, Tensor, plan_graph
+from mixprec._policies.policy import Policy
+from mixprec.jax._precision import PRODUCTS, on_either, precision_for
 
 _CORE: Any = jax.core
 _JEX: Any = jex
@@ -44,30 +47,55 @@ _NESTING = frozenset(
 )
 
 
+def call_rewritten(
+    function: Callable[..., Any],
+    args: Any,
+    kwargs: Any,
+    rewriter_for: Callable[[Any], "Rewriter"],
+    path: str = "",
+) -> Any:
+    """Only arrays are traced, so flags and other plain values pass in and out as they are."""
+    leaves, tree = jax.tree.flatten((args, kwargs))
+    result_leaves: list[Any] = []
+    result_tree = None
+
+    def flat(*arrays: Any) -> list[Any]:
+        nonlocal result_leaves, result_tree
+        given, named = jax.tree.unflatten(tree, _merged(leaves, arrays))
+        result_leaves, result_tree = jax.tree.flatten(function(*given, **named))
+        return [leaf for leaf in result_leaves if _is_array(leaf)]
+
+    arrays = [leaf for leaf in leaves if _is_array(leaf)]
+    traced = jax.make_jaxpr(flat)(*arrays)
+    closed = rewriter_for(traced.jaxpr).closed(traced, path)
+    outputs = _CORE.eval_jaxpr(closed.jaxpr, closed.consts, *arrays)
+    return jax.tree.unflatten(result_tree, _merged(result_leaves, outputs))
+
+
+@dataclasses.dataclass
 class Rewriter:
-    def __init__(self, policy: Policy, chip: str | None, casts: bool) -> None:
-        self.policy, self.chip, self.casts = policy, chip, casts
-        self._paths: set[str] = set()
+    model: _core.ModelPlan
+    on_cpu: _core.ModelPlan
+    """For code that is compiled for a CPU instead of the chip."""
+    casts: bool
 
-    def call(
-        self, function: Callable[..., Any], args: Any, kwargs: Any, path: str | None = None
-    ) -> Any:
-        """Only arrays are traced, so flags and other plain values pass in and out as they are."""
-        leaves, tree = jax.tree.flatten((args, kwargs))
-        results: list[Any] = []
-
-        def flat(*arrays: Any) -> list[Any]:
-            given, named = jax.tree.unflatten(tree, _merged(leaves, arrays))
-            results[:] = jax.tree.flatten(function(*given, **named))
-            return [leaf for leaf in results[0] if _is_array(leaf)]
-
-        arrays = [leaf for leaf in leaves if _is_array(leaf)]
-        closed = self.closed(jax.make_jaxpr(flat)(*arrays), path or "")
-        if path is None:
-            for line in self.policy._native.report_modules(sorted(self._paths))[2]:
-                warn(line)
-        outputs = _CORE.eval_jaxpr(closed.jaxpr, closed.consts, *arrays)
-        return jax.tree.unflatten(results[1], _merged(results[0], outputs))
+    @classmethod
+    def of(cls, jaxpr: Any, policy: Policy, chip: _core.Hardware | None, casts: bool) -> "Rewriter":
+        """For a whole function. This warns of the findings."""
+        modules = [_core.Module(path) for path in sorted({*_paths_in(jaxpr, "")})]
+        view = policy._native if chip is None else policy._native.for_hardware(chip.name)
+        resolve = functools.partial(
+            _core.resolve,
+            view,
+            modules,
+            device="xla",
+            opens_region=True,
+            follows_file=True,
+            lacks_recipes=True,
+        )
+        model = resolve(hardware=chip)
+        warn_of(one for one in model.findings if casts or one.kind != "other_device")
+        return cls(model, resolve(hardware=policy._chip("host")), casts)
 
     def closed(self, closed: Any, path: str) -> Any:
         return _JEX.ClosedJaxpr(self.jaxpr(closed.jaxpr, path, closed.consts), closed.consts)
@@ -75,40 +103,35 @@ class Rewriter:
     def jaxpr(self, jaxpr: Any, path: str, consts: Any = ()) -> Any:
         """One with the same inputs and outputs."""
         body = _Body(jaxpr, path, consts)
-        self._paths.update(node.module for node in body.nodes)
-        plans = [NodePlan(None, "", [t.dtype for t in node.inputs]) for node in body.nodes]
-        if self.casts:
-            plans, warnings = plan_graph(self.policy, "xla", body.nodes)
-            # call() checks the module rules, against all of the jaxprs at once.
-            for line in (line for line in warnings if not line.startswith("module rule")):
-                warn(line)
+        plans = plan_graph(self.model, body.nodes) if self.casts else [None] * len(body.nodes)
         for equation, node, plan in zip(body.equations, body.nodes, plans, strict=True):
             self._emit(body, equation, node, plan)
         outputs = [body.atom(tensor, tensor.dtype, None) for tensor in body.outputs]
         return jaxpr.replace(eqns=body.emitted, outvars=outputs)
 
-    def _emit(self, body: "_Body", equation: Any, node: Node, plan: NodePlan) -> None:
+    def _emit(self, body: "_Body", equation: Any, node: Node, plan: _core.NodePlan | None) -> None:
+        dtypes = [tensor.dtype for tensor in node.inputs] if plan is None else plan.inputs
         inputs = [
-            body.atom(t, dtype, equation) for t, dtype in zip(node.inputs, plan.inputs, strict=True)
+            body.atom(t, dtype, equation) for t, dtype in zip(node.inputs, dtypes, strict=True)
         ]
         outputs = [body.define(tensor) for tensor in node.outputs]
         params = dict(equation.params)
         if equation.primitive.name in _NESTING:
             params = {key: self._param(key, value, node.module) for key, value in params.items()}
-        if plan.dtype is not None and params.get("preferred_element_type") is not None:
+        if plan is not None and plan.dtype and params.get("preferred_element_type") is not None:
             params["preferred_element_type"] = outputs[0].aval.dtype
         equation = equation.replace(invars=inputs, outvars=outputs, params=params)
-        choice = None
-        if params.get("precision", True) is None and "float32" in plan.inputs:
-            choice = precisions(
-                self.policy.for_module(node.module), self.chip, equation.primitive.name
-            )
-        if choice is None:
+        primitive = equation.primitive.name
+        if primitive not in PRODUCTS or params["precision"] is not None or "float32" not in dtypes:
             body.emitted.append(equation)
-        elif choice[0] == choice[1]:
-            body.emitted.append(equation.replace(params={**params, "precision": choice[0]}))
+            return
+        wanted = precision_for(self.model[node.module], primitive)
+        on_cpu = precision_for(self.on_cpu[node.module], primitive)
+        # A CPU takes any level, but refuses an algorithm that it lacks.
+        if isinstance(wanted, tuple) or wanted == on_cpu:
+            body.emitted.append(equation.replace(params={**params, "precision": wanted}))
         else:
-            either = on_either(equation, [one.aval for one in inputs], *choice)
+            either = on_either(equation, [one.aval for one in inputs], wanted, on_cpu)
             new = dict(zip((*either.invars, *either.outvars), (*inputs, *outputs), strict=True))
             body.emitted += [
                 one.replace(
@@ -132,7 +155,7 @@ class Rewriter:
         def derivative(*args: Any) -> Any:
             """JAX traces a custom derivative only when it is needed."""
             if key == "bwd":
-                return self.call(value.call_wrapped, args, {}, path)
+                return call_rewritten(value.call_wrapped, args, {}, lambda _: self, path)
             jaxpr, *rest = value.call_wrapped(*args)
             return self.jaxpr(jaxpr, path, rest[0]), *rest
 
@@ -167,12 +190,9 @@ class _Body:
             return self._given(atom) if isinstance(atom, _JEX.Literal) else known[atom]
 
         for equation in jaxpr.eqns:
-            inputs, names = (
-                [read(atom) for atom in equation.invars],
-                equation.source_info.name_stack,
-            )
-            scopes = [part.name for part in names.stack if type(part).__name__ == "Scope"]
-            module, names = "/".join([path, *scopes]), names if outer is None else outer + names
+            inputs, module = [read(atom) for atom in equation.invars], _path_of(equation, path)
+            names = equation.source_info.name_stack
+            names = names if outer is None else outer + names
             if _is_plain_call(equation):
                 inner = equation.params["jaxpr"].jaxpr
                 outputs = self._take(
@@ -213,6 +233,21 @@ class _Body:
                 )
             )
         return atoms[dtype]
+
+
+def _path_of(equation: Any, outer: str) -> str:
+    stack = equation.source_info.name_stack.stack
+    return "/".join([outer, *(part.name for part in stack if type(part).__name__ == "Scope")])
+
+
+def _paths_in(jaxpr: Any, outer: str) -> Iterator[str]:
+    for equation in jaxpr.eqns:
+        path = _path_of(equation, outer)
+        yield path
+        for value in equation.params.values() if equation.primitive.name in _NESTING else ():
+            for inner in value if isinstance(value, tuple) else [value]:
+                if isinstance(inner, _JEX.ClosedJaxpr | _JEX.Jaxpr):
+                    yield from _paths_in(inner, path)
 
 
 def _tensor_for(atom: Any) -> Tensor:

@@ -1,6 +1,6 @@
 """Policies for ONNX models. `python -m mixprec.onnx` converts a file."""
 
-from mixprec._graph import NodePlan
+from mixprec._core import NodePlan
 from mixprec.onnx._convert import convert, plan
 
 __all__ = ["NodePlan", "convert", "plan"]

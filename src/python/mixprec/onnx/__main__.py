@@ -9,13 +9,17 @@ import onnx
 from onnx import external_data_helper
 
 from mixprec._errors import Error, shown
-from mixprec._policy import Policy
+from mixprec._policies.policy import Policy
 from mixprec.onnx import convert, plan
 from mixprec.onnx._load import read
 
 
 def _write(
-    source: pathlib.Path, target: pathlib.Path, policy: Policy, device: str, hardware: str | None
+    source: pathlib.Path,
+    target: pathlib.Path,
+    policy: Policy,
+    device: str | None,
+    hardware: str | None,
 ) -> None:
     tensors = external_data_helper._get_all_tensors(read(source, external_data=False))
     outside = {e.value for one in tensors for e in one.external_data if e.key == "location"}
@@ -38,7 +42,7 @@ def main() -> int:
     parser.add_argument("model", type=pathlib.Path)
     parser.add_argument("policy", nargs="*", help="policy files, applied in order")
     parser.add_argument("-o", "--output", type=pathlib.Path, help="without it, the plan is printed")
-    parser.add_argument("--device", default="cuda", help="whose settings apply; cuda by default")
+    parser.add_argument("--device", help="whose settings apply; by default cuda's, if it has any")
     parser.add_argument("--hardware", help="also apply the policy's section for this chip")
     given = parser.parse_intermixed_args()
     warnings.formatwarning = lambda message, *_, **__: f"mixprec: warning: {message}\n"

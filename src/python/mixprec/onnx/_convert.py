@@ -8,19 +8,21 @@ import onnx
 from onnx import helper, numpy_helper
 
 from mixprec import _core
-from mixprec._errors import text, warn
-from mixprec._graph import NodePlan, Tensor, plan_graph
-from mixprec._policy import Policy, PolicyLike
+from mixprec._core import NodePlan
+from mixprec._errors import text, warn, warn_of
+from mixprec._graph import Tensor, plan_graph
+from mixprec._policies.policy import Policy, PolicyLike
 from mixprec.onnx._flatten import ELEMENT, Flattened, Scope, allows
 from mixprec.onnx._load import ModelLike, load
 
 
 def convert(
-    model: ModelLike, policy: PolicyLike, *, device: str = "cuda", hardware: str | None = None
+    model: ModelLike, policy: PolicyLike, *, device: str | None = None, hardware: str | None = None
 ) -> onnx.ModelProto:
     """A new model that computes as in an autocast region of the policy's dtype for `device`.
 
     Its inputs and outputs keep their names and types. `hardware` picks a section of the policy.
+    Without `device`, the settings are cuda's, unless the policy turns autocast on only elsewhere.
     """
     converted, flat, plans = _planned(model, policy, device, hardware)
     _Rewriter(flat).rewrite(plans)
@@ -28,7 +30,7 @@ def convert(
 
 
 def plan(
-    model: ModelLike, policy: PolicyLike, *, device: str = "cuda", hardware: str | None = None
+    model: ModelLike, policy: PolicyLike, *, device: str | None = None, hardware: str | None = None
 ) -> dict[str, NodePlan]:
     """What convert() would do to each node, and why, by the node's name or its first output's."""
     _, flat, plans = _planned(model, policy, device, hardware)
@@ -36,19 +38,28 @@ def plan(
 
 
 def _planned(
-    source: ModelLike, policy: PolicyLike, device: str, hardware: str | None
+    source: ModelLike, policy: PolicyLike, device: str | None, hardware: str | None
 ) -> tuple[onnx.ModelProto, Flattened, list[NodePlan]]:
-    view = Policy(policy) if hardware is None else Policy(policy).for_hardware(hardware)
+    policy = Policy(policy)
+    chip = policy._chip_or_none(hardware)
     model, typed = load(source)
     flat = Flattened(model, typed)
-    plans, warnings = plan_graph(view, text(device, "cuda"), flat.nodes)
+    resolved = _core.resolve(
+        policy._native,
+        [_core.Module(node.module) for node in flat.nodes],
+        device="cuda" if device is None else text(device, "cuda"),
+        hardware=chip,
+        opens_region=True,
+        follows_file=device is None,
+        lacks_recipes=True,
+    )
+    warn_of(resolved.findings)
+    plans = plan_graph(resolved, flat.nodes)
     if flat.has_unread_data:
-        warnings.append(
+        warn(
             "the model's external data is not loaded, so those weights are cast at run time and "
             "their range is unchecked; pass the file's path instead"
         )
-    for line in warnings:
-        warn(line)
     return model, flat, plans
 
 
@@ -169,6 +180,6 @@ def _stored(tensor: Tensor, dtype: str, name: str) -> onnx.TensorProto:
     if dtype == "float32":
         return numpy_helper.from_array(values, name)
     codes = np.empty(values.shape, np.uint16)
-    _core.encode(values, dtype, codes, "even", False)
+    _core.encode(values, dtype, _core.RoundOptions(), codes)
     raw = codes.astype("<u2").tobytes()
     return onnx.TensorProto(name=name, data_type=ELEMENT[dtype], dims=values.shape, raw_data=raw)

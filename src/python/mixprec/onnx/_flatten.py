@@ -84,7 +84,7 @@ class Flattened:
             is_standard = proto.domain in ("", "ai.onnx")
             if is_standard and proto.op_type in ("Constant", "ConstantOfShape"):
                 outputs[0].constant = self._constant_of(proto)
-            op = f"{'onnx' if is_standard else proto.domain.replace('.', '_')}::{proto.op_type}"
+            op = f"{'onnx' if is_standard else proto.domain}::{proto.op_type}"
             floats = (tuple(one.dtype in CASTABLE for one in side) for side in (inputs, outputs))
             unsupported = _unsupported(proto.op_type, self.opset, *floats) if is_standard else ()
             scope.nodes.append(Node(op, _module_of(proto), inputs, outputs, unsupported))

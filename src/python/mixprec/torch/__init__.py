@@ -1,13 +1,14 @@
 """Policies for PyTorch models, with no edit to the models' code."""
 
-from mixprec._audit_report import AuditReport, GradientFinding, ModuleFinding
-from mixprec.torch._apply import Applied, apply, remove
-from mixprec.torch._audit import audit
-from mixprec.torch._flags import read_flags
-from mixprec.torch._ranks import check_ranks
-from mixprec.torch._recipes import recipe_filters
-from mixprec.torch._report import Report
-from mixprec.torch._tune import TuneResult, tune
+from mixprec.measure._findings import GradientFinding, ModuleFinding
+from mixprec.measure._report import AuditReport
+from mixprec.torch._applying.apply import Applied, apply, remove
+from mixprec.torch._applying.ranks import check_ranks
+from mixprec.torch._applying.recipes import recipe_filters
+from mixprec.torch._applying.report import Report
+from mixprec.torch._measuring.audit import audit
+from mixprec.torch._measuring.tune import TuneResult, tune
+from mixprec.torch._state.torch_flags import read_flags
 
 __all__ = [
     "Applied",

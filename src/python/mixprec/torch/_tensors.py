@@ -6,55 +6,55 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils import _pytree as pytree
 
 NARROW = (torch.bfloat16, torch.float16)
 
 
-def dtype_named(name: str) -> torch.dtype | None:
+def dtype_named(name: str | None) -> torch.dtype | None:
     """None for a format that PyTorch has no dtype for."""
-    dtype = getattr(torch, name, None)
+    dtype = getattr(torch, name or "", None)
     return dtype if isinstance(dtype, torch.dtype) else None
 
 
-def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
-    """Goes into tuples, lists and dicts. One in which nothing changes stays the same object."""
-    if isinstance(value, torch.Tensor):
-        return change(value)
-    if not isinstance(value, (tuple, list, dict)):
-        return value
-    before = list(value.values()) if isinstance(value, dict) else value
-    after = [map_tensors(change, item) for item in before]
-    for old, new in zip(tensors_in(before), tensors_in(after), strict=True):
-        if old is not new:
-            break
-    else:
-        return value
-    if type(value) is dict:
-        return dict(zip(value, after, strict=True))
-    if isinstance(value, dict):
-        return type(value)(**dict(zip(value, after, strict=True)))
-    return type(value)(*after) if hasattr(value, "_fields") else type(value)(after)
+def _is_leaf(value: Any) -> bool:
+    """Libraries register other classes as trees too, but a cache must stay the same object."""
+    return not isinstance(value, (tuple, list, dict))
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
     """In the order in which map_tensors meets them."""
-    if isinstance(value, torch.Tensor):
-        return [value]
-    if not isinstance(value, (tuple, list, dict)):
-        return []
-    items = value.values() if isinstance(value, dict) else value
-    return [tensor for item in items for tensor in tensors_in(item)]
+    return [x for x in pytree.tree_leaves(value, _is_leaf) if isinstance(x, torch.Tensor)]
+
+
+def map_tensors(
+    change: Callable[[torch.Tensor], torch.Tensor],
+    value: Any,
+    only: Callable[[torch.Tensor], bool] = lambda _: True,
+) -> Any:
+    """Changes the tensors that `only` passes. A container without any stays the same object."""
+
+    def is_leaf(node: Any) -> bool:
+        return _is_leaf(node) or not any(only(x) for x in tensors_in(node))
+
+    return pytree.tree_map(
+        lambda x: change(x) if isinstance(x, torch.Tensor) and only(x) else x,
+        value,
+        is_leaf=is_leaf,
+    )
 
 
 def floats_in(value: Any) -> list[torch.Tensor]:
-    """The floating-point tensors of a module's result, which can also be a dataclass."""
-    if isinstance(value, torch.Tensor):
-        return [value] if value.is_floating_point() else []
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif dataclasses.is_dataclass(value):
-        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    return [x for item in value for x in floats_in(item)] if isinstance(value, tuple | list) else []
+    """The floating-point tensors of a module's result, which can be any mapping or dataclass."""
+    found = []
+    for leaf in pytree.tree_leaves(value, _is_leaf):
+        if isinstance(leaf, torch.Tensor):
+            found += [leaf] if leaf.is_floating_point() else []
+        elif isinstance(leaf, Mapping):
+            found += floats_in([*leaf.values()])
+        elif dataclasses.is_dataclass(leaf):
+            found += floats_in([getattr(leaf, one.name, None) for one in dataclasses.fields(leaf)])
+    return found
 
 
 def is_ordinary(tensor: torch.Tensor) -> torch.Tensor:
@@ -66,8 +66,9 @@ def is_weight(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, nn.Parameter) or isinstance(tensor._base, nn.Parameter)
 
 
-def widen(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.float() if tensor.dtype in NARROW else tensor
+def widened(value: Any) -> Any:
+    """With its 16-bit tensors in float32."""
+    return map_tensors(lambda x: x.float(), value, lambda x: x.dtype in NARROW)
 
 
 def narrow_storage(module: nn.Module) -> torch.dtype | None:
@@ -86,8 +87,8 @@ def widened_copy(module: Any, statistics: list[tuple[torch.Tensor, torch.Tensor]
     copy = object.__new__(type(module))
     copy.__dict__.update(module.__dict__)
     copy.__dict__.update(
-        _parameters=map_tensors(widen, dict(module._parameters)),
-        _buffers=map_tensors(widen, dict(module._buffers)),
+        _parameters=widened(dict(module._parameters)),
+        _buffers=widened(dict(module._buffers)),
         _modules={name: widened_copy(child, statistics) for name, child in module._modules.items()},
     )
     for name, buffer in module._buffers.items():

@@ -1,0 +1,87 @@
+// The plans of all of a model's modules. Resolve, in resolve.h, makes one from a Policy.
+#ifndef MIXPREC_RULES_MODEL_PLAN_H_
+#define MIXPREC_RULES_MODEL_PLAN_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "mixprec/rules/finding.h"
+#include "mixprec/rules/module_plan.h"
+
+namespace mixprec::rules {
+
+// What the caller knows of a module.
+struct Module {
+  Module(std::string path) : name(std::move(path)) {}
+  Module(const char* path) : name(path) {}
+  // A linear layer, with the shape of its forward product.
+  Module(std::string path, ProductShape forward)
+      : name(std::move(path)), is_linear(true), shape(forward) {}
+
+  std::string name;
+  bool is_linear = false;
+  ProductShape shape{};
+  DType stored = DType::kNone;  // The dtype of its own parameters, if it has any and that is known.
+};
+
+struct ModelPlan {
+  // The plan of the module at this position.
+  const ModulePlan& operator[](std::size_t module) const { return plans[plan_of[module]]; }
+
+  // The region in which the model starts. One that its caller has opened wins over the policy's.
+  [[nodiscard]] Region Entered(Region caller) const {
+    return caller.is_open() ? caller : unruled.region;
+  }
+
+  ModulePlan unruled;  // Of a module that no rule matches.
+  // Modules that the same patterns match share a plan.
+  std::vector<ModulePlan> plans{};
+  std::vector<std::size_t> plan_of{};
+  std::vector<std::vector<ModuleMatch>> matches{};  // For each plan.
+  std::vector<Finding> findings{};
+  // What it was made from. `names` is null unless some range counts from the end.
+  Layer policy{};
+  std::shared_ptr<const ModuleNames> names{};
+};
+
+inline std::vector<std::string> PathsOf(const std::vector<Module>& modules) {
+  std::vector<std::string> names;
+  names.reserve(modules.size());
+  for (const Module& module : modules) names.push_back(module.name);
+  return names;
+}
+
+// The plans, without findings. Pass `names` if these modules are only a part of the model.
+inline ModelPlan PlanModel(const Layer& policy, const Platform& platform,
+                           const std::vector<Module>& modules,
+                           std::shared_ptr<const ModuleNames> names = nullptr) {
+  if (names == nullptr && !policy.modules->counting_from_end().empty())
+    names = std::make_shared<const ModuleNames>(PathsOf(modules));
+  ModelPlan model{PlanModule(policy, platform, {})};
+  model.policy = policy;
+  model.names = std::move(names);
+  std::map<std::vector<ModuleMatch>, std::size_t> known;
+  model.plan_of.reserve(modules.size());
+  for (const Module& module : modules) {
+    const auto [entry, is_new] = known.try_emplace(
+        policy.modules->Match(DottedPath(module.name), model.names.get()), known.size());
+    model.plan_of.push_back(entry->second);
+    if (is_new) model.matches.push_back(entry->first);
+  }
+  model.plans.reserve(known.size());
+  for (const std::vector<ModuleMatch>& matches : model.matches)
+    model.plans.push_back(PlanModule(policy, platform, matches));
+  return model;
+}
+
+// The plans of some more modules of a model that has one.
+inline ModelPlan PlanMore(const ModelPlan& model, const std::vector<Module>& modules) {
+  return PlanModel(model.policy, model.unruled.platform, modules, model.names);
+}
+
+}  // namespace mixprec::rules
+
+#endif  // MIXPREC_RULES_MODEL_PLAN_H_

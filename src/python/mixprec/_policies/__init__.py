@@ -1,0 +1,1 @@
+"""Policies as values, the process policy and scopes. `mixprec` exports their names."""

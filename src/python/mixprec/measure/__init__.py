@@ -1,0 +1,1 @@
+"""What audits find, whichever framework ran the model. No framework is imported here."""

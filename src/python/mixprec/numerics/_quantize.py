@@ -1,0 +1,82 @@
+"""Scaling an array and narrowing it to fp8, fp6 or fp4."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mixprec import _core
+from mixprec._errors import boolean, count, dtype_name, text, wrong_type
+from mixprec.numerics._arrays import as_reals, in_default_float_mode
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Quantized:
+    """An array as codes and scales. A value is its code x its group's scale x `tensor_scale`."""
+
+    __module__ = "mixprec.numerics"
+
+    codes: NDArray[np.uint8]
+    """One for each value, in the array's shape."""
+    scales: NDArray[Any]
+    """One for each group: float32, or the uint8 codes of an MX or NVFP4 scale."""
+    tensor_scale: float
+    """NVFP4's second scale, and 1 otherwise."""
+    element: str
+    scaling: str
+    block: tuple[int, int] | None = None
+    """If it is not the scaling's own."""
+
+    @in_default_float_mode
+    def dequantize(self) -> NDArray[np.float32]:
+        """The values that the codes stand for."""
+        values = np.empty(self.codes.shape, np.float32)
+        stored = _core.OperandFormat(self.element, self.scaling, False, self.block)
+        _core.dequantize(values, stored, *_buffers(self.codes, self.scales), self.tensor_scale)
+        return values
+
+
+@in_default_float_mode
+def quantize(
+    x: ArrayLike,
+    element: object,
+    scaling: str,
+    *,
+    power_of_two: bool = False,
+    block: tuple[int, int] | None = None,
+) -> Quantized:
+    """Scales groups along the last axis of `x`, and rounds them to the dtype `element`.
+
+    `scaling` is "tensor", "row", "block128", "block128x128", "mx_floor", "mx_ceil", "mx_even",
+    "mx_rceil" or "nvfp4". `power_of_two` rounds float32 scales up to powers of two. `block` gives
+    other rows and columns under one scale, where 0 stands for all.
+    """
+    values = as_reals(x, np.float32)
+    names = dtype_name(element), text(scaling, "mx_rceil")
+    if block is not None:
+        if not isinstance(block, tuple | list) or len(block) != 2:
+            raise wrong_type(block, "a block such as (16, 16)")
+        block = count(block[0], "a block's size"), count(block[1], "a block's size")
+    stored = _core.OperandFormat(*names, boolean(power_of_two, "power_of_two"), block)
+    grid = _core.grid_of(stored, *_as_matrix(values.shape))
+    codes = np.empty(values.shape, np.uint8)
+    rows = values.shape[:-1] if stored.block[0] == 1 else (grid.rows,)
+    scales = np.empty((*rows, grid.columns), np.float32 if stored.scale == "float32" else np.uint8)
+    tensor_scale = _core.quantize(values, stored, *_buffers(codes, scales))
+    return Quantized(codes, scales, tensor_scale, *names, block)
+
+
+def _as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
+    return math.prod(shape[:-1]), shape[-1] if shape else 1
+
+
+def _buffers(
+    codes: NDArray[Any], scales: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The codes as a matrix, the float32 scales and the codes of scales."""
+    matrix = codes.reshape(_as_matrix(codes.shape))
+    if scales.dtype == np.uint8:
+        return matrix, np.empty(0, np.float32), scales
+    return matrix, scales, np.empty(0, np.uint8)

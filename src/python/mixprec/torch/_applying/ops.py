@@ -1,0 +1,218 @@
+"""Op rules, for the calls that a module's code makes."""
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from mixprec import _core
+from mixprec.torch._applying.usage import Tracked, by_token, while_tracing
+from mixprec.torch._state import regions
+from mixprec.torch._tensors import dtype_named, map_tensors, tensors_in
+
+_OVERRIDES: Any = torch.overrides
+
+# The Python functions whose names are not those of their ops.
+_OP_NAMES = {
+    "__matmul__": "matmul",
+    "__rmatmul__": "matmul",
+    "__add__": "add",
+    "__radd__": "add",
+    "__sub__": "sub",
+    "__mul__": "mul",
+    "__rmul__": "mul",
+    "__truediv__": "div",
+    "__pow__": "pow",
+    "cross_entropy": "cross_entropy_loss",
+    "concat": "cat",
+}
+
+
+def _packet(family: str) -> Any:
+    namespace, _, name = family.rpartition("::")
+    return getattr(getattr(torch.ops, namespace or "aten"), name, None)
+
+
+def _overloads(family: str) -> list[str]:
+    """Those that take tensors and change none of them."""
+    packet = _packet(family)
+    if packet is None:
+        return ["default"]
+    schemas = {name: getattr(packet, name)._schema for name in packet.overloads()}
+    return [
+        name
+        for name, schema in schemas.items()
+        if not schema.is_mutable and any("Tensor" in str(one.type) for one in schema.arguments)
+    ]
+
+
+class OpRules(Tracked):
+    """The user's op rules for one device in some modules. `used` has those that have fired."""
+
+    def __init__(self, plan: _core.ModulePlan, runs_on: str) -> None:
+        super().__init__()
+        # The tensors are on `runs_on`, which differs from the plan's device in a simulation.
+        self.plan, self.runs_on = plan, runs_on
+        # For each family: an overload that stands for all, or "" if their rules differ.
+        self.families: dict[str, str] = {}
+        # What each rule is called in a report, and whether PyTorch has its dtype.
+        self.rules: dict[str, bool] = {}
+        for family in {_family_of(op) for op in plan.users_ops()}:
+            found = {name: self.label(f"{family}.{name}") for name in _overloads(family)}
+            for name, label in found.items():
+                rule = plan.users_rule(f"{family}.{name}")
+                if rule is not None and label is not None:
+                    self.rules[label] = rule.dtype is None or dtype_named(rule.dtype) is not None
+            if not any(found.values()):
+                self.rules[f"{family}, which has no such overload in PyTorch"] = False
+            elif all(self.rules[label] for label in found.values() if label is not None):
+                self.families[family] = next(iter(found)) if len({*found.values()}) == 1 else ""
+
+    def label(self, op: str) -> str | None:
+        rule = self.plan.users_rule(op)
+        if rule is None:
+            return None
+        return f"{_family_of(op)} = {rule.name} on {self.plan.device}, from {rule.source}"
+
+
+def _family_of(op: str) -> str:
+    namespace, colons, name = op.rpartition("::")
+    return namespace + colons + name.partition(".")[0]
+
+
+@while_tracing
+def op_name(function: Any) -> str:
+    """With its overload, if the function is one."""
+    if isinstance(function, torch._ops.OpOverload):
+        return f"{function._schema.name.removeprefix('aten::')}.{function._overloadname}"
+    if isinstance(function, torch._ops.OpOverloadPacket):
+        return str(function._qualified_op_name).removeprefix("aten::")
+    name = getattr(function, "__name__", "")
+    return _OP_NAMES.get(name, name)
+
+
+_Inputs = tuple[tuple[torch.dtype, str], ...]
+_Casts = tuple[tuple[torch.dtype, ...], torch.dtype | None]
+
+
+@functools.lru_cache(maxsize=4096)
+def _decide_once(
+    token: int, op: str, region: torch.dtype, inputs: _Inputs, has_dtype_arg: bool
+) -> _Casts | None:
+    rules: OpRules = by_token(token)
+    label = rules.label(op)
+    if label is None:
+        return None
+    rules.used.add(label)
+    given = [
+        _core.Input(
+            str(dtype) if dtype.is_floating_point else None,
+            rules.plan.device if device == rules.runs_on else device,
+        )
+        for dtype, device in inputs
+    ]
+    decision = rules.plan.decide(regions.region_of(region), op, given, has_dtype_arg)
+    pairs = zip(decision.dtypes, inputs, strict=True)
+    return tuple(dtype_named(new) or old for new, (old, _) in pairs), dtype_named(
+        decision.dtype_arg
+    )
+
+
+@while_tracing
+def _decide(
+    token: int, op: str, region: torch.dtype, inputs: _Inputs, has_dtype_arg: bool
+) -> _Casts | None:
+    return _decide_once(token, op, region, inputs, has_dtype_arg)
+
+
+class Redispatching(TorchFunctionMode):
+    """A mode that also sees the ops which PyTorch's own Python functions call."""
+
+    inside: object = None
+
+    def goes_inside(self, func: Callable[..., Any]) -> bool:
+        # Tensor.unflatten and its like call a native method that reports itself as them.
+        is_python = isinstance(func, types.FunctionType) and func is not self.inside
+        return is_python and not torch.compiler.is_compiling()
+
+    def pass_on(self, func: Callable[..., Any], classes: Any, args: Any, kwargs: Any) -> Any:
+        if not self.goes_inside(func):
+            return func(*args, **kwargs)
+        outer, self.inside = self.inside, func
+        try:
+            with self:
+                return _OVERRIDES.redispatch_function(func, classes, args, kwargs)
+        finally:
+            self.inside = outer
+
+
+class OpRuleMode(Redispatching):
+    """A thread has at most one. A module swaps its rules in, so an outer module's never show."""
+
+    def __init__(self, rules: OpRules | None) -> None:
+        super().__init__()
+        self.rules = rules
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        classes: Any,
+        args: Any = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        rules = self.rules
+        if rules is None:
+            return func(*args, **kwargs)
+        family, _, overload = op_name(func).partition(".")
+        if family not in rules.families:
+            return self.pass_on(func, classes, args, kwargs)
+        region = regions.dtype_if_on(regions.current(rules.runs_on))
+        if region is None or kwargs.get("out") is not None or kwargs.get("inplace"):
+            return func(*args, **kwargs)
+        overload = overload or rules.families[family] or _resolve(family, args, kwargs)
+        inputs = tuple((tensor.dtype, tensor.device.type) for tensor in tensors_in((args, kwargs)))
+        has_dtype_arg = any(isinstance(one, torch.dtype) for one in (*args, *kwargs.values()))
+        casts = _decide(rules.token, f"{family}.{overload}", region, inputs, has_dtype_arg)
+        if casts is None:
+            return func(*args, **kwargs)
+        dtypes, dtype_arg = casts
+        targets = list(dtypes)
+        args, kwargs = map_tensors(lambda tensor: tensor.to(targets.pop(0)), (args, kwargs))
+        if dtype_arg is not None:
+            kwargs = {**kwargs, "dtype": dtype_arg}
+        with torch.autocast(rules.runs_on, enabled=False):
+            return func(*args, **kwargs)
+
+
+def _resolve(family: str, args: Any, kwargs: dict[str, Any]) -> str:
+    """The overload that a call goes to. Python's own extra arguments are left out."""
+    given = {name: value for name, value in kwargs.items() if value is not None and name[0] != "_"}
+    try:
+        return str(torch._C._jit_resolve_packet(_packet(family)._qualified_op_name, *args, **given))
+    except RuntimeError:
+        return "default"
+
+
+def open_modes() -> list[TorchFunctionMode]:
+    return list(_OVERRIDES._get_current_function_mode_stack())
+
+
+def call_under(rules: OpRules | None, call: Callable[[], Any]) -> Any:
+    for mode in open_modes():
+        if isinstance(mode, OpRuleMode):
+            outer = mode.rules
+            if outer is rules:
+                return call()
+            try:
+                mode.rules = rules
+                return call()
+            finally:
+                mode.rules = outer
+    if rules is None:
+        return call()
+    with OpRuleMode(rules):
+        return call()

@@ -1,0 +1,109 @@
+"""What an applied policy is doing."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+
+from mixprec._core import Finding
+from mixprec._errors import shown
+from mixprec.torch._applying.plan import Governing
+
+_IDLE_RULES = ("dead_pattern", "shadowed_rule")
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """Prints as a few lines. A rule is a position in the policy's "modules" list, from 0."""
+
+    modules: dict[str, list[int]]
+    """For every module, the rules that decide one of its settings."""
+    never_fired: list[str]
+    """The module rules and op rules that have had no effect so far, each with the reason."""
+    not_held: list[str]
+    """What PyTorch cannot do as the policy says."""
+    patterns: list[list[str]]
+    """Each rule's patterns."""
+    recipes_not_run: dict[str, str]
+    """Outside a simulation: the recipe of each linear layer that stays in the region's dtype."""
+    simulated: dict[str, dict[str, str]]
+    """For each simulated layer so far: the arithmetic of "forward" and of its two gradients."""
+    not_simulated: dict[str, list[str]]
+    """For each module, the products that PyTorch's CPU kernels have computed instead."""
+    findings: list[Finding]
+    """All that will not run as the policy is written, as far as that is known before a run."""
+
+    def __str__(self) -> str:
+        lines = []
+        for rule, patterns in enumerate(self.patterns):
+            got = {name for name, rules in self.modules.items() if rule in rules}
+            tops = [
+                name or "the model"
+                for name in self.modules
+                if name in got and not (name and name.rpartition(".")[0] in got)
+            ]
+            lines.append(f"rule {rule} ({', '.join(patterns)}): {_few(tops) or 'no module'}")
+        simulated = {name: dict.fromkeys(ran.values()) for name, ran in self.simulated.items()}
+        not_run = {name: [recipe] for name, recipe in self.recipes_not_run.items()}
+        lines += _grouped("simulated {}", simulated)
+        lines += _grouped("not simulated, {}", self.not_simulated)
+        lines += _grouped("left in the region's dtype, not {}", not_run)
+        lines += [f"never fired: {line}" for line in self.never_fired]
+        lines += [f"not held: {line}" for line in self.not_held]
+        said = (*_IDLE_RULES, "recipe_not_run")
+        lines += [one.message for one in self.findings if one.kind not in said]
+        return "\n".join(map(shown, lines)) or "no module rules, and PyTorch holds every setting"
+
+
+def _few(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def _grouped(heading: str, facts: Mapping[str, Iterable[str]]) -> list[str]:
+    """One line for each fact, with the modules of which it holds."""
+    modules: dict[str, list[str]] = {}
+    for name, own in facts.items():
+        for fact in own:
+            modules.setdefault(fact, []).append(name or "the model")
+    return [f"{heading.format(fact)}: {_few(names)}" for fact, names in modules.items()]
+
+
+def make_report(governing: Governing, not_held: list[str]) -> Report:
+    resolved = governing.resolved
+    findings = resolved.model.findings
+    not_run = sorted(i for one in findings if one.kind == "recipe_not_run" for i in one.modules)
+    deciding = {rule for rules in governing.rules.values() for rule in rules}
+    fired = {
+        rule
+        for name, own in governing.settings.items()
+        if own.used
+        for rule in governing.rules[name]
+    }
+    distinct = list(dict.fromkeys(governing.settings.values()))
+    ops = [own.ops for own in distinct if own.ops is not None]
+    ops_fired = {label for rules in ops for label in rules.used}
+    op_labels = dict.fromkeys(label for rules in ops for label, held in rules.rules.items() if held)
+    return Report(
+        governing.rules,
+        [
+            *(one.message for one in findings if one.kind in _IDLE_RULES),
+            *(
+                f"module rule {rule}: none of its modules has been called"
+                for rule in sorted(deciding - fired)
+            ),
+            *(
+                f"{label}: no such call was made under autocast"
+                for label in op_labels
+                if label not in ops_fired
+            ),
+        ],
+        not_held
+        + [
+            f"the precision flags of {own.example} and its like, in compiled code"
+            for own in distinct
+            if "compiled without its flags" in own.used
+        ],
+        resolved.model.patterns,
+        {resolved.names[i]: resolved.plans[i].recipe for i in not_run},
+        {name: dict(one.ran) for name, one in governing.simulated.items() if one.ran},
+        {name: sorted(one.left_out) for name, one in governing.simulated.items() if one.left_out},
+        findings,
+    )

@@ -1,0 +1,44 @@
+"""What has really run, also when torch.compile traces it.
+
+A compiled function has no side effects, but the tracer does call these functions, once. They take
+only plain values, so objects go by their tokens.
+"""
+
+import itertools
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from mixprec._errors import warn
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_tokens = itertools.count()
+_by_token: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+
+
+def while_tracing(function: _Function) -> _Function:
+    """As torch.compiler.assume_constant_result, which would import the whole compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+class Tracked:
+    """Something whose uses are noted."""
+
+    def __init__(self) -> None:
+        self.token = next(_tokens)
+        self.used: set[str] = set()
+        _by_token[self.token] = self
+
+
+def by_token(token: int) -> Any:
+    return _by_token[token]
+
+
+@while_tracing
+def warn_if_flags_differ(token: int) -> bool:
+    settings = _by_token[token]
+    if not settings.flags.in_force():
+        settings.used.add("compiled without its flags")
+        warn(f"{settings.example}: compiled code cannot switch a module's precision flags")
+    return True

@@ -1,0 +1,192 @@
+// Resolve, and the plans and findings that it gives.
+#include <set>
+
+#include "mixprec/resolve.h"
+#include "python/decisions.h"
+#include "python/record.h"
+
+namespace mixprec::python {
+namespace {
+
+using Plan = const ModulePlan&;
+
+std::optional<Sourced<OpRule>> UsersRule(Plan plan, Text op) {
+  const Sourced<OpRule> rule = plan.Rule(op);
+  return rule.source.kind != Source::Kind::kDefault ? std::optional(rule) : std::nullopt;
+}
+
+std::vector<std::string> UsersOps(Plan plan) {
+  std::set<std::string> named;
+  AddUsersOps(plan.settings, plan.platform.device, named);
+  std::vector<std::string> ops;
+  for (const std::string& op : named) {
+    if (UsersRule(plan, op).has_value()) ops.push_back(op);
+  }
+  return ops;
+}
+
+// Whether PyTorch's libraries run the recipe on a layer, in all of the products that it narrows.
+// They expand a tensor scale to rows where they must.
+bool RunsInTorch(Plan plan, DType region, ProductShape forward, bool training) {
+  bool runs = false;
+  for (const LinearProductInfo& product : kLinearProducts) {
+    if (plan.recipe[product.id].empty() || !(training || product.id == LinearProduct::kForward))
+      continue;
+    const RecipeDecision decision = plan.RecipeIn(region, forward.Of(product.id));
+    runs = decision.runs() && (decision.torch_refusal == TorchRefusal::kNone ||
+                               decision.torch_refusal == TorchRefusal::kMixedScales);
+    if (!runs) break;
+  }
+  return runs;
+}
+
+void BindModulePlan(nb::module_& m) {
+  Record<Region>(m, "Region", "The state of autocast at some place in a model.")
+      .Field(
+          "state", [](const Region& self) { return Name(self.state); },
+          "It is off, narrow or full_precision.")
+      .Field(
+          "dtype", [](const Region& self) { return OrNone(self.dtype); },
+          "While it is off: what the module gives a region that its code opens.")
+      .def_prop_ro("is_open", &Region::is_open)
+      .def_prop_ro("is_full_precision",
+                   [](const Region& self) { return self.state == Region::State::kFullPrecision; })
+      .def_static("off", [] { return Region::Off(); })
+      .def_static("on", Region::On, "dtype"_a);
+  nb::class_<Sourced<OpRule>>(m, "OpRule")
+      .def_prop_ro("name", [](const Sourced<OpRule>& self) { return Name(self.value); })
+      .def_prop_ro("dtype", [](const Sourced<OpRule>& self) { return OrNone(self.value.dtype); })
+      .def_prop_ro("source", [](const Sourced<OpRule>& self) { return Describe(self.source); });
+  nb::class_<Arithmetic>(m, "Arithmetic")
+      .def_prop_ro("name", &Arithmetic::Name)
+      .def(
+          "obstacle",
+          [](const Arithmetic& self, const Hardware& chip) {
+            return self.recipe.obstacle > Obstacle::kAutocastOff ? Reason(self.recipe, chip) : "";
+          },
+          "hardware"_a, "Why a recipe that was asked for does not run, or empty.");
+
+  Record<ModulePlan>(m, "ModulePlan", "What a policy comes to for one module.")
+      .Field("region", &ModulePlan::region, "If no code opens a region of its own.")
+      .Field(
+          "storage", [](Plan self) { return OrNone(self.storage); },
+          "None leaves parameters and buffers as they are.")
+      .Field("matmul", &ModulePlan::matmul, "The float32 algorithm of matrix products.")
+      .Field("conv", &ModulePlan::conv, "That of convolutions.")
+      .Field(
+          "sums", [](Plan self) { return detail::NamesIn(self.sums, kAccumulations); },
+          "The accumulation switches that are on.")
+      .Field(
+          "recipe", [](Plan self) { return Describe(self.recipe); }, "As it was asked for.")
+      .Field("rules", &ModulePlan::deciding, "The module rules that decide one of its settings.")
+      .def_prop_ro(
+          "device", [](Plan self) { return self.platform.device; },
+          "Whose autocast settings apply.")
+      .def_ro("matching", &ModulePlan::matching)
+      .def_ro("enabled", &ModulePlan::enabled)
+      .def_prop_ro(
+          "dtype", [](Plan self) { return OrNone(self.dtype); }, "The one that its rules give.")
+      .def_ro("default_dtype", &ModulePlan::default_dtype)
+      .def_prop_ro(
+          "names_dtype",
+          [](Plan self) {
+            return rules::ForDevice(self.settings.dtype, self.platform.device) != nullptr;
+          },
+          "Whether default_dtype was set.")
+      .def_ro("has_own_flags", &ModulePlan::has_own_flags)
+      .def("inside", &ModulePlan::Inside, "outside"_a)
+      .def("users_ops", UsersOps)
+      .def("users_rule", UsersRule, "op"_a)
+      .def(
+          "decide",
+          [](Plan self, Region region, Text op, const std::vector<Input>& inputs,
+             bool has_dtype_arg) {
+            const Casts casts = self.Decide(region, op, inputs, has_dtype_arg);
+            Check(CastStatus(casts, op));
+            return Decision{inputs, casts, self.Rule(op)};
+          },
+          "region"_a, "op"_a, "inputs"_a, "has_dtype_arg"_a = false)
+      .def(
+          "arithmetic",
+          [](Plan self, Region region, Text op, DType given, bool has_weight, ProductShape shape) {
+            return self.ArithmeticFor(region, {shape, given, has_weight, op});
+          },
+          "region"_a, "op"_a, "given"_a, "has_weight"_a, "shape"_a)
+      .def(
+          "decide_recipe",
+          [](Plan self, Region region, ProductShape shape, const Hardware& chip) {
+            const RecipeDecision decision =
+                self.RecipeIn(region.is_open() ? region.dtype : DType::kNone, shape);
+            return ExplainedRecipe{decision, Reason(decision, chip)};
+          },
+          "region"_a, "shape"_a, "hardware"_a)
+      .def("recipe_runs_in_torch", RunsInTorch, "region"_a, "shape"_a, "training"_a)
+      .def("as_policy", AsPolicy);
+}
+
+std::vector<std::vector<std::string>> PatternsOf(const ModelPlan& model) {
+  std::vector<std::vector<std::string>> patterns;
+  for (const auto& rule : model.policy.modules->rules()) {
+    patterns.emplace_back();
+    for (const rules::Pattern& pattern : rule->patterns) patterns.back().push_back(pattern.text());
+  }
+  return patterns;
+}
+
+std::vector<std::string> RecipesOf(const ModelPlan& model) {
+  std::vector<std::string> recipes = {Describe(model.unruled.recipe)};
+  for (const auto& rule : model.policy.modules->rules())
+    recipes.push_back(Describe(ResolveRecipe(rule->settings, model.unruled.platform.device).value));
+  return recipes;
+}
+
+}  // namespace
+
+void BindPlans(nb::module_& m) {
+  BindModulePlan(m);
+  Record<Finding>(m, "Finding", "Something that a target will not do as the policy is written.")
+      .Field("kind", [](const Finding& self) { return Name(self.kind); })
+      .Field("message", &Finding::message)
+      .Field("is_warning", &Finding::is_warning,
+             "Otherwise it is a note, which a correct program can have.")
+      .Field("rule", &Finding::rule, "The module rule that it is about, if any.")
+      .Field("modules", &Finding::modules, "The positions of the modules that it is about.");
+  nb::class_<Module>(m, "Module")
+      .def(
+          "__init__",
+          [](Module* self, Text name, const ProductShape* linear,
+             const std::optional<Text>& stored) {
+            Module module{std::string(name), linear != nullptr ? *linear : ProductShape()};
+            module.is_linear = linear != nullptr;
+            module.stored = DTypeOrNone(stored);
+            new (self) Module(std::move(module));
+          },
+          "name"_a, "linear"_a.none() = nb::none(), "stored"_a.none() = nb::none());
+  nb::class_<ModelPlan>(m, "ModelPlan", "The plans of a model's modules, by name.")
+      .def(
+          "__getitem__",
+          [](const ModelPlan& self, const std::string& name) { return PlanMore(self, {name})[0]; },
+          "name"_a)
+      .def_ro("findings", &ModelPlan::findings)
+      .def_ro("unruled", &ModelPlan::unruled, "The plan of a module that no rule matches.")
+      .def_ro("plans", &ModelPlan::plans)
+      .def_ro("plan_of", &ModelPlan::plan_of, "For each module, its position among the plans.")
+      .def_prop_ro("patterns", PatternsOf, "Each rule's patterns.")
+      .def_prop_ro("recipes", RecipesOf, "The policy's own, and each rule's.")
+      .def("entered", &ModelPlan::Entered, "caller"_a);
+  m.def(
+      "resolve",
+      [](const Policy& policy, const std::vector<Module>& modules,
+         const std::optional<Text>& device, const Hardware* chip, bool opens_region,
+         bool follows_file, bool lacks_recipes, bool keeps_storage) {
+        Target target{{}, {}, opens_region, follows_file, lacks_recipes, keeps_storage};
+        if (device.has_value()) target.device = Get(ParseDeviceType(*device));
+        if (chip != nullptr) target.hardware = *chip;
+        return Get(Resolve(policy, target, modules));
+      },
+      "policy"_a, "modules"_a, nb::kw_only(), "device"_a.none() = nb::none(),
+      "hardware"_a.none() = nb::none(), "opens_region"_a = false, "follows_file"_a = false,
+      "lacks_recipes"_a = false, "keeps_storage"_a = false);
+}
+
+}  // namespace mixprec::python

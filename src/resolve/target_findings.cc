@@ -1,0 +1,173 @@
+#include "resolve/target_findings.h"
+
+#include <algorithm>
+#include <set>
+
+#include "hardware/effective.h"
+
+namespace mixprec::detail {
+namespace {
+
+// Calls `visit(layer, rule)` for the policy's own settings, and for those of each module rule.
+template <typename Visit>
+void ForEachPart(const Layer& policy, Visit visit) {
+  visit(policy, std::optional<std::size_t>());
+  const auto& rules = policy.modules->rules();
+  for (std::size_t i = 0; i < rules.size(); ++i) visit(rules[i]->settings, std::optional(i));
+}
+
+template <typename Test>
+bool AnyPart(const Layer& policy, Test test) {
+  bool found = false;
+  ForEachPart(policy, [&](const Layer& layer, auto /*rule*/) { found = found || test(layer); });
+  return found;
+}
+
+void AddOnce(std::vector<Finding>& findings, FindingKind kind, std::optional<std::size_t> rule,
+             const std::string& what) {
+  const std::string message = rule ? fmt::format("module rule {}: {}", *rule, what) : what;
+  if (findings.empty() || findings.back().message != message)
+    findings.push_back({kind, message, rule});
+}
+
+void FindOtherDevices(const Vocabulary& names, const ModelPlan& model,
+                      std::vector<Finding>& findings) {
+  const Layer& policy = model.policy;
+  const DeviceType device = model.unruled.platform.device;
+  const bool has_region =
+      ForDevice(policy.mode, device) != nullptr || ForDevice(policy.dtype, device) != nullptr;
+  std::vector<std::string> others;
+  for (const DeviceType other : names.Devices()) {
+    const bool gets_region = policy.mode.count(other) + policy.dtype.count(other) != 0;
+    const bool gets_more = AnyPart(policy, [&](const Layer& layer) {
+      return layer.rules.count(other) != 0 ||
+             (&layer != &policy && layer.mode.count(other) + layer.dtype.count(other) != 0);
+    });
+    if ((gets_region && !has_region) || (gets_more && !MentionsDevice(policy, device)))
+      others.push_back(names.Name(other));
+  }
+  if (others.empty()) return;
+  findings.push_back(
+      {FindingKind::kOtherDevice,
+       fmt::format("the autocast settings for {} have no effect on {}{}", fmt::join(others, ", "),
+                   names.Name(device),
+                   has_region ? "" : R"(; a top-level "dtype" holds on every device)")});
+}
+
+void FindOtherBackends(const Vocabulary& names, const ModelPlan& model,
+                       std::vector<Finding>& findings) {
+  const Platform& platform = model.unruled.platform;
+  std::set<std::string> others;
+  ForEachPart(model.policy, [&](const Layer& layer, auto /*rule*/) {
+    for (const auto& entry : layer.fp32) {
+      const Backend backend = entry.first.backend;
+      if (backend != Backend::kGeneric && backend != platform.backend)
+        others.insert(names.Name(Node{backend}));
+    }
+  });
+  if (others.empty()) return;
+  findings.push_back({FindingKind::kOtherBackend,
+                      fmt::format("the float32 precision of {} has no effect where {} runs",
+                                  fmt::join(others, ", "), names.Name(Node{platform.backend}))});
+}
+
+void FindAutocastOff(const Vocabulary& names, const ModelPlan& model,
+                     std::vector<Finding>& findings) {
+  const DeviceType device = model.unruled.platform.device;
+  std::set<std::string> idle;
+  const auto look_at = [&](const ModulePlan& plan) {
+    if (plan.region.is_open() || plan.enabled == false) return;
+    const Sourced<DType>* dtype = ForDevice(plan.settings.dtype, device);
+    if (dtype != nullptr && dtype->value != DType::kFloat32) idle.insert(Name(dtype->value));
+    if (!plan.recipe.empty()) idle.insert("the recipe " + Describe(plan.recipe));
+    if (plan.settings.rules.count(device) != 0) idle.insert("op rules");
+  };
+  if (model.plans.empty()) look_at(model.unruled);
+  std::for_each(model.plans.begin(), model.plans.end(), look_at);
+  if (idle.empty()) return;
+  findings.push_back(
+      {FindingKind::kAutocastOff,
+       fmt::format(
+           R"(autocast is off on {}, so this has no effect unless the caller opens a region: {}; a top-level "dtype" turns it on)",
+           names.Name(device), fmt::join(idle, ", "))});
+}
+
+// Why the chip cannot give both operands of a product this dtype, or "".
+std::string OperandProblem(DType dtype, const Hardware& hardware) {
+  if (dtype == DType::kTf32 || !Info(dtype).HasSign())
+    return fmt::format("no operand is stored as {}", Name(dtype));
+  if (hardware.SupportFor(dtype) == Support::kUnsupported)
+    return fmt::format("{} lacks {}", Escape(hardware.name), Name(dtype));
+  const bool is_pair = dtype == DType::kFloat8E5m2 && hardware.kind == HardwareKind::kNvidiaGpu;
+  return is_pair ? Info(Obstacle::kE5m2Pair).reason : "";
+}
+
+}  // namespace
+
+bool MentionsDevice(const Layer& policy, DeviceType device) {
+  return AnyPart(policy, [&](const Layer& layer) {
+    return layer.mode.count(device) + layer.dtype.count(device) + layer.rules.count(device) != 0;
+  });
+}
+
+void FindIdleSettings(const Vocabulary& names, const ModelPlan& model,
+                      std::vector<Finding>& findings) {
+  FindOtherDevices(names, model, findings);
+  FindOtherBackends(names, model, findings);
+  FindAutocastOff(names, model, findings);
+}
+
+void FindScaledRules(const ModelPlan& model, std::vector<Finding>& findings) {
+  ForEachPart(model.policy, [&](const Layer& layer, std::optional<std::size_t> rule) {
+    const OpRules* ops = FindOrNull(layer.rules, model.unruled.platform.device);
+    if (ops == nullptr) return;
+    for (const auto& [key, setting] : ops->all()) {
+      if (IsScaledRule(key, setting.value))
+        AddOnce(findings, FindingKind::kScaledRule, rule, ExplainScaledRule(key, setting.value));
+    }
+  });
+}
+
+void FindChipLimits(const Vocabulary& names, const ModelPlan& model, const Hardware& hardware,
+                    bool tf32_veto, std::vector<Finding>& findings) {
+  const Platform& platform = model.unruled.platform;
+  ForEachPart(model.policy, [&](const Layer& layer, std::optional<std::size_t> rule) {
+    const auto add = [&](FindingKind kind, const std::string& what) {
+      AddOnce(findings, kind, rule, what);
+    };
+    for (const Node node : layer.fp32.empty() ? std::vector<Node>() : names.Nodes()) {
+      const Resolution asked = ResolveNode(layer.fp32, node, names.Accepted(node.backend));
+      if (node.op == Op::kAll || asked.value == Precision::kNone) continue;
+      const Effective effective = Explain(names, hardware, node, asked, tf32_veto);
+      if (effective.falls_short) add(FindingKind::kChipLacks, effective.reason);
+    }
+    for (const auto& [device, ops] : layer.rules) {
+      if (device != platform.device &&
+          !(device == DeviceType::kXla && hardware.Serves(Backend::kXla)))
+        continue;
+      for (const auto& [key, setting] : ops.all()) {
+        const DType dtype = AsCast(key, setting.value).dtype;
+        const std::string problem = dtype != DType::kNone ? OperandProblem(dtype, hardware) : "";
+        if (problem.empty()) continue;
+        add(FindingKind::kChipLacks,
+            fmt::format("the {} rule for {} cannot run: {}", names.Name(device),
+                        Quote(FamilyOf(key)), problem));
+      }
+    }
+    const Recipe recipe = ResolveRecipe(layer, platform.device).value;
+    if (recipe.empty() || platform.lacks_recipes) return;
+    const DType own = rule ? model.policy.modules->rules()[*rule]->dtype : DType::kNone;
+    const RecipeDecision decision = DecideFormats(
+        recipe, own != DType::kNone ? own : model.unruled.default_dtype, hardware.Units());
+    if (!decision.runs()) {
+      add(FindingKind::kChipLacks, fmt::format("the recipe {} gives way to the region's dtype: {}",
+                                               Describe(recipe), Reason(decision, hardware)));
+    } else if (decision.torch_refusal != TorchRefusal::kNone) {
+      add(FindingKind::kTorchRefuses,
+          fmt::format("{} has the instructions for the recipe {}, but {}", Escape(hardware.name),
+                      Describe(recipe), Describe(decision.torch_refusal)));
+    }
+  });
+}
+
+}  // namespace mixprec::detail
