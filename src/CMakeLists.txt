@@ -43,6 +43,7 @@ mixprec_library(mixprec mixprec
   process/registry.cc
   process/scope.cc
   process/scope_cache.cc
+  process/scope_entry.cc
   process/scope_state.cc
   process/tables.cc
   process/thread_state.cc
@@ -65,6 +66,8 @@ mixprec_library(mixprec mixprec
 target_link_libraries(mixprec PRIVATE
   "$<BUILD_INTERFACE:absl::cleanup;absl::function_ref>")
 mixprec_optimise(mixprec -O1)
+set_source_files_properties(process/scope_entry.cc PROPERTIES COMPILE_OPTIONS
+  "$<$<CONFIG:Release,RelWithDebInfo>:-O2>;-fno-semantic-interposition")
 if(NOT MIXPREC_INITIAL_EXEC_TLS)
   target_compile_definitions(mixprec PUBLIC MIXPREC_NO_INITIAL_EXEC_TLS)
 endif()

@@ -50,8 +50,8 @@ class MIXPREC_API Scope {
   [[nodiscard]] const absl::Status& status() const { return status_; }
 
  protected:
-  Scope();
-  ~Scope();
+  Scope() = default;
+  ~Scope() = default;
   void Enter(const Policy& policy, bool whole, CallSite site);
   void Enter(const Outcome* outcome);  // Null if status_ holds a refusal.
   void Refuse(absl::Status status);

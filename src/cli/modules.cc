@@ -29,30 +29,35 @@ Json PlanJson(const ModulePlan& plan) {
   return out;
 }
 
-Json ModelJson(const std::vector<std::string>& names, const ModelPlan& model) {
-  Json out = {{"device", Name(model.unruled.platform.device)},
-              {"modules", Json::object()},
-              {"plans", Json::array()},
-              {"dead", Json::array()},
-              {"shadowed", Json::array()},
-              {"warnings", WarningsIn(model.findings)},
-              {"findings", FindingsJson(model.findings)}};
-  Json& modules = out["modules"];
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    const ModulePlan& plan = model[i];
-    Append(modules, names[i],
-           {{"rules", plan.matching},
-            {"dtype", DTypeJson(plan.dtype)},
-            {"recipe", IsByRule(plan.sources.recipe) ? Json(Describe(plan.recipe)) : Json()},
-            {"plan", model.plan_of[i]}});
-  }
-  for (const ModulePlan& plan : model.plans) out["plans"].push_back(PlanJson(plan));
+void PrintModelJson(const std::vector<std::string>& names, const ModelPlan& model) {
+  Json rest = {{"device", Name(model.unruled.platform.device)},
+               {"dead", Json::array()},
+               {"shadowed", Json::array()},
+               {"warnings", WarningsIn(model.findings)},
+               {"findings", FindingsJson(model.findings)}};
   for (const Finding& finding : model.findings) {
-    if (finding.kind == FindingKind::kDeadPattern) out["dead"].push_back(finding.pattern);
+    if (finding.kind == FindingKind::kDeadPattern) rest["dead"].push_back(finding.pattern);
     if (finding.kind == FindingKind::kShadowedRule)
-      out["shadowed"].push_back(finding.rule.value_or(0));
+      rest["shadowed"].push_back(finding.rule.value_or(0));
   }
-  return out;
+  std::vector<std::string> entries;
+  for (const ModulePlan& plan : model.plans) {
+    const Json entry = {
+        {"rules", plan.matching},
+        {"dtype", DTypeJson(plan.dtype)},
+        {"recipe", IsByRule(plan.sources.recipe) ? Json(Describe(plan.recipe)) : Json()},
+        {"plan", entries.size()}};
+    entries.push_back(entry.dump());
+    rest["plans"].push_back(PlanJson(plan));
+  }
+  // A tree of JSON values for a large model's modules would take longer than resolving them.
+  std::string text = "{\n  \"modules\": {";
+  for (std::size_t i = 0; i < names.size(); ++i)
+    text.append(i != 0 ? ",\n    " : "\n    ")
+        .append(detail::Dump(names[i]))
+        .append(": ")
+        .append(entries[model.plan_of[i]]);
+  PrintLine(text + "\n  }," + detail::Dump(rest).substr(1));
 }
 
 // The region, and then whatever else some setting has decided.
@@ -113,7 +118,7 @@ Result RunModules(const Options& options) {
   MIXPREC_ASSIGN_OR_RETURN(names, ReadModuleNames(options.names));
   MIXPREC_ASSIGN_OR_RETURN(model, PlanFor(options, loaded, names));
   if (options.json) {
-    PrintJson(ModelJson(names, model));
+    PrintModelJson(names, model);
   } else {
     PrintTree(names, model);
     PrintFindings(model.findings, options.names.find(".safetensors") != std::string::npos);

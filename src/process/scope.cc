@@ -62,8 +62,9 @@ absl::StatusOr<Outcome> TakeOnce(const Change& change, const Settings& process,
   return version == process_version ? SharedCache().Add(change, version, outcome) : outcome;
 }
 
-// Gives null, and sets `failure`, if the change is refused.
-[[gnu::cold, gnu::noinline]] const Outcome* TakeAndRemember(Change change, absl::Status* failure) {
+}  // namespace
+
+const Outcome* TakeAndRemember(const Change& change, absl::Status* failure) {
   auto lock = LockState();
   const Policy process = TheTables().policy();
   const std::uint64_t version = process_version;
@@ -88,62 +89,12 @@ absl::StatusOr<Outcome> TakeOnce(const Change& change, const Settings& process,
   return &thread.cache.Add(change, version, *std::move(outcome));
 }
 
-[[gnu::always_inline]] inline const Outcome* OutcomeOf(const Change& change,
-                                                       absl::Status* failure) {
-  const Outcome* known =
-      ThisThread().cache.Find(change, process_version.load(std::memory_order_acquire));
-  return MIXPREC_LIKELY(known != nullptr) ? known : TakeAndRemember(change, failure);
-}
-
-CallSite WithFile(CallSite site) { return {site.file != nullptr ? site.file : "", site.line}; }
-
-}  // namespace
-
-const Policy& CaptureAt(Place place) {
-  return OutcomeOf({ChangeKind::kCapture, place}, nullptr)->view;
-}
-
-Scope::Scope() = default;
-Scope::~Scope() = default;
-
-void Scope::Enter(const Policy& policy, bool whole, CallSite site) {
-  Enter(whole ? OutcomeOf({ChangeKind::kWholePolicy, kOutside, &policy}, &status_)
-              : OutcomeOf({ChangeKind::kOverride, CurrentPlace(), &policy, WithFile(site)},
-                          &status_));
-}
-
-void Scope::Enter(const Outcome* outcome) {
-  if (outcome == nullptr) return Refuse(status_);
-  if (!frame_.Push()) {
-    status_ = TooDeep();
-    return;
-  }
-  frame_.scope = outcome->state.get();
-  frame_.overlays = frame_.scope->by_slot.data();
-  frame_.plain = frame_.overlays[0];
-  frame_.regions = {};
-}
-
 void Scope::Refuse(absl::Status status) {
   status_ = std::move(status);
   Warn("a scope was not entered: " + MessageOf(status_));
 }
 
 }  // namespace detail
-
-Policy CurrentPolicy() { return CaptureAt(detail::CurrentPlace()); }
-
-ScopedOverride::ScopedOverride(const Policy& settings, CallSite site) {
-  Enter(settings, false, site);
-}
-
-ScopedOverride::ScopedOverride(Node node, Precision value, CallSite site) {
-  Enter(detail::OutcomeOf({detail::ChangeKind::kNodeOverride, detail::CurrentPlace(), nullptr,
-                           detail::WithFile(site), node, value},
-                          &status_));
-}
-
-ScopedPolicy::ScopedPolicy(const Policy& policy) { Enter(policy, true, {}); }
 
 ModuleHandle::ModuleHandle(std::string_view path) : path_(path) {
   static std::atomic<std::uint64_t> last_id{0};
@@ -156,18 +107,6 @@ std::vector<ModuleHandle> ModuleHandles(const std::vector<std::string>& names) {
   handles.reserve(names.size());
   for (const std::string& name : names) handles.emplace_back(name).model_ = model;
   return handles;
-}
-
-ScopedModule::ScopedModule(const ModuleHandle& module) {
-  Enter(detail::OutcomeOf({detail::ChangeKind::kModule,
-                           detail::CurrentPlace(),
-                           nullptr,
-                           {"", 0},
-                           {},
-                           {},
-                           module.id_,
-                           &module},
-                          nullptr));
 }
 
 XlaAutocastRegion::XlaAutocastRegion(const Hardware& hardware, Options options) {

@@ -47,17 +47,16 @@ class ScopeCache {
  public:
   [[nodiscard, gnu::always_inline]] const Outcome* Find(const Change& change,
                                                         std::uint64_t version) const {
-    if (version != version_) return nullptr;
+    if (!MIXPREC_LIKELY(version == version_)) return nullptr;
     const Key key = KeyOf(change);
     for (const Entry* entry = heads_[key.Hash(*change.place.regions)]; entry != nullptr;
          entry = entry->next) {
       // The file's name is compared as text, since its address may have been used for another.
-      if (entry->key == key &&
-          std::memcmp(&entry->regions, change.place.regions, sizeof(Regions)) == 0 &&
+      const bool is_same =
+          entry->key == key && SameRegions(entry->regions, *change.place.regions) &&
           (*change.site.file == '\0' ? entry->file.empty()
-                                     : std::strcmp(entry->file.c_str(), change.site.file) == 0)) {
-        return &entry->outcome;
-      }
+                                     : std::strcmp(entry->file.c_str(), change.site.file) == 0);
+      if (MIXPREC_LIKELY(is_same)) return &entry->outcome;
     }
     return nullptr;
   }
@@ -101,6 +100,17 @@ class ScopeCache {
     std::shared_ptr<const ScopeState> scope;
     Policy entered;
   };
+
+  // A call of memcmp would cost a third of a region.
+  [[gnu::always_inline]] static bool SameRegions(const Regions& a, const Regions& b) {
+    using Words = std::array<std::uint64_t, sizeof(Regions) / 8>;
+    const auto left = __builtin_bit_cast(Words, a);
+    const auto right = __builtin_bit_cast(Words, b);
+    std::uint64_t differing = 0;
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < left.size(); ++i) differing |= left[i] ^ right[i];
+    return differing == 0;
+  }
 
   static Key KeyOf(const Change& change) {
     return {change.place.scope,

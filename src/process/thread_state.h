@@ -35,7 +35,7 @@ extern __thread ThreadState* thread_state MIXPREC_TLS_MODEL;
 ThreadState& StartThreadState();
 
 inline ThreadState& ThisThread() {
-  return thread_state != nullptr ? *thread_state : StartThreadState();
+  return MIXPREC_LIKELY(thread_state != nullptr) ? *thread_state : StartThreadState();
 }
 
 }  // namespace mixprec::detail

@@ -99,8 +99,11 @@ def report(label, ours, peer=None, target=None, unit="ns"):
 
 def time_all(names):
     def for_20_ms(run):
-        n = int(2e7 / run(1000))
-        return lambda: run(n)
+        def cached(n):
+            run(1)  # Another benchmark may have changed the policy, which empties the caches.
+            return run(n)
+
+        return functools.partial(cached, int(2e7 / cached(1000)))
 
     return medians({name: for_20_ms(benchmark(name)) for name in names})
 

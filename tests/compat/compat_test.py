@@ -53,9 +53,10 @@ def test_their_examples_and_their_manuals_programs_run(shell, sources, version):
 def test_the_first_releases_tests_compile(shell, sources):
     """They call every public function, and are meant to be compiled as one unit."""
     root = sources / "1.0.0"
+    (root / "src/text.h").write_text('#include "base/errors.h"\n')  # Private helpers.
     major = shell.run("pkg-config", "--modversion", "catch2").stdout.split(".")[0]
     flags = ["-std=c++17", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
-    flags += [f"-I{root}/src", f"-I{root}/tests"]
+    flags += [f"-I{root}/src", f"-I{ROOT}/src", f"-I{root}/tests"]
     flags += ['-DMIXPREC_TESTS_DIR=""', f"-DMIXPREC_CATCH2_MAJOR={major}"]
     tests = [path for path in sorted(root.glob("tests/*_test.cc")) if "hot_path" not in path.name]
     unit = shell.write("tests.cc", "".join(f'#include "{path}"\n' for path in tests))
