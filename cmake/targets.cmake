@@ -18,6 +18,9 @@ endfunction()
 # Gives a target the headers under src/ and what they include.
 function(mixprec_internals target)
   target_include_directories(${target} PRIVATE ${mixprec_SOURCE_DIR}/src)
+  if(NOT target STREQUAL "mixprec_format")
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:mixprec_format>)
+  endif()
   # They catch what the standard library and JSON throw, whatever a parent project compiles with.
   target_compile_options(${target} PRIVATE -fexceptions)
   foreach(dependency absl::strings fmt::fmt-header-only nlohmann_json::nlohmann_json)

@@ -1,3 +1,11 @@
+# Each target gets a private copy of this.
+add_library(mixprec_format OBJECT base/format.cc)
+set_target_properties(mixprec_format PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
+                      VISIBILITY_INLINES_HIDDEN ON)
+target_link_libraries(mixprec_format PRIVATE mixprec_headers)
+mixprec_internals(mixprec_format)
+mixprec_optimise(mixprec_format -O1)
+
 mixprec_library(mixprec mixprec
   base/abseil_version.cc
   base/cursor.cc

@@ -42,6 +42,9 @@ using rules::Region;
 MIXPREC_API absl::StatusOr<ModelPlan> Resolve(const Policy& policy, const Target& target,
                                               const std::vector<Module>& modules);
 
+// The plans of some more modules of a model that has one, without findings.
+MIXPREC_API ModelPlan PlanMore(const ModelPlan& model, const std::vector<Module>& modules);
+
 // A plan's settings as a policy, for an adapter that writes them to a framework's global flags.
 MIXPREC_API Policy AsPolicy(const ModulePlan& plan);
 

@@ -25,8 +25,7 @@ Segments SegmentsOf(const std::string& name) {
 }
 
 std::string PatternOf(const Segments& segments, bool at_root) {
-  return segments.empty() ? "**"
-                          : fmt::format("{}{}", at_root ? "^" : "", fmt::join(segments, "."));
+  return segments.empty() ? "**" : Format("{}{}", at_root ? "^" : "", fmt::join(segments, "."));
 }
 
 // Merges the patterns that differ only in the segment at `position`.

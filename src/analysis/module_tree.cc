@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <set>
-
 #include "analysis/name_tree.h"
 #include "base/errors.h"
 #include "mixprec/analysis/module_names.h"
@@ -8,13 +5,16 @@
 namespace mixprec {
 namespace {
 
-void MarkWithRules(const ModelPlan& model, detail::NameTree& node) {
-  std::set<std::size_t> matching;
-  for (const rules::ModuleMatch match :
-       model.policy.modules->Match(rules::DottedPath(node.path), model.names.get()))
-    matching.insert(match.rule);
-  node.mark = fmt::format("{}", fmt::join(matching, " "));
-  for (detail::NameTree& child : node.children) MarkWithRules(model, child);
+void MarkWithRules(const ModelPlan& model, detail::NameTree& root) {
+  std::vector<detail::NameTree*> nodes = {&root};
+  std::vector<Module> modules;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    modules.emplace_back(nodes[i]->path);
+    for (detail::NameTree& child : nodes[i]->children) nodes.push_back(&child);
+  }
+  const ModelPlan plans = PlanMore(model, modules);
+  for (std::size_t i = 0; i < nodes.size(); ++i)
+    nodes[i]->mark = Format("{}", fmt::join(plans[i].matching, " "));
 }
 
 void AddLines(const detail::NameTree& parent, std::size_t depth, std::vector<ModuleLine>& lines) {

@@ -20,9 +20,9 @@ std::string Ranges(const std::set<std::uint64_t>& numbers) {
     if (first != 0 && numbers.count(first - 1) != 0) continue;
     std::uint64_t last = first;
     while (numbers.count(last + 1) != 0) ++last;
-    ranges.push_back(first == last ? fmt::to_string(first) : fmt::format("{}..{}", first, last));
+    ranges.push_back(first == last ? fmt::to_string(first) : Format("{}..{}", first, last));
   }
-  return fmt::format("{{{}}}", fmt::join(ranges, ","));
+  return Format("{{{}}}", fmt::join(ranges, ","));
 }
 
 bool IsPlainNumber(const std::string& text) {
@@ -35,7 +35,7 @@ bool IsPlainNumber(const std::string& text) {
 std::string BracesFor(const std::vector<std::string>& segments) {
   if (segments.size() == 1) return segments[0];
   if (!std::all_of(segments.begin(), segments.end(), IsPlainNumber))
-    return fmt::format("{{{}}}", fmt::join(segments, ","));
+    return Format("{{{}}}", fmt::join(segments, ","));
   std::set<std::uint64_t> numbers;
   for (const std::string& segment : segments) numbers.insert(std::stoull(segment));
   return Ranges(numbers);
@@ -92,7 +92,7 @@ std::vector<NameTree::Fold> NameTree::Folds() const {
 std::string NameTree::Shape() const {
   std::string shape = mark;
   for (const auto& [child, position] : positions_)
-    shape += fmt::format("({} {})", child, children[position].Shape());
+    shape += Format("({} {})", child, children[position].Shape());
   return shape;
 }
 

@@ -73,7 +73,7 @@ class Safety {
     }
     if (rule.dtype != DType::kNone && node.unsupported.Contains(rule.dtype)) {
       if (rule.reason != PlanReason::kFewestCasts && rule.dtype != kF32)
-        complaints_.Add(fmt::format("{} cannot run in {} here", Escape(node.op), Name(rule.dtype)),
+        complaints_.Add(Format("{} cannot run in {} here", Escape(node.op), Name(rule.dtype)),
                         node);
       rule = {rule.op, DType::kNone, PlanReason::kUnsupported};
     }
@@ -137,8 +137,8 @@ class Safety {
     fit = fit && !(loses_some && rule.op.range == RangeEffect::kDivides);
     rule.loses_elements = loses_some;
     if (!fit && rule.reason != PlanReason::kFewestCasts) {
-      complaints_.Add(
-          fmt::format("a node stays in float32, as a constant does not fit {}", narrow.name), node);
+      complaints_.Add(Format("a node stays in float32, as a constant does not fit {}", narrow.name),
+                      node);
     }
     return fit;
   }

@@ -29,8 +29,8 @@ class Complaints {
     std::vector<Finding> findings;
     findings.reserve(found_.size());
     for (const auto& [what, cause] : found_)
-      findings.push_back({cause.kind, fmt::format("{} ({} node(s), the first at {})", what,
-                                                  cause.count, Quote(cause.first->module))});
+      findings.push_back({cause.kind, Format("{} ({} node(s), the first at {})", what, cause.count,
+                                             Quote(cause.first->module))});
     return findings;
   }
 

@@ -46,8 +46,8 @@ std::vector<Answer> ShownAnswers(const Policy& policy, const Hardware* hardware)
 }
 
 std::string FingerprintText(const Policy& policy, const Hardware* hardware) {
-  return fmt::format("{:016x}", hardware != nullptr ? EffectiveFingerprint(policy, *hardware)
-                                                    : policy.Fingerprint());
+  return Format("{:016x}", hardware != nullptr ? EffectiveFingerprint(policy, *hardware)
+                                               : policy.Fingerprint());
 }
 
 std::string ReportJson(const Policy& policy, const Hardware* hardware) {

@@ -49,7 +49,7 @@ std::optional<std::string> PatternForEntry(std::string_view entry) {
   if (detail::ConsumePrefix(entry, "re:")) return PatternForRegex(entry);
   std::vector<std::string> segments = detail::Words(detail::StripSuffix(entry, ".weight"), '.');
   std::replace(segments.begin(), segments.end(), std::string("*"), std::string("**"));
-  return fmt::format("{}", fmt::join(segments, "."));
+  return Format("{}", fmt::join(segments, "."));
 }
 
 class Importer {
@@ -90,8 +90,8 @@ class Importer {
     }
     if (others.empty()) return;
     result_.not_carried.push_back(
-        fmt::format("{}: only the skip lists are read, so choose a recipe for the other layers",
-                    fmt::join(others, ", ")));
+        Format("{}: only the skip lists are read, so choose a recipe for the other layers",
+               fmt::join(others, ", ")));
   }
 
   void ReadList(std::string_view key, const Config& list, ModuleRule& rule) {
@@ -100,7 +100,7 @@ class Importer {
       const std::string why = entry.is_string() ? Add(entry, rule) : "it is not a name";
       if (why.empty()) continue;
       const std::string text = entry.is_string() ? entry.get<std::string>() : entry.type_name();
-      result_.not_carried.push_back(fmt::format("{} in {}: {}", detail::Quote(text), key, why));
+      result_.not_carried.push_back(Format("{} in {}: {}", detail::Quote(text), key, why));
     }
   }
 

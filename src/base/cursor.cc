@@ -56,7 +56,7 @@ std::vector<Cursor> Cursor::Items() const {
     Fail(OverLimit("the array is too long: the limit is {} items", kMostItems));
   } else {
     for (const nlohmann::json& item : *value_) {
-      items.emplace_back(item, *report_, fmt::format("{}[{}]", path_, items.size()));
+      items.emplace_back(item, *report_, Format("{}[{}]", path_, items.size()));
     }
   }
   return items;
@@ -76,7 +76,7 @@ std::string Cursor::Compact() const {
 }
 
 void Cursor::Expected(std::string_view what) const {
-  std::string found = fmt::format("an {}", value_->type_name());
+  std::string found = Format("an {}", value_->type_name());
   if (value_->is_primitive()) {
     found = value_->is_string() ? Quote(value_->get<std::string>()) : value_->dump();
   }

@@ -8,9 +8,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/format.h"
 #include "base/strings.h"
-#include "fmt/format.h"
-#include "fmt/ranges.h"
 
 // Early returns, which Abseil itself offers only from 2026 on.
 #define MIXPREC_RETURN_IF_ERROR(expression) \
@@ -29,18 +28,18 @@ inline std::string MessageOf(const absl::Status& status) {
 }
 
 template <typename... Args>
-absl::Status Invalid(fmt::format_string<Args...> format, Args&&... args) {
-  return absl::InvalidArgumentError(fmt::format(format, std::forward<Args>(args)...));
+absl::Status Invalid(fmt::string_view format, Args&&... args) {
+  return absl::InvalidArgumentError(Format(format, std::forward<Args>(args)...));
 }
 
 template <typename... Args>
-absl::Status OverLimit(fmt::format_string<Args...> format, Args&&... args) {
-  return absl::ResourceExhaustedError(fmt::format(format, std::forward<Args>(args)...));
+absl::Status OverLimit(fmt::string_view format, Args&&... args) {
+  return absl::ResourceExhaustedError(Format(format, std::forward<Args>(args)...));
 }
 
 inline absl::Status Prefixed(std::string_view where, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), fmt::format("{}: {}", where, MessageOf(status))};
+  return {status.code(), Format("{}: {}", where, MessageOf(status))};
 }
 
 }  // namespace mixprec::detail

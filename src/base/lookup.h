@@ -25,7 +25,7 @@ inline absl::Status Unknown(std::string_view what, std::string_view text,
                             const std::vector<std::string>& valid) {
   const std::string near = NearMiss(Fold(text), valid);
   return Invalid("unknown {} {}{}; expected one of: {}", what, Quote(text),
-                 near.empty() ? "" : fmt::format(" (did you mean \"{}\"?)", near),
+                 near.empty() ? "" : Format(" (did you mean \"{}\"?)", near),
                  fmt::join(valid, ", "));
 }
 

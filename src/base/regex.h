@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "absl/strings/str_replace.h"
+#include "base/format.h"
 #include "base/strings.h"
-#include "fmt/format.h"
 
 namespace mixprec::detail {
 
@@ -29,7 +29,7 @@ inline std::string FromRegex(std::string_view regex) {
   const std::string_view bare = StripSuffix(StripPrefix(glob, "."), ".");
   const bool is_list =
       regex.find('|') != std::string_view::npos && regex.find('(') == std::string_view::npos;
-  return is_list ? fmt::format("{{{}}}", bare) : std::string(bare);
+  return is_list ? Format("{{{}}}", bare) : std::string(bare);
 }
 
 }  // namespace mixprec::detail

@@ -20,9 +20,9 @@ void Report::Add(Diagnostic::Kind kind, std::string_view where, std::string_view
   std::string text;
   const std::string_view origin = origin_;
   for (const std::string_view place : {origin, where}) {
-    if (!place.empty()) text += fmt::format("{}: ", place);
+    if (!place.empty()) text += Format("{}: ", place);
   }
-  text += count > kMostOfAKind ? fmt::format("more follow; the limit is {} shown", kMostOfAKind)
+  text += count > kMostOfAKind ? Format("more follow; the limit is {} shown", kMostOfAKind)
                                : std::string(message);
   findings_.push_back({kind, text});
 }
@@ -42,10 +42,10 @@ absl::Status Report::status() const {
     if (finding.kind == Diagnostic::Kind::kError) errors.push_back(finding.message);
   }
   if (errors.size() > kMostInStatus) {
-    errors[kMostInStatus] = fmt::format("and {} more errors", errors.size() - kMostInStatus);
+    errors[kMostInStatus] = Format("and {} more errors", errors.size() - kMostInStatus);
     errors.resize(kMostInStatus + 1);
   }
-  return {code_, fmt::format("{}", fmt::join(errors, "\n"))};
+  return {code_, Format("{}", fmt::join(errors, "\n"))};
 }
 
 }  // namespace mixprec::detail

@@ -65,7 +65,7 @@ SyntaxError Diagnose(std::string_view text, SyntaxError error, char closer) {
   }
   const std::string word(rest.begin(), std::find_if_not(rest.begin(), rest.end(), IsWordCharacter));
   if (word.empty()) return error;
-  return {start, fmt::format("the bare word {}; JSON needs double quotes", Quote(word))};
+  return {start, Format("the bare word {}; JSON needs double quotes", Quote(word))};
 }
 
 void ReportAt(std::string_view text, const SyntaxError& error, Report& report) {
@@ -82,8 +82,8 @@ void ReportAt(std::string_view text, const SyntaxError& error, Report& report) {
   const std::size_t to =
       std::min(text.find_first_of("\r\n", before.size()), before.size() + kShownAround);
   const std::string shown = Escape(Trim(text.substr(from, to - from)));
-  report.Add(Diagnostic::Kind::kError, fmt::format("line {}, column {}", lines + 1, columns + 1),
-             shown.empty() ? error.cause : fmt::format("{}; the line has: {}", error.cause, shown));
+  report.Add(Diagnostic::Kind::kError, Format("line {}, column {}", lines + 1, columns + 1),
+             shown.empty() ? error.cause : Format("{}; the line has: {}", error.cause, shown));
 }
 
 // Checks what building a document would hide or suffer from: duplicate keys and deep nesting.
@@ -160,7 +160,7 @@ class Validator : public nlohmann::json::json_sax_t {
     for (const Level& level : levels_) {
       if (!level.current.empty()) path.push_back(Escape(level.current));
     }
-    return report_.Check(fmt::format("{}", fmt::join(path, ".")), status);
+    return report_.Check(Format("{}", fmt::join(path, ".")), status);
   }
 
   std::vector<Level> levels_;

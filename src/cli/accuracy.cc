@@ -74,7 +74,7 @@ template <typename Bits>
 Row BitsRow(const char* name, const Bits& result, bool recommended = false) {
   constexpr double kFullBar = 26;
   const auto number = [&](double bits) {
-    return std::isfinite(bits) ? fmt::format("{:5.1f}", bits) : Outcome(result);
+    return std::isfinite(bits) ? Format("{:5.1f}", bits) : Outcome(result);
   };
   std::string bar;
   for (int i = 1; i <= std::min(result.rms_bits + 0.5, kFullBar); ++i) bar += "█";
@@ -130,15 +130,15 @@ Row ResultRow(const Accuracy& result, const Subject& subject, bool recommended) 
   }
   if (backends.empty()) return row;
   const std::optional<double> cost = hardware->Cost(result.algorithm);
-  row.emplace_back(cost ? fmt::format("{:.3g}", *cost) : "unknown");
-  row.emplace_back(fmt::format("{}", fmt::join(backends, " ")));
+  row.emplace_back(cost ? Format("{:.3g}", *cost) : "unknown");
+  row.emplace_back(Format("{}", fmt::join(backends, " ")));
   return row;
 }
 
 void PrintSums(const Summation& summation) {
   PrintLine();
   for (const DType operands : {DType::kBFloat16, DType::kTf32}) {
-    PrintLine(fmt::format("{} sums: {}.", Name(operands), DescribeSummation(summation, operands)));
+    PrintLine(Format("{} sums: {}.", Name(operands), DescribeSummation(summation, operands)));
   }
 }
 
@@ -184,33 +184,33 @@ Result RunAccuracy(const Options& options) {
   if (options.json) {
     PrintJson(out);
   } else {
-    PrintHeading(fmt::format(
-        "{0} x {1} by {1} x {2}{3}, against float64", shape[0], shape[1], shape[2],
-        options.operands[0].path ? "" : fmt::format(", normal with seed {}", options.seed)));
+    PrintHeading(
+        Format("{0} x {1} by {1} x {2}{3}, against float64", shape[0], shape[1], shape[2],
+               options.operands[0].path ? "" : Format(", normal with seed {}", options.seed)));
     PrintTable(rows);
     PrintLine();
     PrintTable(recipe_rows);
     if (hardware) PrintSums(summation);
     if (found) {
-      PrintLine(fmt::format("\nRecommended: {}, the cheapest on {} with {} bits{}.",
-                            Name(best.algorithm), hardware->name, *options.min_bits,
-                            hardware->Cost(best.algorithm) ? "" : " (its cost is a guess)"));
+      PrintLine(Format("\nRecommended: {}, the cheapest on {} with {} bits{}.",
+                       Name(best.algorithm), hardware->name, *options.min_bits,
+                       hardware->Cost(best.algorithm) ? "" : " (its cost is a guess)"));
       for (const auto& [backend, own] : best.by_backend) {
-        PrintLine(fmt::format("  for {}: {}", Name(Node{backend}), Name(own)));
+        PrintLine(Format("  for {}: {}", Name(Node{backend}), Name(own)));
       }
-      PrintLine(fmt::format("Its policy file:\n\n{}", detail::Trim(policy)));
+      PrintLine(Format("Its policy file:\n\n{}", detail::Trim(policy)));
     }
   }
   for (const auto& kind : out["non_finite_inputs"].items()) {
     if (kind.value() == 0) continue;
     PrintMessage("warning", Style::kYellow,
-                 fmt::format("the product is not finite: {} input value(s) are {}",
-                             kind.value().dump(), kind.key()));
+                 Format("the product is not finite: {} input value(s) are {}", kind.value().dump(),
+                        kind.key()));
   }
   if (!options.min_bits || found) return Exit::kOk;
   PrintMessage("error", Style::kRed,
-               fmt::format("no algorithm that {} runs reaches {} bits on this data", hardware->name,
-                           *options.min_bits));
+               Format("no algorithm that {} runs reaches {} bits on this data", hardware->name,
+                      *options.min_bits));
   return Exit::kNo;
 }
 

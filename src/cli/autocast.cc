@@ -52,10 +52,10 @@ struct Inside {
 
 void PrintRegion(const Inside& inside) {
   const AutocastState& state = inside.state;
-  PrintHeading(fmt::format(
+  PrintHeading(Format(
       "{} region: {}, {}{}", Name(inside.device), state.enabled ? "enabled" : "disabled",
       Name(state.dtype),
-      state.tables == inside.device ? "" : fmt::format(", on the {} tables", Name(state.tables))));
+      state.tables == inside.device ? "" : Format(", on the {} tables", Name(state.tables))));
 }
 
 Exit ShowTable(const Inside& inside, Json out, bool json) {
@@ -110,11 +110,10 @@ Result ShowDecision(const Inside& inside, Json out, const Options& options) {
                            {"policy", Name(rule), {Describe(source), Style::kDim}}};
   for (const Input input : inputs) {
     const DType dtype = casts.For(input);
-    rows.push_back(
-        {fmt::format("input {}", out["inputs"].size()),
-         dtype == input.dtype
-             ? Cell(Name(dtype))
-             : Cell(fmt::format("{} -> {}", Name(input.dtype), Name(dtype)), Style::kYellow)});
+    rows.push_back({Format("input {}", out["inputs"].size()),
+                    dtype == input.dtype ? Cell(Name(dtype))
+                                         : Cell(Format("{} -> {}", Name(input.dtype), Name(dtype)),
+                                                Style::kYellow)});
     out["inputs"].push_back(Name(dtype));
   }
   out["dtype_arg"] = casts.dtype_arg != DType::kNone ? Json(Name(casts.dtype_arg)) : Json();
@@ -123,7 +122,7 @@ Result ShowDecision(const Inside& inside, Json out, const Options& options) {
     out["fallback"] = {{"requested", Name(casts.requested)}, {"used", Name(casts.dtype)}};
     rows.push_back(
         {"fallback", Name(casts.dtype),
-         fmt::format("{} is not native on {}", Name(casts.requested), inside.hardware->name)});
+         Format("{} is not native on {}", Name(casts.requested), inside.hardware->name)});
   }
   if (options.json) {
     PrintJson(out);
@@ -133,7 +132,7 @@ Result ShowDecision(const Inside& inside, Json out, const Options& options) {
   PrintTable(rows);
   if (const auto listed = ListedOverloads(inside, op.name());
       inside.state.enabled && rule == OpRule() && !listed.empty()) {
-    PrintLine(fmt::format("Other overloads have rules: {}", fmt::join(listed, ", ")));
+    PrintLine(Format("Other overloads have rules: {}", fmt::join(listed, ", ")));
   }
   return Exit::kOk;
 }

@@ -31,7 +31,7 @@ Result RunCheck(const Options& options) {
       if (!was_said) PrintMessage("note", Style::kDim, finding.message);
     }
     const auto count = [](std::size_t n, const char* noun) {
-      return fmt::format("{} {}{}", n, noun, n == 1 ? "" : "s");
+      return Format("{} {}{}", n, noun, n == 1 ? "" : "s");
     };
     PrintLine((is_ok ? "ok" : count(errors.size(), "error")) +
               (warnings.empty() ? "" : ", " + count(warnings.size(), "warning")));

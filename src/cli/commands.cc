@@ -18,8 +18,7 @@ Json FindingsJson(const std::vector<Finding>& findings) {
 }
 
 Exit UsageError(std::string_view message) {
-  PrintMessage("error", Style::kRed,
-               fmt::format("{} (see mixprec --help)", detail::Escape(message)));
+  PrintMessage("error", Style::kRed, Format("{} (see mixprec --help)", detail::Escape(message)));
   return Exit::kUsage;
 }
 

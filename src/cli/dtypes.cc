@@ -28,11 +28,11 @@ Result RunDTypes(const Options& options) {
         row.emplace_back(fmt::to_string(n));
       }
       for (const double x : {t.Max(), t.MinNormal(), t.MinSubnormal(), t.Epsilon()}) {
-        row.emplace_back(fmt::format("{:.6g}", x));
+        row.emplace_back(Format("{:.6g}", x));
       }
       row.emplace_back(
-          detail::Trim(fmt::format("{}{}{}", t.HasInfinity() ? "inf " : "",
-                                   t.HasNan() ? "nan " : "", t.HasNegativeZero() ? "-0" : "")));
+          detail::Trim(Format("{}{}{}", t.HasInfinity() ? "inf " : "", t.HasNan() ? "nan " : "",
+                              t.HasNegativeZero() ? "-0" : "")));
     }
     Row& row = names.emplace_back(Row{t.name});
     for (const auto& [project, name] : {std::pair("torch", t.torch),

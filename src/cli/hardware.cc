@@ -10,14 +10,14 @@ constexpr Style kSupportStyles[] = {Style::kDim, Style::kYellow, Style::kGreen};
 Json DescribeProfile(const Hardware& hardware) { return Json::parse(HardwareJson(hardware)); }
 
 std::string Joined(const Json& names) {
-  return fmt::format("{}", fmt::join(names.get<std::vector<std::string>>(), " "));
+  return Format("{}", fmt::join(names.get<std::vector<std::string>>(), " "));
 }
 
 void PrintProfile(const Hardware& hardware) {
   const Json profile = DescribeProfile(hardware);
-  PrintHeading(fmt::format(
-      "{} ({}{})", hardware.name, Name(hardware.kind),
-      hardware.name == "host" ? fmt::format(", detected as {}", HostProfileName()) : ""));
+  PrintHeading(
+      Format("{} ({}{})", hardware.name, Name(hardware.kind),
+             hardware.name == "host" ? Format(", detected as {}", HostProfileName()) : ""));
   std::vector<Row> dtypes = {Header({"dtype", "support", "fallback"})};
   for (const DTypeInfo& row : kDTypes) {
     if (!IsFloat(row.id)) continue;
@@ -35,7 +35,7 @@ void PrintProfile(const Hardware& hardware) {
   for (const auto& entry : profile["cost"].items()) {
     const Json& cost = entry.value();
     costs.push_back(
-        {entry.key(), cost.is_null() ? "unknown" : fmt::format("{:.3g}", cost.get<double>())});
+        {entry.key(), cost.is_null() ? "unknown" : Format("{:.3g}", cost.get<double>())});
   }
   std::vector<Row> sums = {Header({"operands", "simulated by"})};
   for (const auto& entry : profile["sums"].items()) {
@@ -64,7 +64,7 @@ void PrintMatrix(const Loaded& loaded) {
     }
   }
   PrintTable(rows);
-  PrintLine(fmt::format("\nN native, e emulated, - unsupported. host is {}.", HostProfileName()));
+  PrintLine(Format("\nN native, e emulated, - unsupported. host is {}.", HostProfileName()));
 }
 
 }  // namespace

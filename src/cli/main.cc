@@ -130,8 +130,8 @@ constexpr Command kCommands[] = {
 
 Exit Run(int argc, char** argv) {
   CLI::App app("Mixed-precision policy: which arithmetic an op may use, and why.", "mixprec");
-  app.set_version_flag("--version", fmt::format("mixprec {}.{}.{}", MIXPREC_VERSION_MAJOR,
-                                                MIXPREC_VERSION_MINOR, MIXPREC_VERSION_PATCH));
+  app.set_version_flag("--version", Format("mixprec {}.{}.{}", MIXPREC_VERSION_MAJOR,
+                                           MIXPREC_VERSION_MINOR, MIXPREC_VERSION_PATCH));
   app.require_subcommand(1);
   Options options;
   for (const Command& command : kCommands) {

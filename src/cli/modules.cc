@@ -68,17 +68,16 @@ std::string Summary(const ModulePlan& plan) {
   };
   std::vector<std::string> facts = {region.is_open() ? Name(region.dtype) : "no autocast"};
   if (!region.is_open() && region.dtype != DType::kNone)
-    facts[0] = fmt::format("{} under autocast", Name(region.dtype));
+    facts[0] = Format("{} under autocast", Name(region.dtype));
   if (!plan.recipe.empty()) facts.push_back("recipe " + Describe(plan.recipe));
-  if (plan.names_storage()) facts.push_back(fmt::format("stored in {}", Name(plan.storage)));
-  if (plan.matmul != Precision::kIeee)
-    facts.push_back(fmt::format("{} for float32", Name(plan.matmul)));
+  if (plan.names_storage()) facts.push_back(Format("stored in {}", Name(plan.storage)));
+  if (plan.matmul != Precision::kIeee) facts.push_back(Format("{} for float32", Name(plan.matmul)));
   const auto is_allowed = [&](Accumulation flag) { return plan.sums.Contains(flag); };
   if (is_set(plan.sources.sums))
     facts.emplace_back(std::any_of(std::begin(kNarrowSums), std::end(kNarrowSums), is_allowed)
                            ? "some narrow sums"
                            : "float32 sums");
-  return fmt::format("{}", fmt::join(facts, ", "));
+  return Format("{}", fmt::join(facts, ", "));
 }
 
 void PrintTree(const std::vector<std::string>& names, const ModelPlan& model) {
@@ -95,7 +94,7 @@ void PrintTree(const std::vector<std::string>& names, const ModelPlan& model) {
         plan.region.state == Region::State::kFullPrecision ? Style::kGreen : Style::kYellow;
     rows.push_back({std::string(2 * lines[i].depth, ' ') + detail::Escape(lines[i].label),
                     {Summary(plan), plan.matching.empty() ? Style::kDim : ruled},
-                    {fmt::format("{}", fmt::join(plan.matching, ", ")), Style::kDim}});
+                    {Format("{}", fmt::join(plan.matching, ", ")), Style::kDim}});
   }
   PrintTable(rows);
 }

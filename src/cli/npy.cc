@@ -19,7 +19,7 @@ constexpr std::size_t kMaxNpyHeaderBytes = 65535;
 // The header is a Python dict. This gives the text that follows `key` and its colon.
 absl::StatusOr<std::string_view> After(std::string_view dict, std::string_view key) {
   for (const char quote : {'\'', '"'}) {
-    const std::size_t at = dict.find(fmt::format("{0}{1}{0}", quote, key));
+    const std::size_t at = dict.find(Format("{0}{1}{0}", quote, key));
     if (at == std::string_view::npos) continue;
     std::string_view rest = detail::Trim(dict.substr(at + key.size() + 2));
     if (detail::ConsumePrefix(rest, ":")) return detail::Trim(rest);
@@ -52,7 +52,7 @@ absl::Status ParseDescr(std::string_view text, DType codes, std::string_view opt
   }
   if (header.dtype != DType::kNone) return absl::OkStatus();
   return Invalid("the array's dtype is {}; expected float16, float32 or float64{}", found,
-                 has_codes ? fmt::format(", or name the format of its codes with {}", option) : "");
+                 has_codes ? Format(", or name the format of its codes with {}", option) : "");
 }
 
 absl::Status ParseShape(std::string_view text, StoredMatrix& header) {

@@ -42,7 +42,7 @@ StoredMatrix Transposed(StoredMatrix matrix) {
 
 absl::Status CheckShapes(const StoredMatrix& lhs, const StoredMatrix& rhs) {
   const std::string product =
-      fmt::format("{} x {} by {} x {}", lhs.rows, lhs.columns, rhs.rows, rhs.columns);
+      Format("{} x {} by {} x {}", lhs.rows, lhs.columns, rhs.rows, rhs.columns);
   if (lhs.columns != rhs.rows) {
     return detail::Invalid("cannot multiply {}: the inner dimensions do not match{}", product,
                            lhs.columns == rhs.columns

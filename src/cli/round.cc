@@ -34,7 +34,7 @@ std::string Verdict(const Number& input, float value) {
   const auto error = static_cast<double>(value / input.as_typed - 1);
   if (!std::isfinite(error) || value == 0 || !std::isfinite(input.as_float32))
     return "out of range";
-  return fmt::format("{:+.2e}", error);
+  return Format("{:+.2e}", error);
 }
 
 std::string Exact(float value) {
@@ -43,7 +43,7 @@ std::string Exact(float value) {
 
 // "0 0111 010": sign, exponent and mantissa.
 std::string Fields(std::uint32_t code, const DTypeInfo& format) {
-  std::string text = fmt::format("{:0{}b}", code, format.bits);
+  std::string text = Format("{:0{}b}", code, format.bits);
   if (format.mantissa_bits > 0) text.insert(text.end() - format.mantissa_bits, ' ');
   if (format.HasSign()) text.insert(1, " ");
   return text;
@@ -67,7 +67,7 @@ Result RunRound(const Options& options) {
     const std::string verdict = Verdict(input, value);
     out.push_back({{"input", text}, {"bits", code}, {"value", Exact(value)}, {"error", verdict}});
     rows.push_back({detail::Escape(text), Exact(value),
-                    fmt::format("0x{:0{}x}", code, (Info(dtype).bits + 3) / 4),
+                    Format("0x{:0{}x}", code, (Info(dtype).bits + 3) / 4),
                     Fields(code, Info(dtype)), verdict});
   }
   options.json ? PrintJson(out) : PrintTable(rows);

@@ -48,7 +48,7 @@ void PrintWhatIsSet(const std::vector<Answer>& answers) {
       by_source.Add(Describe(answer.source), {answer.Key(), Asked(answer)});
   }
   for (const auto& [source, rows] : by_source)
-    PrintSection(fmt::format("Set by {}", detail::StripPrefix(source, "call ")), rows);
+    PrintSection(Format("Set by {}", detail::StripPrefix(source, "call ")), rows);
   if (by_source.empty()) PrintLine("Nothing is set, so every answer is its default.\n");
 }
 
@@ -75,7 +75,7 @@ void PrintWhatFollows(const std::vector<Answer>& answers) {
       rows.push_back({answer.path.back(), Asked(answer)});
   }
   for (auto group = nodes.rbegin(); group != nodes.rend(); ++group)
-    rows.insert(rows.begin(), {fmt::format("{}", fmt::join(group->second, ", ")), group->first});
+    rows.insert(rows.begin(), {Format("{}", fmt::join(group->second, ", ")), group->first});
   PrintSection("What follows", rows);
 }
 
@@ -92,13 +92,12 @@ void PrintWhatDiffers(const std::vector<Answer>& answers, const Hardware& hardwa
       continue;
     // A node's reason says what runs.
     const std::string& reason = *answer.Detail("reason");
-    const std::string outcome =
-        fmt::format("runs {}{}{}", *runs, reason.empty() ? "" : ": ", reason);
+    const std::string outcome = Format("runs {}{}{}", *runs, reason.empty() ? "" : ": ", reason);
     by_outcome.Add(IsNode(answer) ? reason : outcome, answer.path.back());
   }
   std::vector<Row> rows;
   for (const auto& [outcome, names] : by_outcome)
-    rows.push_back({fmt::format("{}", fmt::join(names, ", ")), {outcome, Style::kYellow}});
+    rows.push_back({Format("{}", fmt::join(names, ", ")), {outcome, Style::kYellow}});
   if (rows.empty()) rows.push_back({"Everything above runs as asked."});
   PrintSection("On " + hardware.name, rows);
 }
@@ -115,7 +114,7 @@ void PrintEverything(const std::vector<Answer>& answers) {
       const bool is_last = i + 1 == answers.size() || !IsNode(answers[i + 1]) ||
                            detail::Cut(answers[i + 1].path.back(), '.').first != backend;
       if (label != Name(Node{})) label.insert(0, "  ");
-      if (!op.empty()) label = fmt::format("  {} {}", is_last ? "└─" : "├─", op);
+      if (!op.empty()) label = Format("  {} {}", is_last ? "└─" : "├─", op);
       if (IsInherited(answer)) why = "from " + *answer.Detail("from");
       if (const std::string* runs = answer.Detail("effective")) why += "; runs " + *runs;
     }
@@ -144,14 +143,14 @@ Result RunShow(const Options& options) {
       caveats.push_back({"-", {caveat, Style::kYellow}});
     PrintSection("Caveats", caveats);
   } else if (const auto sections = loaded.policy.HardwareSections(); !sections.empty()) {
-    PrintParagraph(fmt::format("There are sections for {}; apply one with --hardware.",
-                               fmt::join(sections, ", ")));
+    PrintParagraph(
+        Format("There are sections for {}; apply one with --hardware.", fmt::join(sections, ", ")));
   }
   if (loaded.policy.NvidiaTf32Vetoed())
     PrintParagraph("NVIDIA_TF32_OVERRIDE=0 forbids tf32 on NVIDIA hardware.");
-  PrintLine(fmt::format("{} {}{}", Paint(Style::kBold, "fingerprint"),
-                        FingerprintText(loaded.policy, loaded.chip()),
-                        loaded.hardware ? " on " + loaded.hardware->name : ""));
+  PrintLine(Format("{} {}{}", Paint(Style::kBold, "fingerprint"),
+                   FingerprintText(loaded.policy, loaded.chip()),
+                   loaded.hardware ? " on " + loaded.hardware->name : ""));
   return Exit::kOk;
 }
 

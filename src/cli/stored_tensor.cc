@@ -33,12 +33,12 @@ absl::Status NoSuchTensor(const std::map<std::string, detail::StoredTensor>& ten
     if (shown.size() < kMostShown) shown.push_back(detail::Quote(entry.first));
   }
   const std::string near = name ? detail::NearMiss(*name, names) : "";
-  return detail::Invalid(
-      "{}{}; the file has {} tensors: {}{}",
-      name ? "no tensor is called " + detail::Quote(*name)
-           : fmt::format("name a tensor with {}", option),
-      near.empty() ? "" : fmt::format(" (did you mean {}?)", detail::Quote(near)), names.size(),
-      fmt::join(shown, ", "), names.size() > kMostShown ? ", ..." : "");
+  return detail::Invalid("{}{}; the file has {} tensors: {}{}",
+                         name ? "no tensor is called " + detail::Quote(*name)
+                              : Format("name a tensor with {}", option),
+                         near.empty() ? "" : Format(" (did you mean {}?)", detail::Quote(near)),
+                         names.size(), fmt::join(shown, ", "),
+                         names.size() > kMostShown ? ", ..." : "");
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ std::string Paint(Style style, std::string_view text, std::FILE* stream) {
       !IsTerminal(stream)) {
     return std::string(text);
   }
-  return fmt::format("\x1b[{}m{}\x1b[0m", static_cast<int>(style), text);
+  return Format("\x1b[{}m{}\x1b[0m", static_cast<int>(style), text);
 }
 
 Row Header(const std::vector<std::string>& titles) {
@@ -92,14 +92,13 @@ void PrintTable(const std::vector<Row>& rows, Wrap wrap) {
 
 void PrintParagraph(std::string_view text, Style style) { PrintWrapped("", 0, {text, style}); }
 
-void PrintLine(std::string_view text) { Write(stdout, fmt::format("{}\n", text)); }
+void PrintLine(std::string_view text) { Write(stdout, Format("{}\n", text)); }
 
 void PrintHeading(std::string_view text) { PrintLine(Paint(Style::kBold, text)); }
 
 void PrintMessage(std::string_view label, Style style, std::string_view lines) {
   for (const std::string& line : detail::Words(lines, '\n')) {
-    Write(stderr,
-          fmt::format("mixprec: {}: {}\n", Paint(style, label, stderr), detail::Escape(line)));
+    Write(stderr, Format("mixprec: {}: {}\n", Paint(style, label, stderr), detail::Escape(line)));
   }
 }
 

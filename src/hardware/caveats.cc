@@ -139,7 +139,7 @@ std::vector<std::string> Caveats(const Policy& policy, const Hardware& hardware)
     }
     if (caveat.on_chip(hardware) && IsTriggered(caveat, detail::Fold(value)) &&
         Weakens(caveat, policy, hardware)) {
-      found.push_back(fmt::format(fmt::runtime(caveat.effect), name + "=" + detail::Escape(value)));
+      found.push_back(Format(caveat.effect, name + "=" + detail::Escape(value)));
     }
   }
   return found;

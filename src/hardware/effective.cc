@@ -9,19 +9,18 @@ std::string Reason(const Vocabulary& names, const Hardware& hardware, Node node,
                    const Effective& answer, bool tf32_veto) {
   const std::string chip = Escape(hardware.name);
   if (!hardware.Serves(node.backend)) {
-    return fmt::format("{} does not serve {}", chip, names.Name(Node{node.backend}));
+    return Format("{} does not serve {}", chip, names.Name(Node{node.backend}));
   }
   const Precision allowed = NoneAsIeee(answer.requested.value);
   const Precision wanted = Wanted(hardware, allowed);
   const std::string level =
-      wanted == allowed ? "" : fmt::format("{} asks for {}; ", Name(allowed), Name(wanted));
-  if (answer.value == wanted) return fmt::format("{}{} runs {}", level, chip, Name(wanted));
+      wanted == allowed ? "" : Format("{} asks for {}; ", Name(allowed), Name(wanted));
+  if (answer.value == wanted) return Format("{}{} runs {}", level, chip, Name(wanted));
   if (hardware.Algorithms(node).Contains(wanted) && Vetoed(hardware, wanted, tf32_veto)) {
-    return fmt::format("{}{}=0 forbids {}", level, kTf32VetoVariable, Name(wanted));
+    return Format("{}{}=0 forbids {}", level, kTf32VetoVariable, Name(wanted));
   }
-  return fmt::format("{}{} has no {} for {}, so {} runs{}", level, chip, Name(wanted),
-                     names.Name(node), Name(answer.value),
-                     answer.falls_short ? ", which falls short of the request" : "");
+  return Format("{}{} has no {} for {}, so {} runs{}", level, chip, Name(wanted), names.Name(node),
+                Name(answer.value), answer.falls_short ? ", which falls short of the request" : "");
 }
 
 }  // namespace

@@ -9,17 +9,17 @@ absl::StatusOr<DType> Hardware::ChooseDType(DType dtype, IfNotNative if_not_nati
   }
   const DType wider = NarrowestHolding(dtype);
   if (if_not_native == IfNotNative::kWiden && wider != DType::kNone) return wider;
-  return absl::FailedPreconditionError(fmt::format(
+  return absl::FailedPreconditionError(Format(
       "{} is not native on {} ({}); {}", Name(dtype), detail::Escape(name), Name(SupportFor(dtype)),
       wider == DType::kNone
           ? "no native dtype holds all of its values"
-          : fmt::format("the narrowest native dtype that holds its values is {}", Name(wider))));
+          : Format("the narrowest native dtype that holds its values is {}", Name(wider))));
 }
 
 absl::StatusOr<DType> Hardware::NativeE4m3() const {
   const DType own = Units().OwnVariant(DType::kFloat8E4m3fn);
   if (own != DType::kNone) return own;
-  return absl::NotFoundError(fmt::format("no e4m3 format is native on {}", detail::Escape(name)));
+  return absl::NotFoundError(Format("no e4m3 format is native on {}", detail::Escape(name)));
 }
 
 }  // namespace mixprec

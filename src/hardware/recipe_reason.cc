@@ -9,11 +9,11 @@ std::string Reason(const RecipeDecision& decision, const Hardware& hardware) {
   const std::string chip = detail::Escape(hardware.name);
   const char* reason = Info(decision.obstacle).reason;
   if (decision.obstacle == Obstacle::kElement)
-    return fmt::format("{} has no {}", chip, Name(decision.lacking.element));
+    return Format("{} has no {}", chip, Name(decision.lacking.element));
   if (decision.obstacle == Obstacle::kScaling)
-    return fmt::format("{} has no {} scales", chip, detail::ScalingText(decision.lacking));
+    return Format("{} has no {} scales", chip, detail::ScalingText(decision.lacking));
   if (decision.multiple == 0) return reason;
-  return fmt::format("{}: {} is no multiple of {}", reason, decision.size, decision.multiple);
+  return Format("{}: {} is no multiple of {}", reason, decision.size, decision.multiple);
 }
 
 }  // namespace mixprec

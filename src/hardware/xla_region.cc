@@ -9,13 +9,13 @@ namespace {
 std::string WhyRefused(const Hardware& hardware, DType dtype) {
   if (XlaActsAsCuda(hardware)) {
     if (RegionSupports(DeviceType::kXla, dtype)) return "";
-    return fmt::format("takes float16, bfloat16 or float32, not {}", Name(dtype));
+    return Format("takes float16, bfloat16 or float32, not {}", Name(dtype));
   }
   if (hardware.kind != HardwareKind::kTpu && hardware.kind != HardwareKind::kNeuron) {
     return "is not supported";
   }
   if (dtype == DType::kBFloat16 || dtype == DType::kFloat32) return "";
-  return fmt::format("takes bfloat16 or float32, not {}", Name(dtype));
+  return Format("takes bfloat16 or float32, not {}", Name(dtype));
 }
 
 }  // namespace
@@ -27,9 +27,8 @@ absl::StatusOr<XlaRegionPlan> PlanXlaRegion(const Hardware& hardware,
   if (!options.enabled) return XlaRegionPlan{Mode::kOff, refusal.empty() ? dtype : DType::kNone};
   const std::string chip = Escape(hardware.name);
   if (!refusal.empty()) {
-    return XlaRegionPlan{
-        Mode::kOff, DType::kNone,
-        fmt::format("XLA autocast on {} {}; the region is disabled", chip, refusal)};
+    return XlaRegionPlan{Mode::kOff, DType::kNone,
+                         Format("XLA autocast on {} {}; the region is disabled", chip, refusal)};
   }
   if (!XlaActsAsCuda(hardware)) return XlaRegionPlan{Mode::kOn, dtype};
   if (dtype != DType::kBFloat16) return XlaRegionPlan{Mode::kOnCudaTables, dtype};
@@ -38,11 +37,11 @@ absl::StatusOr<XlaRegionPlan> PlanXlaRegion(const Hardware& hardware,
   }
   if (options.cuda_runtime) {
     return absl::FailedPreconditionError(
-        fmt::format("bfloat16 is not native on {}; use float16 for this region", chip));
+        Format("bfloat16 is not native on {}; use float16 for this region", chip));
   }
   return XlaRegionPlan{
       Mode::kOnCudaTables, DType::kFloat16,
-      fmt::format("bfloat16 is not native on {}; the XLA autocast region uses float16", chip)};
+      Format("bfloat16 is not native on {}; the XLA autocast region uses float16", chip)};
 }
 
 }  // namespace mixprec::detail

@@ -32,7 +32,7 @@ void ReadTorch(Tree& tree, Report& report) {
     tree[kCudaMatmul] = {Precision::kTf32, SourceOf(name)};
   } else if (!value.empty() && value != "0") {
     report.Add(Diagnostic::Kind::kWarning, name,
-               fmt::format("{} is ignored, as in PyTorch; expected 0 or 1", Quote(value)));
+               Format("{} is ignored, as in PyTorch; expected 0 or 1", Quote(value)));
   }
 }
 
@@ -99,7 +99,7 @@ void WarnOfUnreached(const Policy& policy, std::vector<Diagnostic>* diagnostics)
     const Source& source = tree.at(ancestor).source;
     if (source.from_environment || !tree.at(node).source.from_environment) return;
     report.Add(Diagnostic::Kind::kWarning,
-               fmt::format("{} from {}", names.Name(ancestor), Describe(source)), message);
+               Format("{} from {}", names.Name(ancestor), Describe(source)), message);
   });
   Deliver(report, diagnostics).IgnoreError();
 }

@@ -16,14 +16,14 @@ absl::StatusOr<std::string> PathInLayer(const Vocabulary& names, std::string_vie
   const std::string tree = kFp32Section.key;
   if (std::string_view node = name;
       ConsumeSuffix(node, "." + tree) && !StartsWith(node, "autocast.")) {
-    return fmt::format("{}.{}", tree, node);
+    return Format("{}.{}", tree, node);
   }
   std::vector<std::string> valid;
   for (const auto& [section, flags] :
        {std::pair(kLegacySection.key, LegacyKeys()),
         std::pair(kAccumulationSection.key, NamesOf(kAccumulations))}) {
     for (const std::string& flag : flags) {
-      if (name == FoldFlag(flag)) return fmt::format("{}.{}", section, flag);
+      if (name == FoldFlag(flag)) return Format("{}.{}", section, flag);
       valid.push_back(flag);
     }
   }
@@ -33,8 +33,8 @@ absl::StatusOr<std::string> PathInLayer(const Vocabulary& names, std::string_vie
   }
   for (const Node node : names.Nodes()) {
     const std::string path = names.Name(node);
-    if (name == path) return fmt::format("{}.{}", tree, path);
-    valid.push_back(node == Node{} ? tree : fmt::format("{}.{}", path, tree));
+    if (name == path) return Format("{}.{}", tree, path);
+    valid.push_back(node == Node{} ? tree : Format("{}.{}", path, tree));
   }
   valid.insert(valid.end(), {kDTypeSection.key, kStorageSection.key, "autocast.DEVICE.enabled",
                              "autocast.DEVICE.dtype", "autocast.DEVICE.ops.OP", kRecipeSection.key,
@@ -49,7 +49,7 @@ absl::StatusOr<std::string> KeyPathOf(const Vocabulary& names, std::string_view 
   if (Fold(head) != kHardwareKey) return PathInLayer(names, key);
   const auto [hardware, inner] = Cut(rest, '.');
   absl::StatusOr<std::string> path = PathInLayer(names, inner);
-  return path.ok() ? fmt::format("{}.{}.{}", head, hardware, *path) : path;
+  return path.ok() ? Format("{}.{}.{}", head, hardware, *path) : path;
 }
 
 }  // namespace mixprec::detail

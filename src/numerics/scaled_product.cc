@@ -85,8 +85,8 @@ absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<In> lhs, MatrixView
                                                   const Recipe& recipe, LinearProduct which,
                                                   Summation summation) {
   if (!recipe[which].narrows_both())
-    return Invalid("the recipe {} does not scale both operands in {}; multiply in a dtype instead",
-                   Describe(recipe), Info(which).name);
+    return Invalid("the recipe does not scale both operands in {}; multiply in a dtype instead",
+                   Info(which).name);
   MIXPREC_RETURN_IF_ERROR(CheckProduct(recipe, Info(which)));
   MIXPREC_RETURN_IF_ERROR(CheckOperands(lhs, rhs));
   if (summation.accumulator != DType::kFloat32)

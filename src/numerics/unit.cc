@@ -63,14 +63,14 @@ std::string DescribeSummation(const Summation& summation, DType operands) {
   if (operands == DType::kFloat32) return kChain;
   const absl::StatusOr<detail::Unit> unit = detail::FindUnit(summation, operands, operands);
   if (!unit.ok() || unit->model == nullptr) {
-    return fmt::format("{}, for lack of a model of this chip's sums", kChain);
+    return Format("{}, for lack of a model of this chip's sums", kChain);
   }
   const std::string_view chips = unit->model->recorded_on;
   const std::string_view open = unit->model->only_read;
-  const std::string name = fmt::format("{} tensor cores", Name(summation.core));
+  const std::string name = Format("{} tensor cores", Name(summation.core));
   if (chips.empty()) return name + ", only read: no recording confirms the model";
-  return fmt::format("{}, confirmed by recordings of {}{}{}", name, chips,
-                     open.empty() ? "" : "; only read for ", open);
+  return Format("{}, confirmed by recordings of {}{}{}", name, chips,
+                open.empty() ? "" : "; only read for ", open);
 }
 
 }  // namespace mixprec

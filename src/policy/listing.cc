@@ -57,7 +57,7 @@ std::uint64_t Fingerprint(const Vocabulary& names, const Settings& settings) {
                        std::uint64_t before) {
     Cover(layer, section);
     const std::uint64_t after = HashLayer({names, layer});
-    if (after != before) hash += HashLine("hardware." + name, fmt::format("{:016x}", after));
+    if (after != before) hash += HashLine("hardware." + name, Format("{:016x}", after));
     return after;
   };
   // Not LayerFor: which section lies beneath that of "host" depends on the machine, so add all.

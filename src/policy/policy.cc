@@ -67,12 +67,12 @@ bool Policy::NvidiaTf32Vetoed() const { return settings_->tf32_veto.holds; }
 
 std::string Describe(const Source& source) {
   constexpr const char* kKinds[] = {"default", "variable", "file", "call", "scope"};
-  return detail::Escape(fmt::format("{}{}{}{}{}", detail::RowOf(kKinds, source.kind),
-                                    source.name.empty() ? "" : " ", source.name,
-                                    source.flag.empty() ? "" : " via ", source.flag));
+  return detail::Escape(Format("{}{}{}{}{}", detail::RowOf(kKinds, source.kind),
+                               source.name.empty() ? "" : " ", source.name,
+                               source.flag.empty() ? "" : " via ", source.flag));
 }
 
-std::string Answer::Key() const { return fmt::format("{}", fmt::join(path, ".")); }
+std::string Answer::Key() const { return Format("{}", fmt::join(path, ".")); }
 
 const std::string* Answer::Detail(std::string_view name) const {
   for (const auto& [key, text] : details) {

@@ -50,7 +50,7 @@ Json DescribeLayer(Schema& schema, bool is_module_rule, Json before, const Json&
   before.update(after);
   return Schema::With(
       Schema::Object(before), "patternProperties",
-      {{fmt::format("^{}", kExtensionsSection.key), kExtensionsSection.describe(schema)}});
+      {{Format("^{}", kExtensionsSection.key), kExtensionsSection.describe(schema)}});
 }
 
 }  // namespace mixprec::detail

@@ -42,8 +42,8 @@ struct Reading {
                       const Cursor& at, Spell spell) {
     if (stored.value != setting.value && !stored.source.is_implied) {
       at.Note(Diagnostic::Kind::kOverride,
-              fmt::format("{} = {} overrides {} from {}", what, spell(setting.value),
-                          spell(stored.value), Describe(stored.source)));
+              Format("{} = {} overrides {} from {}", what, spell(setting.value),
+                     spell(stored.value), Describe(stored.source)));
     }
     stored = setting;
   }
@@ -118,7 +118,7 @@ constexpr std::uint64_t HashLine(std::string_view line) {
 }
 
 inline std::uint64_t HashLine(std::string_view key, std::string_view value) {
-  return HashLine(fmt::format("{}={}", key, value));
+  return HashLine(Format("{}={}", key, value));
 }
 
 }  // namespace mixprec::detail

@@ -18,9 +18,9 @@ std::atomic<bool> noticed[std::size(kLegacyFlags)][2];
 
 [[gnu::cold, gnu::noinline]] void NoticeOnce(LegacyFlag flag, bool is_write, CallSite site) {
   if (noticed[detail::Index(Info(flag).id)][is_write ? 1 : 0].exchange(true)) return;
-  detail::Warn(fmt::format("{}: {} {} is deprecated; use {} instead",
-                           detail::Escape(SourceAt(site).name), is_write ? "setting" : "reading",
-                           Name(flag), detail::ReplacementOf(flag)));
+  detail::Warn(Format("{}: {} {} is deprecated; use {} instead",
+                      detail::Escape(SourceAt(site).name), is_write ? "setting" : "reading",
+                      Name(flag), detail::ReplacementOf(flag)));
 }
 
 void Notice(LegacyFlag flag, bool is_write, CallSite site) {
@@ -86,7 +86,7 @@ absl::Status WriteLegacy(Policy& policy, LegacyFlag flag, std::string_view value
   absl::StatusOr<detail::LegacyWrite> write = detail::WriteFlag(tree, flag, value, SourceAt(site));
   if (!write.ok()) return detail::Prefixed(Name(flag), write.status());
   for (auto& [node, setting] : write->nodes) tree[node] = std::move(setting);
-  if (!write->warning.empty()) detail::Warn(fmt::format("{}: {}", Name(flag), write->warning));
+  if (!write->warning.empty()) detail::Warn(Format("{}: {}", Name(flag), write->warning));
   return absl::OkStatus();
 }
 

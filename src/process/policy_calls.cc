@@ -118,14 +118,14 @@ absl::Status CastStatus(const Casts& casts, std::string_view op) {
   if (!casts.refused) return absl::OkStatus();
   if (casts.policy != CastPolicy::kBanned) {
     return absl::FailedPreconditionError(
-        fmt::format("autocast gives {} the dtype {}, which is not native on this hardware",
-                    detail::Escape(op), Name(casts.requested)));
+        Format("autocast gives {} the dtype {}, which is not native on this hardware",
+               detail::Escape(op), Name(casts.requested)));
   }
   const bool is_bce = detail::OverloadKey(op).value_or("") == "binary_cross_entropy.default";
   return absl::FailedPreconditionError(
-      fmt::format("{} is banned under autocast on {}; {}run it where autocast is off",
-                  detail::Escape(op), detail::RegisteredNames().Name(casts.device),
-                  is_bce ? "use binary_cross_entropy_with_logits, or " : ""));
+      Format("{} is banned under autocast on {}; {}run it where autocast is off",
+             detail::Escape(op), detail::RegisteredNames().Name(casts.device),
+             is_bce ? "use binary_cross_entropy_with_logits, or " : ""));
 }
 
 Effective EffectivePrecision(const Policy& policy, const Hardware& hardware, Node node) {

@@ -188,7 +188,7 @@ std::string ModuleSignature(Place place, const Settings& process, const ModuleHa
     for (const ModuleMatch match :
          RulesAt(state, process, hardware)
              .modules->Match(DottedPath(handle.path()), ModuleAccess::ModelOf(handle))) {
-      signature += fmt::format("{}.{} ", match.rule, match.pattern);
+      signature += Format("{}.{} ", match.rule, match.pattern);
     }
     signature += ';';
   }

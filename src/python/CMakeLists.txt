@@ -11,6 +11,12 @@ nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
 target_link_libraries(_core PRIVATE mixprec_analysis)
 mixprec_defaults(_core)
 mixprec_internals(_core)
+mixprec_optimise(_core -Og)
+foreach(runtime nanobind-static nanobind-static-abi3)
+  if(TARGET ${runtime})
+    mixprec_optimise(${runtime} -O1)
+  endif()
+endforeach()
 if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
   # With a RUNPATH the loader would skip the interpreter's own library folder and take the system's
   # libstdc++, which is too old for a conda environment's PyTorch if that is imported later.

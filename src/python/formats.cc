@@ -56,7 +56,7 @@ void BindFormats(nb::module_& m) {
   m.def(
       "limits",
       [](DType dtype) {
-        if (!IsFloat(dtype)) Raise(fmt::format("{} is not a floating-point dtype", Name(dtype)));
+        if (!IsFloat(dtype)) Raise(Format("{} is not a floating-point dtype", Name(dtype)));
         return Info(dtype);
       },
       "dtype"_a);

@@ -62,8 +62,8 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   // A policy that a global still holds at exit is no leak.
   nanobind::set_leak_warnings(false);
   m.def("version", [] {
-    return fmt::format("{}.{}.{}", MIXPREC_VERSION_MAJOR, MIXPREC_VERSION_MINOR,
-                       MIXPREC_VERSION_PATCH);
+    return mixprec::Format("{}.{}.{}", MIXPREC_VERSION_MAJOR, MIXPREC_VERSION_MINOR,
+                           MIXPREC_VERSION_PATCH);
   });
   for (const auto bind :
        {python::BindChips, python::BindPolicies, python::BindPlans, python::BindProcess,

@@ -71,8 +71,8 @@ absl::StatusOr<ModelPlan> Resolve(const Policy& policy, const Target& target,
   if (const DeviceType lender = model.unruled.platform.device; lender != device) {
     findings.push_back(
         {FindingKind::kBorrowedDevice,
-         fmt::format("the policy says nothing for {}, so its autocast settings for {} apply",
-                     names.Name(device), names.Name(lender))});
+         Format("the policy says nothing for {}, so its autocast settings for {} apply",
+                names.Name(device), names.Name(lender))});
   }
   if (is_named) FindIdleSettings(names, model, findings);
   detail::FindScaledRules(model, findings);
@@ -81,6 +81,10 @@ absl::StatusOr<ModelPlan> Resolve(const Policy& policy, const Target& target,
   if (target.keeps_storage) FindStorageKept(model, modules, findings);
   model.findings = std::move(findings);
   return model;
+}
+
+ModelPlan PlanMore(const ModelPlan& model, const std::vector<Module>& modules) {
+  return PlanModel(model.policy, model.unruled.platform, modules, model.names);
 }
 
 Policy AsPolicy(const ModulePlan& plan) { return detail::PolicyAccess::Make({plan.settings}); }

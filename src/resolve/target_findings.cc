@@ -25,7 +25,7 @@ bool AnyPart(const Layer& policy, Test test) {
 
 void AddOnce(std::vector<Finding>& findings, FindingKind kind, std::optional<std::size_t> rule,
              const std::string& what) {
-  const std::string message = rule ? fmt::format("module rule {}: {}", *rule, what) : what;
+  const std::string message = rule ? Format("module rule {}: {}", *rule, what) : what;
   if (findings.empty() || findings.back().message != message)
     findings.push_back({kind, message, rule});
 }
@@ -47,11 +47,10 @@ void FindOtherDevices(const Vocabulary& names, const ModelPlan& model,
       others.push_back(names.Name(other));
   }
   if (others.empty()) return;
-  findings.push_back(
-      {FindingKind::kOtherDevice,
-       fmt::format("the autocast settings for {} have no effect on {}{}", fmt::join(others, ", "),
-                   names.Name(device),
-                   has_region ? "" : R"(; a top-level "dtype" holds on every device)")});
+  findings.push_back({FindingKind::kOtherDevice,
+                      Format("the autocast settings for {} have no effect on {}{}",
+                             fmt::join(others, ", "), names.Name(device),
+                             has_region ? "" : R"(; a top-level "dtype" holds on every device)")});
 }
 
 void FindOtherBackends(const Vocabulary& names, const ModelPlan& model,
@@ -67,8 +66,8 @@ void FindOtherBackends(const Vocabulary& names, const ModelPlan& model,
   });
   if (others.empty()) return;
   findings.push_back({FindingKind::kOtherBackend,
-                      fmt::format("the float32 precision of {} has no effect where {} runs",
-                                  fmt::join(others, ", "), names.Name(Node{platform.backend}))});
+                      Format("the float32 precision of {} has no effect where {} runs",
+                             fmt::join(others, ", "), names.Name(Node{platform.backend}))});
 }
 
 void FindAutocastOff(const Vocabulary& names, const ModelPlan& model,
@@ -87,7 +86,7 @@ void FindAutocastOff(const Vocabulary& names, const ModelPlan& model,
   if (idle.empty()) return;
   findings.push_back(
       {FindingKind::kAutocastOff,
-       fmt::format(
+       Format(
            R"(autocast is off on {}, so this has no effect unless the caller opens a region: {}; a top-level "dtype" turns it on)",
            names.Name(device), fmt::join(idle, ", "))});
 }
@@ -95,9 +94,9 @@ void FindAutocastOff(const Vocabulary& names, const ModelPlan& model,
 // Why the chip cannot give both operands of a product this dtype, or "".
 std::string OperandProblem(DType dtype, const Hardware& hardware) {
   if (dtype == DType::kTf32 || !Info(dtype).HasSign())
-    return fmt::format("no operand is stored as {}", Name(dtype));
+    return Format("no operand is stored as {}", Name(dtype));
   if (hardware.SupportFor(dtype) == Support::kUnsupported)
-    return fmt::format("{} lacks {}", Escape(hardware.name), Name(dtype));
+    return Format("{} lacks {}", Escape(hardware.name), Name(dtype));
   const bool is_pair = dtype == DType::kFloat8E5m2 && hardware.kind == HardwareKind::kNvidiaGpu;
   return is_pair ? Info(Obstacle::kE5m2Pair).reason : "";
 }
@@ -149,9 +148,8 @@ void FindChipLimits(const Vocabulary& names, const ModelPlan& model, const Hardw
         const DType dtype = AsCast(key, setting.value).dtype;
         const std::string problem = dtype != DType::kNone ? OperandProblem(dtype, hardware) : "";
         if (problem.empty()) continue;
-        add(FindingKind::kChipLacks,
-            fmt::format("the {} rule for {} cannot run: {}", names.Name(device),
-                        Quote(FamilyOf(key)), problem));
+        add(FindingKind::kChipLacks, Format("the {} rule for {} cannot run: {}", names.Name(device),
+                                            Quote(FamilyOf(key)), problem));
       }
     }
     const Recipe recipe = ResolveRecipe(layer, platform.device).value;
@@ -160,12 +158,12 @@ void FindChipLimits(const Vocabulary& names, const ModelPlan& model, const Hardw
     const RecipeDecision decision = DecideFormats(
         recipe, own != DType::kNone ? own : model.unruled.default_dtype, hardware.Units());
     if (!decision.runs()) {
-      add(FindingKind::kChipLacks, fmt::format("the recipe {} gives way to the region's dtype: {}",
-                                               Describe(recipe), Reason(decision, hardware)));
+      add(FindingKind::kChipLacks, Format("the recipe {} gives way to the region's dtype: {}",
+                                          Describe(recipe), Reason(decision, hardware)));
     } else if (decision.torch_refusal != TorchRefusal::kNone) {
       add(FindingKind::kTorchRefuses,
-          fmt::format("{} has the instructions for the recipe {}, but {}", Escape(hardware.name),
-                      Describe(recipe), Describe(decision.torch_refusal)));
+          Format("{} has the instructions for the recipe {}, but {}", Escape(hardware.name),
+                 Describe(recipe), Describe(decision.torch_refusal)));
     }
   });
 }

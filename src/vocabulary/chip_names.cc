@@ -60,7 +60,7 @@ std::string ProfileMeantBy(std::string_view text) {
   const auto first = std::find_if(words.begin(), words.end(), [&](const std::string& word) {
     return std::count(brands.begin(), brands.end(), word) == 0;
   });
-  const std::string rest = fmt::format("{} ", fmt::join(first, words.end(), " "));
+  const std::string rest = Format("{} ", fmt::join(first, words.end(), " "));
   for (const auto& [profile, chip] : BuiltInChips()) {
     for (const std::string& product : Words(chip.products, ',')) {
       if (StartsWith(rest, product + " ") || Squashed(rest) == Squashed(product)) return profile;

@@ -34,7 +34,7 @@ absl::StatusOr<Id> NumberFor(std::string_view what, std::string_view name,
 
 absl::Status Conflict(std::string_view what, std::string_view name, std::string_view facts) {
   return absl::AlreadyExistsError(
-      fmt::format("{} {} is already defined, with {}", what, Quote(name), facts));
+      Format("{} {} is already defined, with {}", what, Quote(name), facts));
 }
 
 absl::Status CheckProfile(const Vocabulary& vocabulary, const Hardware& profile) {
@@ -72,7 +72,7 @@ absl::StatusOr<Backend> Declarer::AddBackend(std::string_view name, PrecisionSet
   if (const absl::StatusOr<Backend> known = names().ParseBackend(name); known.ok()) {
     const PrecisionSet accepted = names().Accepted(*known);
     if (*known != Backend::kGeneric && accepted == accepts) return *known;
-    return Conflict("backend", name, fmt::format("{}", fmt::join(NamesIn(accepted), ", ")));
+    return Conflict("backend", name, Format("{}", fmt::join(NamesIn(accepted), ", ")));
   }
   if ((accepts | kAlgorithms) != kAlgorithms) {
     return Invalid("backend {} can accept only: {}", name, fmt::join(NamesIn(kAlgorithms), ", "));
@@ -102,10 +102,9 @@ absl::StatusOr<DeviceType> Declarer::AddDevice(std::string_view name, DType dtyp
   if (const absl::StatusOr<DeviceType> known = names().ParseDevice(name); known.ok()) {
     const DeviceFacts has = names().Device(*known);
     if (has == given) return *known;
-    return Conflict(
-        "device type", name,
-        fmt::format("{} and the op table of {}", mixprec::Name(has.dtype),
-                    has.table == DeviceType::kOther ? "none" : names().Name(has.table)));
+    return Conflict("device type", name,
+                    Format("{} and the op table of {}", mixprec::Name(has.dtype),
+                           has.table == DeviceType::kOther ? "none" : names().Name(has.table)));
   }
   MIXPREC_RETURN_IF_ERROR(names().CheckRegionDType(DeviceType::kOther, dtype));
   MIXPREC_ASSIGN_OR_RETURN(device, NumberFor<DeviceType>("device type", name, registry.devices,

@@ -24,7 +24,7 @@ std::vector<std::string> OpsOfDialect(std::string_view key) {
 // Whether a bare name is spelt as an op of ONNX's that is not PyTorch's of that name, as Sum is.
 bool IsOnlyOnnx(std::string_view name) {
   if (name.empty() || name[0] < 'A' || name[0] > 'Z') return false;
-  const DialectOp op = FindDialectOp(fmt::format("onnx::{}", name));
+  const DialectOp op = FindDialectOp(Format("onnx::{}", name));
   return !op.name.empty() && Cut(op.counterparts, ',').first != Fold(name) &&
          op.op_class != OpClass::kProduct;
 }
@@ -38,7 +38,7 @@ std::string Respell(std::string_view name) {
   }
   if (!HasRows(folded) || IsOnlyOnnx(name)) return std::string(name);
   for (const std::string_view known : ListedOverloads(folded)) {
-    if (Fold(overload) == Fold(known)) return fmt::format("{}.{}", folded, known);
+    if (Fold(overload) == Fold(known)) return Format("{}.{}", folded, known);
   }
   return folded + std::string(name.substr(family.size()));
 }
@@ -51,9 +51,8 @@ bool ConsumeInAnyCase(std::string_view& text, std::string_view prefix) {
 
 // The listed op that an unknown one probably stands for; empty if there is none.
 std::string LikelyOp(std::string_view key) {
-  if (std::string onnx = fmt::format("onnx::{}", key); !FindDialectOp(onnx).name.empty())
-    return onnx;
-  if (std::string jax = fmt::format("jax::{}", key); !FindDialectOp(jax).name.empty()) return jax;
+  if (std::string onnx = Format("onnx::{}", key); !FindDialectOp(onnx).name.empty()) return onnx;
+  if (std::string jax = Format("jax::{}", key); !FindDialectOp(jax).name.empty()) return jax;
   // A Python path, as in "torch.nn.functional.linear" or "nn.Linear".
   std::string last = Fold(key.substr(key.rfind('.') + 1));
   if (HasRows(last)) return last;
@@ -80,7 +79,7 @@ absl::StatusOr<std::string> RuleKey(std::string_view text) {
   // After "torch.ops." comes a namespace, unless what comes is plainly an op.
   if (from_python && name.size() == with_namespace && !rest.empty() && rest[0] != '.' &&
       family.find("::") == std::string_view::npos && !Lists(kAtenOps, Fold(family))) {
-    return fmt::format("{}::{}", family, rest);
+    return Format("{}::{}", family, rest);
   }
   // Stored files have these two ONNX domains with underscores.
   return Respell(absl::StrReplaceAll(
@@ -98,8 +97,8 @@ std::string DoubtAboutOp(std::string_view key) {
     const std::vector<std::string> ops = OpsOfDialect(key);
     if (ops.empty() || !FindDialectOp(key).name.empty()) return "";
     const std::string near = NearMiss(family, ops);
-    return fmt::format("no table lists the op {}{}", Quote(key),
-                       near.empty() ? "" : fmt::format("; did you mean \"{}\"?", near));
+    return Format("no table lists the op {}{}", Quote(key),
+                  near.empty() ? "" : Format("; did you mean \"{}\"?", near));
   }
   // No overload's name has a dot or starts with a digit, as parts of a module's path do.
   const bool is_path = overload.find('.') != std::string_view::npos ||
@@ -107,18 +106,18 @@ std::string DoubtAboutOp(std::string_view key) {
                        overload == "bias";
   if (is_path || !Lists(kAtenOps, family)) {
     const std::string likely = LikelyOp(key);
-    return fmt::format(
+    return Format(
         R"(no op {} is known, so this rule may never apply; {} A layer's rule goes under "modules")",
         Quote(key),
         likely.empty() ? "a custom op is written namespace::name."
-                       : fmt::format("did you mean \"{}\"?", likely));
+                       : Format("did you mean \"{}\"?", likely));
   }
   if (overload.empty() || !HasRows(family) || WritesOut(key)) return "";
   std::vector<std::string_view> overloads = ListedOverloads(family);
   overloads.emplace_back("default");
   const std::string near = NearMiss(overload, overloads);
   if (near.empty() || near == overload) return "";
-  return fmt::format("no table lists the op {}; did you mean \"{}.{}\"?", Quote(key), family, near);
+  return Format("no table lists the op {}; did you mean \"{}.{}\"?", Quote(key), family, near);
 }
 
 }  // namespace mixprec::detail

@@ -77,11 +77,6 @@ inline ModelPlan PlanModel(const Layer& policy, const Platform& platform,
   return model;
 }
 
-// The plans of some more modules of a model that has one.
-inline ModelPlan PlanMore(const ModelPlan& model, const std::vector<Module>& modules) {
-  return PlanModel(model.policy, model.unruled.platform, modules, model.names);
-}
-
 }  // namespace mixprec::rules
 
 #endif  // MIXPREC_RULES_MODEL_PLAN_H_

@@ -67,7 +67,7 @@ void ReadOp(DeviceType device, const std::string& prefix, const Cursor& at, Read
   if (!reading.claims.Claim(yields ? yielding : name, at)) return;
   if (reading.claims.Has(yields ? name : yielding)) {
     at.Note(Diagnostic::Kind::kWarning,
-            fmt::format("{} is given twice; the rule spelt that way counts", Quote(*key)));
+            Format("{} is given twice; the rule spelt that way counts", Quote(*key)));
     if (yields) return;
   }
   const std::string doubt = at.Hears(Diagnostic::Kind::kWarning) ? DoubtAboutOp(*key) : "";
@@ -84,7 +84,7 @@ void ReadDevice(DeviceType device, const Cursor& object, Reading& reading) {
     const auto key = at.Take(ParseEnum<Key>("key", at.key(), kKeys));
     if (!key.has_value()) continue;
     const std::string name =
-        fmt::format("{}.{}.{}", kAutocastSection.key, reading.names.Name(device), Spell(*key));
+        Format("{}.{}.{}", kAutocastSection.key, reading.names.Name(device), Spell(*key));
     if (*key == Key::kOps) {
       for (const Cursor& op : at.WholeMembers()) {
         if (!op.GaveUp()) ReadOp(device, name, op, reading);

@@ -36,7 +36,7 @@ std::set<std::string> NamesTouched(const OpRules& given) {
   for (const auto& [key, rule] : given.all()) {
     ops.insert(AsListed(key));
     for (const std::string_view overload : ListedOverloads(FamilyOf(key))) {
-      ops.insert(fmt::format("{}.{}", FamilyOf(key), overload));
+      ops.insert(Format("{}.{}", FamilyOf(key), overload));
     }
   }
   return ops;
@@ -121,7 +121,7 @@ std::uint64_t HashAutocast(const Listing& listing) {
   const bool has_model_dtype = model_dtype != DType::kNone;
   for (const DeviceType device : names.Devices()) {
     const DeviceFacts facts = names.Device(device);
-    const std::string prefix = fmt::format("{}.{}.", kAutocastSection.key, names.Name(device));
+    const std::string prefix = Format("{}.{}.", kAutocastSection.key, names.Name(device));
     const AutocastState state = ResolveState(listing.layer, device, facts);
     // Under a top-level dtype, only what differs from it counts, so that no plugin's device does.
     const bool is_usual = state.enabled == has_model_dtype && state.tables == device;
@@ -140,7 +140,7 @@ std::uint64_t HashAutocast(const Listing& listing) {
   for (const DTypeInfo& row : kDTypes) {
     if (listing.hardware == nullptr || (dtypes >> Index(row.id) & 1U) == 0) continue;
     const DType wider = listing.hardware->ChooseDType(row.id, IfNotNative::kWiden).value_or(row.id);
-    if (wider != row.id) hash += HashLine(fmt::format("fallback.{}", row.name), Name(wider));
+    if (wider != row.id) hash += HashLine(Format("fallback.{}", row.name), Name(wider));
   }
   return hash;
 }

@@ -43,7 +43,7 @@ const char* Key(ProfileKey key) { return kProfileKeys[Index(key)]; }
 
 // As in "devices.npu".
 std::string Qualified(DeclareKey list, std::string_view name) {
-  return fmt::format("{}.{}", Key(list), name);
+  return Format("{}.{}", Key(list), name);
 }
 
 using ProfileFields = Fields<ProfileKey, std::size(kProfileKeys)>;
@@ -221,7 +221,7 @@ void ListFacts(const Json& facts, const std::vector<std::string>& path,
   if (!facts.is_object()) {
     std::string value = facts.is_string() ? facts.get<std::string>() : facts.dump();
     if (facts.is_array())
-      value = fmt::format("{}", fmt::join(facts.get<std::vector<std::string>>(), " "));
+      value = Format("{}", fmt::join(facts.get<std::vector<std::string>>(), " "));
     return answers.push_back({Answer::Kind::kDetail, path, value});
   }
   for (const auto& member : facts.items()) {

@@ -39,8 +39,7 @@ void ReadPart(const Cursor& part, Reading& reading, std::map<Node, Cursor>& plac
       continue;
     }
     for (const Cursor& at : member.Members()) {
-      const auto node =
-          at.Take(reading.names.ParseNode(fmt::format("{}.{}", member.key(), at.key())));
+      const auto node = at.Take(reading.names.ParseNode(Format("{}.{}", member.key(), at.key())));
       if (node.has_value()) ReadNode(*node, at, reading, places);
     }
   }
@@ -75,13 +74,13 @@ void Write(const Vocabulary& names, const Layer& layer, Json& out) {
 Json DescribeFormat(Schema& schema) {
   Json backends;
   for (const BackendInfo& row : kBackends) {
-    const Json value = schema.Define(fmt::format("{}_value", row.name),
-                                     Schema::OneOf(ValuesFor(schema.names, row.id)));
+    const Json value =
+        schema.Define(Format("{}_value", row.name), Schema::OneOf(ValuesFor(schema.names, row.id)));
     Json ops;
     for (const char* op : kOpNames) ops[op] = value;
     backends[row.name] = row.id == Backend::kGeneric
                              ? value
-                             : schema.Define(fmt::format("{}_tree", row.name),
+                             : schema.Define(Format("{}_tree", row.name),
                                              Schema::AnyOf(value, Schema::Object(ops, value)));
   }
   // A declared backend accepts no more than xla does.
@@ -165,8 +164,8 @@ void ForEachUnreached(
     const Precision value = ValueOr(tree, ancestor, Precision::kNone).value;
     if (value == Precision::kNone || value == own.value) continue;
     visit(ancestor, node,
-          fmt::format("{} does not reach {}, where {} from {} overrides it", Name(value),
-                      names.Name(node), Name(own.value), Describe(own.source)));
+          Format("{} does not reach {}, where {} from {} overrides it", Name(value),
+                 names.Name(node), Name(own.value), Describe(own.source)));
   }
 }
 

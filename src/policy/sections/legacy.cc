@@ -133,13 +133,13 @@ absl::Status Unreadable(const Tree& tree, LegacyFlag flag) {
   MIXPREC_RETURN_IF_ERROR(legacy_section::CheckFlag(flag));
   const auto explain = [&](Node node) {
     const Resolution r = ResolveBuiltInNode(legacy_section::Visible(tree), node);
-    return fmt::format("{} is {} ({}{})", BuiltInNames().Name(node), Name(r.value),
-                       r.from == node ? "" : fmt::format("from {}, ", BuiltInNames().Name(r.from)),
-                       Describe(r.source));
+    return Format("{} is {} ({}{})", BuiltInNames().Name(node), Name(r.value),
+                  r.from == node ? "" : Format("from {}, ", BuiltInNames().Name(r.from)),
+                  Describe(r.source));
   };
   return absl::FailedPreconditionError(
-      fmt::format("no value of {} describes this policy: {} but {}; read {} instead", Name(flag),
-                  explain(Info(flag).first), explain(Info(flag).second), ReplacementOf(flag)));
+      Format("no value of {} describes this policy: {} but {}; read {} instead", Name(flag),
+             explain(Info(flag).first), explain(Info(flag).second), ReplacementOf(flag)));
 }
 
 absl::StatusOr<LegacyWrite> WriteFlag(const Tree& tree, LegacyFlag flag, std::string_view value,
@@ -158,7 +158,7 @@ absl::StatusOr<LegacyWrite> WriteFlag(const Tree& tree, LegacyFlag flag, std::st
   for (const std::string& level : levels) {
     if (!SameWord(level, Trim(value))) continue;
     write.warning =
-        fmt::format("the preset {} has no float32 precision value, and is ignored", Quote(value));
+        Format("the preset {} has no float32 precision value, and is ignored", Quote(value));
     return write;
   }
   return Unknown("level", value, levels);

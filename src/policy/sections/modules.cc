@@ -99,7 +99,7 @@ std::string Summary(const Vocabulary& names, const StoredModuleRule& rule) {
   std::vector<std::string> settings;
   AddKeys("", SettingsJson(names, rule), settings);
   std::sort(settings.begin(), settings.end());
-  return fmt::format("{}: {}", fmt::join(patterns, " | "), fmt::join(settings, " "));
+  return Format("{}: {}", fmt::join(patterns, " | "), fmt::join(settings, " "));
 }
 
 void List(const Listing& listing, std::vector<Answer>& answers) {

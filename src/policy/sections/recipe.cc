@@ -92,8 +92,8 @@ void List(const Listing& listing, std::vector<Answer>& answers) {
   for (const RoleInfo& role : kRoles) {
     const ScaledFormat format = told[role.id];
     if (format.empty()) continue;
-    answer.details.emplace_back(fmt::format("{}_{}", role.name, kElementKey), Name(format.element));
-    answer.details.emplace_back(fmt::format("{}_{}", role.name, kScalingKey), ScalingText(format));
+    answer.details.emplace_back(Format("{}_{}", role.name, kElementKey), Name(format.element));
+    answer.details.emplace_back(Format("{}_{}", role.name, kScalingKey), ScalingText(format));
   }
   answers.push_back(std::move(answer));
 }
