@@ -85,6 +85,11 @@ constexpr const char* Describe(TorchRefusal refusal) {
 // framework's kernels can take less, as `torch_refusal` shows.
 struct RecipeDecision {
   [[nodiscard]] constexpr bool runs() const { return obstacle == Obstacle::kNone; }
+  // A caller can repeat a tensor's scale for each row, as torchao does, and that changes no value.
+  [[nodiscard]] constexpr bool runs_in_torch() const {
+    return runs() &&
+           (torch_refusal == TorchRefusal::kNone || torch_refusal == TorchRefusal::kMixedScales);
+  }
   // An operand's element type if the recipe runs, or else the dtype that it gets instead.
   [[nodiscard]] constexpr DType Element(Role role) const {
     return Format(role).empty() ? dtype : Format(role).element;

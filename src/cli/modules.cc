@@ -69,7 +69,11 @@ std::string Summary(const ModulePlan& plan) {
   std::vector<std::string> facts = {region.is_open() ? Name(region.dtype) : "no autocast"};
   if (!region.is_open() && region.dtype != DType::kNone)
     facts[0] = Format("{} under autocast", Name(region.dtype));
-  if (!plan.recipe.empty()) facts.push_back("recipe " + Describe(plan.recipe));
+  const auto products = plan.Products();
+  const bool runs = std::any_of(products.begin(), products.end(),
+                                [](const Arithmetic& one) { return one.recipe.runs(); });
+  if (!plan.recipe.empty())
+    facts.push_back((runs ? "recipe " : "not the recipe ") + Describe(plan.recipe));
   if (plan.names_storage()) facts.push_back(Format("stored in {}", Name(plan.storage)));
   if (plan.matmul != Precision::kIeee) facts.push_back(Format("{} for float32", Name(plan.matmul)));
   const auto is_allowed = [&](Accumulation flag) { return plan.sums.Contains(flag); };
@@ -88,12 +92,17 @@ void PrintTree(const std::vector<std::string>& names, const ModelPlan& model) {
   const ModelPlan plans = PlanMore(model, shown);
   std::vector<Row> rows = {
       Header({"module", "plan on " + Name(model.unruled.platform.device), "rules"})};
+  std::vector<std::string> above;  // The summary at each depth.
   for (std::size_t i = 0; i < lines.size(); ++i) {
     const ModulePlan& plan = plans[i];
+    above.resize(lines[i].depth);
+    const std::string summary = Summary(plan);
+    const bool is_as_parent = !above.empty() && above.back() == summary;
+    above.push_back(summary);
     const Style ruled =
         plan.region.state == Region::State::kFullPrecision ? Style::kGreen : Style::kYellow;
     rows.push_back({std::string(2 * lines[i].depth, ' ') + detail::Escape(lines[i].label),
-                    {Summary(plan), plan.matching.empty() ? Style::kDim : ruled},
+                    {is_as_parent ? "" : summary, plan.matching.empty() ? Style::kDim : ruled},
                     {Format("{}", fmt::join(plan.matching, ", ")), Style::kDim}});
   }
   PrintTable(rows);

@@ -26,15 +26,12 @@ std::vector<std::string> UsersOps(Plan plan) {
 }
 
 // Whether PyTorch's libraries run the recipe on a layer, in all of the products that it narrows.
-// They expand a tensor scale to rows where they must.
 bool RunsInTorch(Plan plan, DType region, ProductShape forward, bool training) {
   bool runs = false;
   for (const LinearProductInfo& product : kLinearProducts) {
     if (plan.recipe[product.id].empty() || !(training || product.id == LinearProduct::kForward))
       continue;
-    const RecipeDecision decision = plan.RecipeIn(region, forward.Of(product.id));
-    runs = decision.runs() && (decision.torch_refusal == TorchRefusal::kNone ||
-                               decision.torch_refusal == TorchRefusal::kMixedScales);
+    runs = plan.RecipeIn(region, forward.Of(product.id)).runs_in_torch();
     if (!runs) break;
   }
   return runs;

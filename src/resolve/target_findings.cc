@@ -160,7 +160,7 @@ void FindChipLimits(const Vocabulary& names, const ModelPlan& model, const Hardw
     if (!decision.runs()) {
       add(FindingKind::kChipLacks, Format("the recipe {} gives way to the region's dtype: {}",
                                           Describe(recipe), Reason(decision, hardware)));
-    } else if (decision.torch_refusal != TorchRefusal::kNone) {
+    } else if (!decision.runs_in_torch()) {
       add(FindingKind::kTorchRefuses,
           Format("{} has the instructions for the recipe {}, but {}", Escape(hardware.name),
                  Describe(recipe), Describe(decision.torch_refusal)));

@@ -48,8 +48,8 @@ def test_json_lists_every_name_and_the_rules_that_do_nothing(shell, policy, name
 
 def test_like_layers_fold_and_strict_exits_1(shell, policy, names):
     text = shell.cli("modules --strict", policy, "--names", names, code=1).stdout
-    assert re.search(r"\n +\{0,30\.\.31\}.mlp +bfloat16 +1\n +gate +float32 +1, 2\n", text)
-    assert re.search(r"\{2\.\.29\}.mlp +bfloat16\n", text)
+    assert re.search(r"\n +\{0,30\.\.31\}.mlp +1\n +gate +float32 +1, 2\n", text)
+    assert "{2..29}.mlp\n" in text
     assert '"lm_haed" matches no module (did you mean "lm_head"?)' in text
     assert "module rule 0 never wins" in text
     clean = shell.write("clean.json", {"modules": POLICY["modules"][2:]})
@@ -79,6 +79,9 @@ def test_the_plan_is_for_a_device_or_a_chip(shell, names):
     )
     assert head["sources"]["storage"].endswith("module rule 1 (lm_head)")
     assert "float32, stored in bfloat16" in shell.cli("modules --names", names, policy).stdout
+    assert (
+        "not the recipe mxfp8" in shell.cli("modules --hardware H100 --names", names, policy).stdout
+    )
     assert "counts from the end" in shell.cli("check --strict", policy, code=1).stderr
 
 
