@@ -53,7 +53,7 @@ FRESH_TEST("each of the keys is written back, and changes the fingerprint and th
       {R"({"dtype": "bfloat16"})", R"({"dtype": "float32"})", R"({"storage": "bfloat16"})",
        R"({"accumulation": "float32"})", R"({"recipe": {"name": "fp8", "weight_grad": "none"}})",
        R"({"recipe": {"name": "fp8", "input": "none"}})",
-       R"({"recipe": {"name": "nvfp4", "input": "none", "grad": "none", "weight": {"block": [1, 64]}}})",
+       R"({"recipe": {"name": "nvfp4", "input": "none", "grad": "none", "weight": {"block": [1.0, 64]}}})",
        R"({"recipe": {"name": "fp8", "weight": {"scale": "power_of_two"}}})",
        R"({"x-ggml": {"type": "Q4_K"}})", R"({"x-ggml": {"type": "Q6_K"}})",
        R"({"modules": [{"match": "a", "x-ggml": [1, null]}]})",

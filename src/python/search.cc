@@ -50,6 +50,7 @@ void BindSearch(nb::module_& m) {
       .def_ro("suspects", &Diagnosis::suspects)
       .def_prop_ro("verdicts", [](const Diagnosis& self) {
         std::vector<std::string> names;
+        names.reserve(self.verdicts.size());
         for (const Verdict verdict : self.verdicts) names.emplace_back(Name(verdict));
         return names;
       });

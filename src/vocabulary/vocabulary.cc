@@ -96,7 +96,7 @@ absl::Status CheckModelDType(DType dtype) {
 }
 
 absl::StatusOr<DType> ParseModelDType(std::string_view text) {
-  const absl::StatusOr<DType> dtype = ParseDType(text);
+  absl::StatusOr<DType> dtype = ParseDType(text);
   if (!dtype.ok()) return Unknown("dtype", text, RegionDTypeNames(DeviceType::kOther));
   MIXPREC_RETURN_IF_ERROR(CheckModelDType(*dtype));
   return dtype;

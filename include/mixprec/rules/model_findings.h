@@ -101,15 +101,12 @@ inline void FindRecipesNotRun(const ModelPlan& model, const std::vector<Module>&
           plan.RecipeIn(plan.default_dtype, modules[i].shape.Of(product.id));
       const bool lacks_kernels = decision.obstacle == Obstacle::kNoKernels;
       if (!lacks_kernels && decision.multiple == 0) continue;
-      const std::string what =
-          "the recipe " + Describe(plan.recipe) + " gives way to the region's dtype";
-      const std::string why = std::string(": ") + Info(decision.obstacle).reason;
-      gatherer.Add(lacks_kernels ? FindingKind::kRecipeNotRun : FindingKind::kRecipeShape,
-                   lacks_kernels
-                       ? what + why
-                       : what + " in " + product.name + why + ", as it is no multiple of " +
-                             std::to_string(decision.multiple),
-                   i);
+      std::string what = "the recipe " + Describe(plan.recipe) + " gives way to the region's dtype";
+      if (!lacks_kernels) what.append(" in ").append(product.name);
+      what.append(": ").append(Info(decision.obstacle).reason);
+      if (!lacks_kernels)
+        what.append(", as it is no multiple of ").append(std::to_string(decision.multiple));
+      gatherer.Add(lacks_kernels ? FindingKind::kRecipeNotRun : FindingKind::kRecipeShape, what, i);
     }
   }
   gatherer.MoveTo(findings);

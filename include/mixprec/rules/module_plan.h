@@ -97,7 +97,7 @@ struct LinearCall {
 };
 
 struct ModulePlan {
-  explicit ModulePlan(const Platform& on) : platform(on) {}
+  explicit ModulePlan(Platform on) : platform(std::move(on)) {}
 
   // The region inside the module when it is called in `outside`.
   [[nodiscard]] Region Inside(Region outside) const {

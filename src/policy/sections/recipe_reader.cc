@@ -51,8 +51,10 @@ void ReadBlock(const Cursor& at, ScaledFormat& format) {
   } else if (const std::optional<std::string> text = at.Text()) {
     sizes = Words(StripSuffix(StripPrefix(Trim(*text), "["), "]"), ',');  // As --set gives it.
   }
-  if (sizes.size() != 2 || !absl::SimpleAtoi(sizes[0], &format.block_rows) ||
-      !absl::SimpleAtoi(sizes[1], &format.block))
+  const auto read = [&](std::size_t i, int& size) {
+    return absl::SimpleAtoi(ToAbsl(StripSuffix(Trim(sizes[i]), ".0")), &size);
+  };
+  if (sizes.size() != 2 || !read(0, format.block_rows) || !read(1, format.block))
     at.Fail(Invalid(
         "expected the rows and the columns under one scale, as in [1, 32]; 0 stands for all"));
 }
