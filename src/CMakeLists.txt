@@ -12,17 +12,13 @@ mixprec_library(mixprec mixprec
   base/input.cc
   base/report.cc
   base/syntax.cc
-  vocabulary/chip_names.cc
   vocabulary/declaring.cc
   vocabulary/names.cc
   vocabulary/op_names.cc
   vocabulary/vocabulary.cc
   hardware/caveats.cc
-  hardware/effective.cc
   hardware/host.cc
   hardware/profile.cc
-  hardware/recipe_reason.cc
-  hardware/xla_region.cc
   policy/document.cc
   policy/flag_keys.cc
   policy/listing.cc
@@ -57,7 +53,6 @@ mixprec_library(mixprec mixprec
   process/thread_state.cc
   process/warn.cc
   resolve/resolve.cc
-  resolve/target_findings.cc
   io/apply.cc
   io/environment.cc
   io/setting_keys.cc
@@ -75,7 +70,7 @@ target_link_libraries(mixprec PRIVATE
   "$<BUILD_INTERFACE:absl::cleanup;absl::function_ref>")
 mixprec_optimise(mixprec -O1)
 set_source_files_properties(process/scope_entry.cc PROPERTIES COMPILE_OPTIONS
-  "$<$<CONFIG:Release,RelWithDebInfo>:-O2>;-fno-semantic-interposition")
+  "$<$<CONFIG:Release,RelWithDebInfo>:-O2>;-fno-semantic-interposition;-fno-tree-slp-vectorize")
 if(NOT MIXPREC_INITIAL_EXEC_TLS)
   target_compile_definitions(mixprec PUBLIC MIXPREC_NO_INITIAL_EXEC_TLS)
 endif()

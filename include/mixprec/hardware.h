@@ -30,13 +30,6 @@ inline absl::Status RegisterHardwareWith(Hardware hardware, TensorCore tensor_co
 MIXPREC_API absl::StatusOr<BoundHardware> BindHardware(std::string_view name);
 MIXPREC_API absl::StatusOr<BoundHardware> BindHardware(const Hardware& hardware);
 
-struct Effective {
-  Resolution requested;  // With the hardware's section applied.
-  Precision value;       // The algorithm that runs.
-  bool falls_short;      // The chip has nothing as accurate as the request.
-  std::string reason;
-};
-
 MIXPREC_API Effective EffectivePrecision(const Policy& policy, const Hardware& hardware, Node node);
 
 // As BoundHardware::CurrentRecipe, from this policy alone.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "mixprec/chips/chip.h"
+#include "mixprec/chips/reasons.h"
 #include "mixprec/policy.h"
 #include "mixprec/recipe_decision.h"
 
@@ -21,9 +22,6 @@ MIXPREC_API std::vector<Hardware> AllHardware();
 // The same with the declarations of a given policy, which hide other chips of their names.
 MIXPREC_API absl::StatusOr<Hardware> FindHardware(const Policy& policy, std::string_view name);
 MIXPREC_API std::vector<Hardware> AllHardware(const Policy& policy);
-
-// Why the recipe does not run, as a sentence with the particulars. Empty if it runs.
-MIXPREC_API std::string Reason(const RecipeDecision& decision, const Hardware& hardware);
 
 // The built-in profile that "host" is a copy of.
 MIXPREC_API const char* HostProfileName();

@@ -37,6 +37,11 @@ absl::Status OverLimit(fmt::string_view format, Args&&... args) {
   return absl::ResourceExhaustedError(Format(format, std::forward<Args>(args)...));
 }
 
+// OK if there is none.
+inline absl::Status FromProblem(const std::string& problem) {
+  return problem.empty() ? absl::OkStatus() : absl::InvalidArgumentError(problem);
+}
+
 inline absl::Status Prefixed(std::string_view where, const absl::Status& status) {
   if (status.ok()) return status;
   return {status.code(), Format("{}: {}", where, MessageOf(status))};

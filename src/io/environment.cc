@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/environment.h"
-#include "hardware/effective.h"
 #include "io/deliver.h"
+#include "mixprec/chips/reasons.h"
 #include "mixprec/config.h"
 #include "mixprec/process.h"
 #include "policy/sections/declare.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/recipe_checks.h"
+#include "mixprec/rules/recipe_problems.h"
 #include "numerics/dispatch.h"
 #include "numerics/float_mode.h"
 #include "numerics/groups.h"
@@ -139,7 +139,7 @@ void QuantizeUnder(Job job, ScaledFormat format, Rule rule, Stored* scales) {
 
 template <typename Spans>
 absl::Status CheckSpans(const Spans& spans, std::size_t values) {
-  MIXPREC_RETURN_IF_ERROR(CheckFormat(spans.format));
+  MIXPREC_RETURN_IF_ERROR(FromProblem(ProblemWithFormat(spans.format)));
   MIXPREC_RETURN_IF_ERROR(CheckSize("matrix", values, spans.rows, spans.columns));
   MIXPREC_RETURN_IF_ERROR(
       CheckSize("array of codes", spans.codes.size(), spans.rows, spans.columns));

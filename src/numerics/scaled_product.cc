@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/recipe_checks.h"
+#include "mixprec/rules/recipe_problems.h"
 #include "numerics/float_mode.h"
 #include "numerics/groups.h"
 
@@ -87,7 +87,7 @@ absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<In> lhs, MatrixView
   if (!recipe[which].narrows_both())
     return Invalid("the recipe does not scale both operands in {}; multiply in a dtype instead",
                    Info(which).name);
-  MIXPREC_RETURN_IF_ERROR(CheckProduct(recipe, Info(which)));
+  MIXPREC_RETURN_IF_ERROR(FromProblem(ProblemWithProduct(recipe, Info(which))));
   MIXPREC_RETURN_IF_ERROR(CheckOperands(lhs, rhs));
   if (summation.accumulator != DType::kFloat32)
     return Invalid("a recipe adds in float32, not in {}", Name(summation.accumulator));
@@ -130,7 +130,7 @@ template absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<double>, M
 }  // namespace detail
 
 absl::StatusOr<std::vector<float>> QuantizeAndWiden(MatrixView<float> matrix, ScaledFormat format) {
-  MIXPREC_RETURN_IF_ERROR(detail::CheckFormat(format));
+  MIXPREC_RETURN_IF_ERROR(detail::FromProblem(detail::ProblemWithFormat(format)));
   MIXPREC_RETURN_IF_ERROR(
       detail::CheckSize("matrix", matrix.values.size(), matrix.rows, matrix.columns));
   std::vector<float> values = detail::Lines(matrix, false);

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "hardware/effective.h"
+#include "mixprec/chips/reasons.h"
 #include "mixprec/op_tables.h"
 #include "policy/document.h"
 #include "policy/sections/declare.h"

@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "base/recipe_checks.h"
 #include "mixprec/answers.h"
+#include "mixprec/rules/recipe_problems.h"
 #include "policy/sections/autocast.h"
 namespace mixprec {
 
@@ -40,7 +40,7 @@ Sourced<bool> Policy::AutocastEnabled(DeviceType device) const {
 }
 
 absl::Status Policy::SetRecipe(const Recipe& recipe, CallSite site) {
-  MIXPREC_RETURN_IF_ERROR(detail::CheckRecipe(recipe));
+  MIXPREC_RETURN_IF_ERROR(detail::FromProblem(detail::ProblemWithRecipe(recipe)));
   PolicyAccess::Edit(*this).base.recipe = {recipe, SourceAt(site)};
   return absl::OkStatus();
 }

@@ -1,6 +1,6 @@
 // The public calls on a Policy that depend on names. They hand the registry to the pure rules.
-#include "hardware/effective.h"
 #include "mixprec/answers.h"
+#include "mixprec/chips/reasons.h"
 #include "mixprec/hardware.h"
 #include "mixprec/policy.h"
 #include "policy/listing.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "hardware/xla_region.h"
+#include "mixprec/chips/xla_region.h"
 #include "mixprec/hardware.h"
 #include "mixprec/process.h"
 #include "policy/sections/autocast.h"
@@ -117,18 +117,21 @@ XlaAutocastRegion::XlaAutocastRegion(const Hardware& hardware, Options options) 
     const bool inherits = as_cuda && source.kind == Source::Kind::kDefault;
     options.dtype = inherits ? view.AutocastDType(DeviceType::kCuda).value : own;
   }
-  const absl::StatusOr<detail::XlaRegionPlan> plan = detail::PlanXlaRegion(hardware, options);
-  status_ = plan.status();
-  if (!plan.ok()) return;
-  if (!plan->warning.empty()) detail::Warn(plan->warning);
+  const detail::XlaRegionPlan plan =
+      detail::PlanXlaRegion(hardware, options.dtype, options.enabled, options.cuda_runtime);
+  if (!plan.error.empty()) {
+    status_ = absl::FailedPreconditionError(plan.error);
+    return;
+  }
+  if (!plan.warning.empty()) detail::Warn(plan.warning);
   if (!frame_.Push()) {
     status_ = detail::TooDeep();
     return;
   }
-  detail::SetRegion(frame_, DeviceType::kXla, plan->mode, plan->dtype);
+  detail::SetRegion(frame_, DeviceType::kXla, plan.mode, plan.dtype);
   if (as_cuda) {
-    detail::SetRegion(frame_, DeviceType::kCuda, std::min(plan->mode, detail::Mode::kOn),
-                      plan->dtype);
+    detail::SetRegion(frame_, DeviceType::kCuda, std::min(plan.mode, detail::Mode::kOn),
+                      plan.dtype);
   }
 }
 

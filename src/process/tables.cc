@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "hardware/effective.h"
+#include "mixprec/chips/reasons.h"
 #include "policy/sections/legacy.h"
 #include "process/cells.h"
 #include "process/registry.h"

@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "mixprec/chips/running.h"
+#include "mixprec/chips/target_findings.h"
 #include "mixprec/rules/model_findings.h"
 #include "process/registry.h"
-#include "resolve/target_findings.h"
 
 namespace mixprec {
 namespace detail {

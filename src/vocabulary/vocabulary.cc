@@ -4,6 +4,7 @@
 
 #include "mixprec/chips/built_in.h"
 #include "mixprec/names.h"
+#include "mixprec/profile.h"
 
 namespace mixprec::detail {
 namespace {
@@ -133,7 +134,7 @@ absl::StatusOr<DeviceType> Vocabulary::ParseDevice(std::string_view text) const 
 
 absl::StatusOr<const Hardware*> Vocabulary::FindHardware(std::string_view text) const {
   if (const Hardware* known = HardwareNamed(Fold(text))) return known;
-  if (const Hardware* meant = HardwareNamed(ProfileMeantBy(text))) return meant;
+  if (const Hardware* meant = HardwareNamed(ProfileMeantBy(text, BuiltInChips()))) return meant;
   return Unknown("hardware", text, NamesOf(Profiles()));
 }
 
@@ -227,6 +228,17 @@ std::vector<Node> Vocabulary::Nodes() const {
 
 std::vector<DeviceType> Vocabulary::Devices() const {
   return IdsWhere<DeviceType>(registry_->devices.size(), [&](DeviceType one) { return Has(one); });
+}
+
+const Chips& BuiltInChips() {
+  static const Chips* const kChips = [] {
+    auto* all = new Chips;
+    for (const Hardware& chip : chips::BuiltInChips()) (*all)[chip.name] = chip;
+    Hardware& host = (*all)["host"] = all->at(HostProfileName());
+    host.name = "host";
+    return all;
+  }();
+  return *kChips;
 }
 
 }  // namespace mixprec::detail

@@ -15,10 +15,13 @@
 
 #include "absl/status/statusor.h"
 #include "base/lookup.h"
+#include "mixprec/chips/names.h"
 #include "mixprec/rules/reading.h"
-#include "vocabulary/chip_names.h"
 
 namespace mixprec::detail {
+
+// With "host". Never destroyed.
+const Chips& BuiltInChips();
 
 // Of names that are not built in.
 struct Facts {

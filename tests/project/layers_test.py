@@ -22,8 +22,9 @@ HEADERS = {
     "c": ("c_api c_analysis c_plan", ["unlinked"]),
     "abseil": ("detail/abseil_version", ["unlinked"]),
     "values": (
-        "answers diagnostic modules names policy profile chips/chip chips/built_in chips/running "
-        "resolve",
+        "answers diagnostic modules names policy profile resolve "
+        "chips/chip chips/built_in chips/caveats chips/names chips/reasons chips/running "
+        "chips/target_findings chips/xla_region",
         ["unlinked", "abseil"],
     ),
     "core": (

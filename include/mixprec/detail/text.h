@@ -66,6 +66,13 @@ inline std::string Join(const std::vector<std::string>& words, std::string_view 
   return text;
 }
 
+template <typename... Parts>
+std::string Concat(const Parts&... parts) {
+  std::string text;
+  (text.append(parts), ...);
+  return text;
+}
+
 // Also trims the no-break spaces that come with text pasted from a web page.
 constexpr std::string_view Trim(std::string_view text) {
   constexpr std::string_view kSpaces = " \t\n\v\f\r";

@@ -2,6 +2,7 @@
 #ifndef MIXPREC_RULES_PATTERN_H_
 #define MIXPREC_RULES_PATTERN_H_
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,11 +23,13 @@ class Pattern {
   // time in proportion to the two lengths multiplied, at worst.
   [[nodiscard]] bool Matches(std::string_view dotted_path,
                              const ModuleNames* model = nullptr) const {
-    if (!problem_.empty() || dotted_path.find(longest_text_) == std::string_view::npos)
+    // Without its first dot, of which a path is full, a text is much quicker to look for.
+    const auto lacks = [&](std::string_view text) {
+      return dotted_path.find(detail::StripPrefix(text, ".")) == std::string_view::npos;
+    };
+    if (!problem_.empty() || std::any_of(literal_runs_.rbegin(), literal_runs_.rend(), lacks) ||
+        lacks(longest_text_))
       return false;
-    for (const std::string& run : literal_runs_) {
-      if (dotted_path.find(run) == std::string_view::npos) return false;
-    }
     detail::Positions positions(dotted_path.size() + 1, at_root_ ? 0 : 1);
     if (starts_with_wrapper_) {
       const detail::Token wrapper{Kind::kText, "." + std::string(detail::kRootWrapper)};

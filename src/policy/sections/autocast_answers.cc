@@ -2,7 +2,7 @@
 #include <set>
 #include <utility>
 
-#include "hardware/xla_region.h"
+#include "mixprec/chips/xla_region.h"
 #include "mixprec/op_tables.h"
 #include "policy/sections/autocast.h"
 #include "vocabulary/op_names.h"

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "hardware/effective.h"
+#include "mixprec/chips/reasons.h"
 #include "mixprec/names.h"
 #include "mixprec/tree.h"
 #include "policy/schema.h"

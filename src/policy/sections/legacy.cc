@@ -10,46 +10,8 @@ namespace mixprec::detail {
 namespace legacy_section {
 namespace {
 
-static_assert(std::size(kLegacyFlags) <= 8 && std::size(kPrecisions) <= 16, "see PackFlagValues");
-
-// Two more keys, with the exact meanings of oneDNN's and JAX's variables.
-constexpr const char* kFpmathModeFlag = "onednn.default_fpmath_mode";
-constexpr const char* kJaxFlag = "jax.default_matmul_precision";
-constexpr Node kOneDnnBackends[] = {{Backend::kMkldnn}, {Backend::kXpu}};
-constexpr Node kXlaMatmul{Backend::kXla, Op::kMatmul};
-
-constexpr std::string_view kPresetsWithoutValue =
-    "ANY_F8_ANY_F8_F32 ANY_F8_ANY_F8_F32_FAST_ACCUM ANY_F8_ANY_F8_ANY ANY_F8_ANY_F8_ANY_FAST_ACCUM "
-    "F16_F16_F16 F16_F16_F32 BF16_BF16_BF16 F8E4M3FN_F8E4M3FN_F32_X3 F8E4M3FN_F8E4M3FN_F32_X4 "
-    "F64_F64_F64";
-
-struct FpmathMode {
-  const char* name;
-  Precision value;
-};
-constexpr FpmathMode kFpmathModes[] = {
-    {"strict", Precision::kIeee}, {"tf32", Precision::kTf32}, {"f16", Precision::kTf32},
-    {"bf16", Precision::kBf16},   {"any", Precision::kBf16},
-};
-
 std::vector<std::string> LevelsOf(LegacyFlag flag) {
   return flag == LegacyFlag::kXlaMatMulPrecision ? JaxConfigValues() : NamesOf(kMatmulLevels);
-}
-
-bool MkldnnFollows(const Tree& tree) {
-  const Sourced<Precision>* mkldnn = FindOrNull(tree, kMkldnnMatmul);
-  return mkldnn != nullptr && FollowsCublasFlag(mkldnn->value, !mkldnn->source.flag.empty());
-}
-
-bool HasJaxPreset(const Tree& tree) {
-  return ValueOr(tree, kXlaMatmul, Precision::kNone).source.flag == kJaxFlag;
-}
-
-// The tree as the flags see it.
-Tree Visible(Tree tree) {
-  SiftMap(tree, [](const Source& source) { return source.flag != kFpmathModeFlag; });
-  if (HasJaxPreset(tree)) tree.try_emplace({Backend::kXla, Op::kConv}, tree.at(kXlaMatmul));
-  return tree;
 }
 
 void Read(const std::vector<Cursor>& parts, Reading& reading) {
@@ -115,24 +77,14 @@ const Section kLegacySection = {"legacy",
 
 std::vector<std::string> LegacyKeys() {
   std::vector<std::string> keys = NamesOf(kLegacyFlags);
-  keys.insert(keys.end(), {legacy_section::kFpmathModeFlag, legacy_section::kJaxFlag});
+  keys.insert(keys.end(), {kFpmathModeFlag, kJaxFlag});
   return keys;
-}
-
-std::uint64_t PackFlagValues(const Tree& tree) {
-  const Tree visible = legacy_section::Visible(tree);
-  const auto number = [&](Node node) { return Index(ResolveBuiltInNode(visible, node).value); };
-  std::uint64_t all = 0;
-  for (const LegacyFlagInfo& flag : kLegacyFlags) {
-    all |= std::uint64_t{number(flag.first) | number(flag.second) << 4U} << (8 * Index(flag.id));
-  }
-  return all;
 }
 
 absl::Status Unreadable(const Tree& tree, LegacyFlag flag) {
   MIXPREC_RETURN_IF_ERROR(legacy_section::CheckFlag(flag));
   const auto explain = [&](Node node) {
-    const Resolution r = ResolveBuiltInNode(legacy_section::Visible(tree), node);
+    const Resolution r = ResolveBuiltInNode(AsFlagsSee(tree), node);
     return Format("{} is {} ({}{})", BuiltInNames().Name(node), Name(r.value),
                   r.from == node ? "" : Format("from {}, ", BuiltInNames().Name(r.from)),
                   Describe(r.source));
@@ -165,11 +117,10 @@ absl::StatusOr<LegacyWrite> WriteFlag(const Tree& tree, LegacyFlag flag, std::st
 }
 
 absl::StatusOr<LegacyWrite> WriteFpmathMode(std::string_view mode, Source source) {
-  using legacy_section::kFpmathModes;
   MIXPREC_ASSIGN_OR_RETURN(index, Find("math mode", mode, kFpmathModes));
-  source.flag = legacy_section::kFpmathModeFlag;
+  source.flag = kFpmathModeFlag;
   LegacyWrite write;
-  for (const Node node : legacy_section::kOneDnnBackends) {
+  for (const Node node : kOneDnnBackends) {
     write.nodes[node] = {kFpmathModes[index].value, source};
   }
   return write;
@@ -179,57 +130,10 @@ absl::StatusOr<LegacyWrite> WriteJaxPrecision(std::string_view value, Source sou
   MIXPREC_ASSIGN_OR_RETURN(write, WriteFlag({}, LegacyFlag::kXlaMatMulPrecision, value, source));
   for (const PrecisionInfo& row : kPrecisions) {
     if (!IsAlgorithm(row.id) || !SameWord(Trim(value), row.jax_preset)) continue;
-    source.flag = legacy_section::kJaxFlag;
-    write.nodes = {{legacy_section::kXlaMatmul, {row.id, source}}};
+    source.flag = kJaxFlag;
+    write.nodes = {{kXlaMatmul, {row.id, source}}};
   }
   return write;
-}
-
-void CoupleMatmulFlags(const Tree& under, Tree& over) {
-  const Sourced<Precision>* cuda = FindOrNull(over, kCudaMatmul);
-  if (cuda == nullptr || cuda->source.flag != Name(LegacyFlag::kCublasAllowTf32)) return;
-  const bool sets_mkldnn =
-      ResolveBuiltInNode(over, kMkldnnMatmul).source.kind != Source::Kind::kDefault;
-  if (!sets_mkldnn && legacy_section::MkldnnFollows(under)) over[kMkldnnMatmul] = *cuda;
-}
-
-FlagsAndRest SplitOffFlags(const Tree& tree) {
-  FlagsAndRest split{{}, tree};
-  if (legacy_section::MkldnnFollows(tree)) {
-    constexpr LegacyFlag kLevel = LegacyFlag::kFloat32MatmulPrecision;
-    split.flags[Name(kLevel)] =
-        ValueToRead(kLevel, {Precision::kTf32, tree.at(kMkldnnMatmul).value}).value_or("");
-    split.rest.erase(kMkldnnMatmul);
-    // The level also sets cuda.matmul to tf32. Any other value, or `none`, must then undo that.
-    if (split.rest[kCudaMatmul].value == Precision::kTf32) split.rest.erase(kCudaMatmul);
-  }
-  for (const Node node : legacy_section::kOneDnnBackends) {
-    const Sourced<Precision> own = ValueOr(tree, node, Precision::kNone);
-    if (own.source.flag != legacy_section::kFpmathModeFlag) continue;
-    split.flags[own.source.flag] = own.value == Precision::kIeee ? "strict" : Name(own.value);
-    split.rest.erase(node);
-    // The mode sets both backends, so one that has no value must undo that.
-    for (const Node other : legacy_section::kOneDnnBackends) {
-      if (tree.count(other) == 0) split.rest.try_emplace(other);
-    }
-  }
-  if (legacy_section::HasJaxPreset(tree)) {
-    split.flags[legacy_section::kJaxFlag] =
-        Info(tree.at(legacy_section::kXlaMatmul).value).jax_preset;
-    split.rest.erase(legacy_section::kXlaMatmul);
-  }
-  return split;
-}
-
-std::vector<std::string> JaxConfigValues() {
-  std::vector<std::string> values = NamesOf(kXlaLevels);
-  for (const XlaLevel& level : kXlaLevels) values.emplace_back(level.config_alias);
-  for (const PrecisionInfo& row : kPrecisions) {
-    if (IsAlgorithm(row.id)) values.emplace_back(row.jax_preset);
-  }
-  for (const std::string& preset : Words(legacy_section::kPresetsWithoutValue))
-    values.push_back(preset);
-  return values;
 }
 
 std::string ReplacementOf(LegacyFlag flag) {

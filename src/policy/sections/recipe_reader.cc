@@ -1,8 +1,8 @@
 #include "policy/sections/recipe_reader.h"
 
 #include "absl/strings/numbers.h"
-#include "base/recipe_checks.h"
 #include "mixprec/names.h"
+#include "mixprec/rules/recipe_problems.h"
 
 namespace mixprec::detail {
 namespace recipe_reader {
@@ -139,7 +139,8 @@ std::optional<Recipe> ReadRecipe(const std::vector<Cursor>& parts, Recipe recipe
     if (own.word) recipe[product.id] = own.word->Parse(ParseRecipe).value_or(recipe)[product.id];
     ReadChanges(own, {product.id}, recipe);
   }
-  if (at.errors() != errors || !at.Check(CheckRecipe(recipe))) return std::nullopt;
+  if (at.errors() != errors || !at.Check(FromProblem(ProblemWithRecipe(recipe))))
+    return std::nullopt;
   return recipe;
 }
 

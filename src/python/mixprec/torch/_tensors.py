@@ -37,11 +37,10 @@ def map_tensors(
     def is_leaf(node: Any) -> bool:
         return _is_leaf(node) or not any(only(x) for x in tensors_in(node))
 
-    return pytree.tree_map(
-        lambda x: change(x) if isinstance(x, torch.Tensor) and only(x) else x,
-        value,
-        is_leaf=is_leaf,
-    )
+    def changed(leaf: Any) -> Any:
+        return change(leaf) if isinstance(leaf, torch.Tensor) and only(leaf) else leaf
+
+    return changed(value) if is_leaf(value) else pytree.tree_map(changed, value, is_leaf=is_leaf)
 
 
 def floats_in(value: Any) -> list[torch.Tensor]:

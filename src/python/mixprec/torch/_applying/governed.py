@@ -52,7 +52,7 @@ def _run(duties: Duties, method: _Method, module: nn.Module, args: Any, kwargs: 
     is_wide = settings.is_wide
     statistics: list[tuple[torch.Tensor, torch.Tensor]] = []
     if is_wide:
-        args, kwargs = widened((args, kwargs))
+        args, kwargs = [widened(x) for x in args], {k: widened(x) for k, x in kwargs.items()}
     if is_wide or (duties.takes_float32 and args and args[0].dtype is torch.float32):
         weight = module._parameters.get("weight")
         if duties.has_narrow_weights or (weight is not None and weight.dtype in NARROW):

@@ -1,12 +1,18 @@
-#include "resolve/target_findings.h"
+// The findings that follow from a policy's settings and its target, whatever the model. `Names`
+// lists and spells the nodes and device types that the policy knows.
+#ifndef MIXPREC_CHIPS_TARGET_FINDINGS_H_
+#define MIXPREC_CHIPS_TARGET_FINDINGS_H_
 
 #include <algorithm>
+#include <optional>
 #include <set>
+#include <string>
+#include <vector>
 
-#include "hardware/effective.h"
+#include "mixprec/chips/reasons.h"
+#include "mixprec/rules/model_plan.h"
 
 namespace mixprec::detail {
-namespace {
 
 // Calls `visit(layer, rule)` for the policy's own settings, and for those of each module rule.
 template <typename Visit>
@@ -23,15 +29,23 @@ bool AnyPart(const Layer& policy, Test test) {
   return found;
 }
 
-void AddOnce(std::vector<Finding>& findings, FindingKind kind, std::optional<std::size_t> rule,
-             const std::string& what) {
-  const std::string message = rule ? Format("module rule {}: {}", *rule, what) : what;
+// Whether the layer or one of its module rules has an autocast setting for this very device.
+inline bool MentionsDevice(const Layer& policy, DeviceType device) {
+  return AnyPart(policy, [&](const Layer& layer) {
+    return layer.mode.count(device) + layer.dtype.count(device) + layer.rules.count(device) != 0;
+  });
+}
+
+inline void AddOnce(std::vector<Finding>& findings, FindingKind kind,
+                    std::optional<std::size_t> rule, const std::string& what) {
+  const std::string message =
+      rule ? Concat("module rule ", std::to_string(*rule), ": ", what) : what;
   if (findings.empty() || findings.back().message != message)
     findings.push_back({kind, message, rule});
 }
 
-void FindOtherDevices(const Vocabulary& names, const ModelPlan& model,
-                      std::vector<Finding>& findings) {
+template <typename Names>
+void FindOtherDevices(const Names& names, const ModelPlan& model, std::vector<Finding>& findings) {
   const Layer& policy = model.policy;
   const DeviceType device = model.unruled.platform.device;
   const bool has_region =
@@ -48,13 +62,13 @@ void FindOtherDevices(const Vocabulary& names, const ModelPlan& model,
   }
   if (others.empty()) return;
   findings.push_back({FindingKind::kOtherDevice,
-                      Format("the autocast settings for {} have no effect on {}{}",
-                             fmt::join(others, ", "), names.Name(device),
+                      Concat("the autocast settings for ", Join(others, ", "),
+                             " have no effect on ", names.Name(device),
                              has_region ? "" : R"(; a top-level "dtype" holds on every device)")});
 }
 
-void FindOtherBackends(const Vocabulary& names, const ModelPlan& model,
-                       std::vector<Finding>& findings) {
+template <typename Names>
+void FindOtherBackends(const Names& names, const ModelPlan& model, std::vector<Finding>& findings) {
   const Platform& platform = model.unruled.platform;
   std::set<std::string> others;
   ForEachPart(model.policy, [&](const Layer& layer, auto /*rule*/) {
@@ -65,13 +79,14 @@ void FindOtherBackends(const Vocabulary& names, const ModelPlan& model,
     }
   });
   if (others.empty()) return;
-  findings.push_back({FindingKind::kOtherBackend,
-                      Format("the float32 precision of {} has no effect where {} runs",
-                             fmt::join(others, ", "), names.Name(Node{platform.backend}))});
+  findings.push_back(
+      {FindingKind::kOtherBackend,
+       Concat("the float32 precision of ", Join({others.begin(), others.end()}, ", "),
+              " has no effect where ", names.Name(Node{platform.backend}), " runs")});
 }
 
-void FindAutocastOff(const Vocabulary& names, const ModelPlan& model,
-                     std::vector<Finding>& findings) {
+template <typename Names>
+void FindAutocastOff(const Names& names, const ModelPlan& model, std::vector<Finding>& findings) {
   const DeviceType device = model.unruled.platform.device;
   std::set<std::string> idle;
   const auto look_at = [&](const ModulePlan& plan) {
@@ -86,37 +101,31 @@ void FindAutocastOff(const Vocabulary& names, const ModelPlan& model,
   if (idle.empty()) return;
   findings.push_back(
       {FindingKind::kAutocastOff,
-       Format(
-           R"(autocast is off on {}, so this has no effect unless the caller opens a region: {}; a top-level "dtype" turns it on)",
-           names.Name(device), fmt::join(idle, ", "))});
+       Concat("autocast is off on ", names.Name(device),
+              ", so this has no effect unless the caller opens a region: ",
+              Join({idle.begin(), idle.end()}, ", "), "; a top-level \"dtype\" turns it on")});
 }
 
 // Why the chip cannot give both operands of a product this dtype, or "".
-std::string OperandProblem(DType dtype, const Hardware& hardware) {
+inline std::string OperandProblem(DType dtype, const Hardware& hardware) {
   if (dtype == DType::kTf32 || !Info(dtype).HasSign())
-    return Format("no operand is stored as {}", Name(dtype));
+    return Concat("no operand is stored as ", Name(dtype));
   if (hardware.SupportFor(dtype) == Support::kUnsupported)
-    return Format("{} lacks {}", Escape(hardware.name), Name(dtype));
+    return Concat(Escape(hardware.name), " lacks ", Name(dtype));
   const bool is_pair = dtype == DType::kFloat8E5m2 && hardware.kind == HardwareKind::kNvidiaGpu;
   return is_pair ? Info(Obstacle::kE5m2Pair).reason : "";
 }
 
-}  // namespace
-
-bool MentionsDevice(const Layer& policy, DeviceType device) {
-  return AnyPart(policy, [&](const Layer& layer) {
-    return layer.mode.count(device) + layer.dtype.count(device) + layer.rules.count(device) != 0;
-  });
-}
-
-void FindIdleSettings(const Vocabulary& names, const ModelPlan& model,
-                      std::vector<Finding>& findings) {
+// Settings for other devices and backends, and those that need a region which nobody opens.
+template <typename Names>
+void FindIdleSettings(const Names& names, const ModelPlan& model, std::vector<Finding>& findings) {
   FindOtherDevices(names, model, findings);
   FindOtherBackends(names, model, findings);
   FindAutocastOff(names, model, findings);
 }
 
-void FindScaledRules(const ModelPlan& model, std::vector<Finding>& findings) {
+// Op rules that mean a recipe.
+inline void FindScaledRules(const ModelPlan& model, std::vector<Finding>& findings) {
   ForEachPart(model.policy, [&](const Layer& layer, std::optional<std::size_t> rule) {
     const OpRules* ops = FindOrNull(layer.rules, model.unruled.platform.device);
     if (ops == nullptr) return;
@@ -127,7 +136,9 @@ void FindScaledRules(const ModelPlan& model, std::vector<Finding>& findings) {
   });
 }
 
-void FindChipLimits(const Vocabulary& names, const ModelPlan& model, const Hardware& hardware,
+// What the chip cannot give.
+template <typename Names>
+void FindChipLimits(const Names& names, const ModelPlan& model, const Hardware& hardware,
                     bool tf32_veto, std::vector<Finding>& findings) {
   const Platform& platform = model.unruled.platform;
   ForEachPart(model.policy, [&](const Layer& layer, std::optional<std::size_t> rule) {
@@ -148,8 +159,8 @@ void FindChipLimits(const Vocabulary& names, const ModelPlan& model, const Hardw
         const DType dtype = AsCast(key, setting.value).dtype;
         const std::string problem = dtype != DType::kNone ? OperandProblem(dtype, hardware) : "";
         if (problem.empty()) continue;
-        add(FindingKind::kChipLacks, Format("the {} rule for {} cannot run: {}", names.Name(device),
-                                            Quote(FamilyOf(key)), problem));
+        add(FindingKind::kChipLacks, Concat("the ", names.Name(device), " rule for ",
+                                            Quote(FamilyOf(key)), " cannot run: ", problem));
       }
     }
     const Recipe recipe = ResolveRecipe(layer, platform.device).value;
@@ -158,14 +169,17 @@ void FindChipLimits(const Vocabulary& names, const ModelPlan& model, const Hardw
     const RecipeDecision decision = DecideFormats(
         recipe, own != DType::kNone ? own : model.unruled.default_dtype, hardware.Units());
     if (!decision.runs()) {
-      add(FindingKind::kChipLacks, Format("the recipe {} gives way to the region's dtype: {}",
-                                          Describe(recipe), Reason(decision, hardware)));
+      add(FindingKind::kChipLacks,
+          Concat("the recipe ", Describe(recipe),
+                 " gives way to the region's dtype: ", Reason(decision, hardware)));
     } else if (!decision.runs_in_torch()) {
       add(FindingKind::kTorchRefuses,
-          Format("{} has the instructions for the recipe {}, but {}", Escape(hardware.name),
-                 Describe(recipe), Describe(decision.torch_refusal)));
+          Concat(Escape(hardware.name), " has the instructions for the recipe ", Describe(recipe),
+                 ", but ", Describe(decision.torch_refusal)));
     }
   });
 }
 
 }  // namespace mixprec::detail
+
+#endif  // MIXPREC_CHIPS_TARGET_FINDINGS_H_
