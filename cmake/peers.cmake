@@ -1,9 +1,20 @@
 # Other projects' libraries, for the adapters' examples and tests. The library needs none of them.
 
-set(MIXPREC_PEERS "" CACHE STRING "Peers that must be found and tested: torch, onednn")
+set(MIXPREC_PEERS "" CACHE STRING "Peers that must be found and tested: ggml, onednn, torch")
 
 # Wherever it is installed.
 find_package(CUDAToolkit 11 QUIET)
+
+if("ggml" IN_LIST MIXPREC_PEERS)
+  # Not through its CMake package, which asks for every backend that it was built with.
+  find_path(MIXPREC_GGML_INCLUDE ggml.h HINTS ${MIXPREC_GGML_PREFIX}/include REQUIRED)
+  find_library(MIXPREC_GGML_BASE_LIBRARY ggml-base HINTS ${MIXPREC_GGML_PREFIX}/lib REQUIRED)
+  find_library(MIXPREC_GGML_CPU_LIBRARY ggml-cpu HINTS ${MIXPREC_GGML_PREFIX}/lib REQUIRED)
+  add_library(mixprec_peer::ggml INTERFACE IMPORTED)
+  target_include_directories(mixprec_peer::ggml INTERFACE ${MIXPREC_GGML_INCLUDE})
+  target_link_libraries(mixprec_peer::ggml INTERFACE ${MIXPREC_GGML_CPU_LIBRARY}
+                        ${MIXPREC_GGML_BASE_LIBRARY})
+endif()
 
 if("onednn" IN_LIST MIXPREC_PEERS)
   # Not through its CMake package, which on Debian asks for an OpenCL SDK.

@@ -40,6 +40,15 @@ if(TARGET mixprec_peer::onednn)
     ARGS ${policies}/fast_training.json EXPECT "allows ieee +effective ieee +ran ieee.*allows bf16")
 endif()
 
+if(TARGET mixprec_peer::ggml)
+  # tests/trained/ggml_test.py runs this one on a trained model.
+  add_executable(ggml_llama ggml/llama.cc)
+  target_link_libraries(ggml_llama PRIVATE mixprec::analysis mixprec_peer::ggml
+                        nlohmann_json::nlohmann_json)
+  mixprec_defaults(ggml_llama)
+  mixprec_optimise(ggml_llama -O1)
+endif()
+
 if(TARGET CUDA::cublas)
   mixprec_example(cublas_matmul SOURCES cublas_matmul.cc LINK CUDA::cublas CUDA::cudart LABEL peer
     ARGS ${policies}/fast_training.json EXPECT "allows ieee +effective ieee +ran ieee.*allows bf16x9")

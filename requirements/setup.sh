@@ -76,9 +76,12 @@ venv() (
   echo "$wanted" >"$folder/.made-from"
 )
 
-# conda_env PACKAGE...: for the newest releases of C++ libraries, which PyPI does not have.
-conda_env() {
-  local folder=$PWD/build/conda tool
+# conda_env NAME PACKAGE...: installs C++ libraries that PyPI does not have into build/conda/NAME.
+conda_env() (
+  mkdir -p build/conda
+  exec 9>build/conda.lock && flock 9
+  local folder=$PWD/build/conda/$1 tool
+  shift
   [[ $(cat "$folder/.made-from" 2>/dev/null) != "$*" ]] || return 0
   tool=$(type -P micromamba mamba conda | head -n 1) || true
   [[ -n $tool ]] || { say "install micromamba, mamba or conda first; it is needed for: $*"; exit 1; }
@@ -86,4 +89,7 @@ conda_env() {
   rm -rf "$folder"
   "$tool" create -y -q -p "$folder" --override-channels -c conda-forge "$@" >/dev/null
   echo "$*" >"$folder/.made-from"
-}
+)
+
+# Its CPU backend needs none of the large libraries that llama.cpp's other backends bring along.
+need_ggml() { conda_env ggml --no-deps 'llama.cpp=9222=cpu*'; }

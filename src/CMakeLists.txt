@@ -29,6 +29,7 @@ mixprec_library(mixprec mixprec
   policy/sections/autocast.cc
   policy/sections/autocast_answers.cc
   policy/sections/declare.cc
+  policy/sections/declare_ops.cc
   policy/sections/extensions.cc
   policy/sections/fp32_precision.cc
   policy/sections/legacy.cc
@@ -58,6 +59,7 @@ mixprec_library(mixprec mixprec
   io/setting_keys.cc
   io/writer.cc
   c_api/boundary.cc
+  c_api/kernels.cc
   c_api/listings.cc
   c_api/modules.cc
   c_api/plans.cc
@@ -110,6 +112,7 @@ mixprec_library(mixprec_analysis analysis
   analysis/audit.cc
   analysis/diff.cc
   analysis/fold.cc
+  analysis/gguf.cc
   analysis/ladder.cc
   analysis/min_cut.cc
   analysis/module_names.cc

@@ -44,7 +44,7 @@ mixprec_test(core LINK mixprec::analysis
   SOURCES answers_test.cc c_analysis_test.cc chips_test.cc config_test.cc conformance_test.cc
           environment_test.cc hardware_test.cc headers_test.cc planner_test.cc promises_test.cc
           property_test.cc recipe_test.cc resolve_test.cc
-          model_keys_test.cc scope_test.cc search_test.cc tree_test.cc
+          model_keys_test.cc own_ops_test.cc runtime_test.cc scope_test.cc search_test.cc tree_test.cc
   THREADED c_api_test.cc modules_test.cc scenarios_test.cc threads_test.cc)
 mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics
   SOURCES quantize_test.cc round_test.cc tensor_core_test.cc THREADED matmul_test.cc
@@ -113,7 +113,7 @@ if(sanitized)
   set_source_files_properties(${PROJECT_SOURCE_DIR}/src/numerics/vector_unit.cc
                               TARGET_DIRECTORY mixprec_numerics PROPERTIES COMPILE_OPTIONS -O0)
   foreach(target mixprec_analysis mixprec_cli core_test npy_fuzzer safetensors_fuzzer recordings
-          translate_test plugins_test)
+          gguf_fuzzer translate_test plugins_test)
     if(TARGET ${target})
       target_compile_options(${target} PRIVATE -O0)
     endif()
@@ -129,14 +129,17 @@ if(TARGET mixprec_peer::torch)
   mixprec_test(torch_context LINK mixprec::mixprec mixprec_peer::torch LABEL peer
                SOURCES peers/torch_context_test.cc)
 endif()
+if(TARGET mixprec_peer::ggml)
+  mixprec_test(ggml LINK mixprec::analysis mixprec_peer::ggml LABEL peer SOURCES peers/ggml_test.cc)
+endif()
 if(MIXPREC_BUILD_PYTHON)
   add_executable(print_translations peers/print_translations.cc)
   target_link_libraries(print_translations PRIVATE mixprec::mixprec)
   mixprec_defaults(print_translations)
   # All that tests/peers and the tests with the label `peer` need.
   add_custom_target(peers)
-  foreach(target _core autocast_backend cublas_matmul first_plugin mixprec_cli onednn_matmul
-          print_translations torch_context_test translate_test)
+  foreach(target _core autocast_backend cublas_matmul first_plugin ggml_llama ggml_test mixprec_cli
+          onednn_matmul print_translations torch_context_test translate_test)
     if(TARGET ${target})
       add_dependencies(peers ${target})
     endif()

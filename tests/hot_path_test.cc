@@ -63,6 +63,14 @@ FRESH_TEST("queries, decisions and regions neither lock nor allocate, even on a 
   CHECK(entering > 0);  // The counting works.
 }
 
+FRESH_TEST("a kernel's query neither locks nor allocates") {
+  const KernelTable table(Get(Resolve(With("dtype=bfloat16"), {}, {})), {"head"}, {"mm"});
+  const std::int64_t before = calls;
+  const KernelTypes types = table.Query(KernelTable::ModuleId{0}, KernelTable::OpId{0});
+  const std::int64_t after = calls;
+  CHECK((after == before && types.operands == DType::kBFloat16));
+}
+
 FRESH_TEST("scopes, captures and legacy getters neither lock nor allocate the second time") {
   const Policy settings = With("cuda=tf32 autocast.cuda.ops.mm=fp32 hardware.sm_80.cuda.conv=ieee");
   const ModuleHandle head("lm_head");

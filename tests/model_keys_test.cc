@@ -85,7 +85,7 @@ FRESH_TEST("a stored file with all of the keys keeps its meaning") {
   CHECK(products_of(2) == Strings{"bfloat16", "float4_e2m1fn", "bfloat16"});
   CHECK(products_of(3) == Strings{"float32", "float32", "float32"});
   CHECK((model[2].recipe[Role::kWeight].block == 64 && model[3].storage == DType::kBFloat16));
-  CHECK(model[3].settings.extensions.at("x-ggml").value == R"({"type":"Q6_K"})");
+  CHECK(Extension(model[3], "x-ggml") == R"({"type":"Q6_K"})");
   CHECK(model.findings.empty());
 }
 

@@ -103,9 +103,9 @@ FRESH_TEST("the fast query follows counterparts through changes and scopes") {
 FRESH_TEST("hints stay within a dialect, and every counterpart is an op of ATen's") {
   std::set<std::string> names;
   Policy policy;
-  ForEachDialectOp([&](const DialectOp& op) {
-    CHECK(names.insert(fmt::format("{}{}", op.dialect, op.name)).second);
-    for (const std::string& other : Split(std::string(op.counterparts), ','))
+  ForEachDialectOp([&](std::string_view dialect, std::string_view name, const OpFacts& op) {
+    CHECK(names.insert(fmt::format("{}{}", dialect, name)).second);
+    for (const std::string& other : Split(std::string(op.like), ','))
       REQUIRE_OK(ApplySetting(policy, "autocast.cpu.ops." + other, "fp32"));
   });
   CAPTURE(warnings);
@@ -164,6 +164,21 @@ FRESH_TEST("the plan has as few casts as brute force finds") {
     for (const std::size_t n : free) dtypes[n] = plan.nodes[n].dtype;
     CHECK(CastsOf(graph, dtypes) == fewest);
     CHECK(plan.casts == fewest);
+    // A runtime that inserts only the listed casts gives every input its node's dtype.
+    std::map<std::pair<std::size_t, std::size_t>, DType> cast_to;
+    for (const GraphCast& cast : plan.to_cast) {
+      for (const GraphUse use : cast.uses) {
+        CHECK(graph.nodes[use.node].inputs[use.input] == cast.tensor);
+        cast_to[{use.node, use.input}] = cast.to;
+      }
+    }
+    for (std::size_t n = 0; n < dtypes.size(); ++n) {
+      for (std::size_t i = 0; i < 2; ++i) {
+        const std::size_t t = graph.nodes[n].inputs[i];
+        CHECK(cast_to.try_emplace({n, i}, t == 0 ? DType::kFloat32 : dtypes[t - 1]).first->second ==
+              dtypes[n]);
+      }
+    }
   }
 }
 

@@ -44,7 +44,7 @@ FRESH_TEST("a plan names the rule that decided each of its parts") {
   const ModulePlan::Sources& by = plan.sources;
   CHECK(std::vector{by.region.module_rule, by.recipe.module_rule, by.storage.module_rule,
                     by.algorithm.module_rule, by.sums.module_rule} == std::vector{0, 1, 2, 3, -1});
-  CHECK(plan.settings.extensions.at("x-own").value == "7");
+  CHECK(Extension(plan, "x-own") == "7");
 }
 
 FRESH_TEST("a negative range counts from the last sibling, and is a finding without names") {
@@ -144,7 +144,7 @@ FRESH_TEST("C resolves a model, and reads its plans and findings") {
       .IgnoreError();
   REQUIRE(mixprec_current_policy(&policy) == MIXPREC_OK);
   REQUIRE(mixprec_hardware_bind("gfx942", &chip) == MIXPREC_OK);
-  const mixprec_target target = {MIXPREC_DEVICE_OTHER, chip, 0, 0, 0, 0};
+  const mixprec_target target = {MIXPREC_DEVICE_OTHER, chip, 0, 0, 0, 0, nullptr, 0};
   const mixprec_module_info modules[] = {{"fc", 1, {0, 64, 64}, 0}, {"head", 0, {}, 0}};
   mixprec_model_plan* model = nullptr;
   REQUIRE(mixprec_resolve(policy, &target, modules, 2, &model) == MIXPREC_OK);

@@ -4,7 +4,7 @@
 #define MIXPREC_C_ANALYSIS_H_
 
 /* NOLINTBEGIN(modernize-*,readability-identifier-naming) */
-#include "mixprec/c_api.h"
+#include "mixprec/c_plan.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -133,7 +133,8 @@ enum {
   MIXPREC_REASON_RANGE = 6,
   MIXPREC_REASON_ANGLE = 7,
   MIXPREC_REASON_CONSTANT = 8,
-  MIXPREC_REASON_UNSUPPORTED = 9
+  MIXPREC_REASON_UNSUPPORTED = 9,
+  MIXPREC_REASON_OWN_TYPE = 10
 };
 
 /* The caller gives the four arrays, and any of them may be null. */
@@ -150,6 +151,42 @@ typedef struct mixprec_plan {
 MIXPREC_API mixprec_status mixprec_plan_graph(const mixprec_policy* policy, mixprec_device device,
                                               const mixprec_graph* graph, mixprec_plan* plan);
 MIXPREC_API mixprec_status mixprec_describe_reason(mixprec_reason reason, const char** phrase);
+
+typedef struct mixprec_graph_use {
+  size_t node;
+  size_t input;
+} mixprec_graph_use;
+
+typedef struct mixprec_graph_cast {
+  size_t tensor;
+  mixprec_dtype from;
+  mixprec_dtype to;
+  const mixprec_graph_use* uses;
+  size_t use_count;
+  int is_output;
+  int keeps_original;
+} mixprec_graph_cast;
+
+/* The library owns all of it, until mixprec_graph_plan_destroy. */
+typedef struct mixprec_graph_plan {
+  const mixprec_dtype* node_dtypes;
+  const mixprec_reason* reasons;
+  const mixprec_dtype* tensor_dtypes;
+  const mixprec_graph_cast* to_cast;
+  size_t to_cast_count;
+  const mixprec_graph_cast* to_convert;
+  size_t to_convert_count;
+  const mixprec_finding* findings; /* Only those about nodes and ops. */
+  size_t finding_count;
+} mixprec_graph_plan;
+
+/* Plans a graph of a resolved model, and lists its casts. `own_types` is null, or has for each
+ * tensor the name of the runtime's own type, or null. */
+MIXPREC_API mixprec_status mixprec_model_plan_graph(const mixprec_model_plan* model,
+                                                    const mixprec_graph* graph,
+                                                    const char* const* own_types,
+                                                    const mixprec_graph_plan** plan);
+MIXPREC_API void mixprec_graph_plan_destroy(const mixprec_graph_plan* plan);
 
 /* Reports. */
 

@@ -196,6 +196,12 @@ typedef struct mixprec_module mixprec_module;
 typedef struct mixprec_op_handle mixprec_op_handle; /* Never freed. */
 typedef uint64_t mixprec_scope;                     /* Never 0, and never reused. */
 
+/* Another name for the modules at and beneath `own`. Each {} stands for a number. */
+typedef struct mixprec_alias {
+  const char* own;
+  const char* other;
+} mixprec_alias;
+
 /* The library. */
 
 /* The loaded library's MIXPREC_VERSION. */
@@ -308,6 +314,7 @@ MIXPREC_API mixprec_status mixprec_policy_add_module_rule(mixprec_policy* policy
 MIXPREC_API mixprec_status mixprec_module_create(const char* path, mixprec_module** module);
 /* A handle for each of a model's modules. Only these match a range that counts from the end. */
 MIXPREC_API mixprec_status mixprec_modules_create(const char* const* paths, size_t count,
+                                                  const mixprec_alias* aliases, size_t alias_count,
                                                   mixprec_module** modules);
 MIXPREC_API void mixprec_module_destroy(mixprec_module* module);
 MIXPREC_API mixprec_status mixprec_enter_module(const mixprec_module* module, mixprec_scope* scope);

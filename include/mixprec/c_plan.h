@@ -1,4 +1,5 @@
-/* The C ABI of resolve.h, which describes the fields. The conventions of c_api.h hold. */
+/* The C ABI of resolve.h, op_facts.h and kernels.h, which describe the fields. The conventions of
+ * c_api.h hold. */
 #ifndef MIXPREC_C_PLAN_H_
 #define MIXPREC_C_PLAN_H_
 
@@ -27,7 +28,10 @@ enum {
   MIXPREC_FINDING_RECIPE_NOT_RUN = 10,
   MIXPREC_FINDING_TORCH_REFUSES = 11,
   MIXPREC_FINDING_STORAGE_KEPT = 12,
-  MIXPREC_FINDING_GRAPH_NODE = 13
+  MIXPREC_FINDING_GRAPH_NODE = 13,
+  MIXPREC_FINDING_UNKNOWN_OP = 14,
+  MIXPREC_FINDING_DEAD_OP_RULE = 15,
+  MIXPREC_FINDING_OWN_TYPE = 16
 };
 
 typedef struct mixprec_target {
@@ -37,6 +41,8 @@ typedef struct mixprec_target {
   int follows_file;
   int lacks_recipes;
   int keeps_storage;
+  const mixprec_alias* aliases; /* May be null if there are none. */
+  size_t alias_count;
 } mixprec_target;
 
 /* All but the name may be 0. */
@@ -76,7 +82,7 @@ typedef struct mixprec_module_plan {
   int32_t recipe_rule;
 } mixprec_module_plan;
 
-/* Its pointers last as long as the plan. */
+/* Its pointers last as long as the plan or table that gave it. */
 typedef struct mixprec_finding {
   mixprec_finding_kind kind;
   int is_warning;
@@ -110,6 +116,70 @@ MIXPREC_API mixprec_status mixprec_model_plan_inside(const mixprec_model_plan* p
 MIXPREC_API mixprec_status mixprec_model_plan_rule(const mixprec_model_plan* plan, size_t module,
                                                    const char* op, mixprec_cast_policy* rule,
                                                    mixprec_dtype* dtype);
+/* The value of an `x-` key, or of a member such as "x-ggml.type"; null if the module has none. */
+MIXPREC_API mixprec_status mixprec_model_plan_extension(const mixprec_model_plan* plan,
+                                                        size_t module, const char* key,
+                                                        char** value);
+
+/* A runtime's own ops. */
+
+typedef int32_t mixprec_op_class;
+enum {
+  MIXPREC_CLASS_PRODUCT = 0,
+  MIXPREC_CLASS_WIDE = 1,
+  MIXPREC_CLASS_FOLLOWS = 2,
+  MIXPREC_CLASS_MOVES = 3,
+  MIXPREC_CLASS_READS = 4,
+  MIXPREC_CLASS_KEEPS = 5
+};
+
+typedef int32_t mixprec_range_effect;
+enum {
+  MIXPREC_RANGE_PLAIN = 0,
+  MIXPREC_RANGE_GROWS = 1,
+  MIXPREC_RANGE_BOUNDS = 2,
+  MIXPREC_RANGE_INVERTS = 3,
+  MIXPREC_RANGE_MULTIPLIES = 4,
+  MIXPREC_RANGE_DIVIDES = 5,
+  MIXPREC_RANGE_TAKES_ANGLE = 6
+};
+
+typedef struct mixprec_op_facts {
+  mixprec_op_class op_class;
+  const char* like; /* May be null. */
+  mixprec_range_effect range;
+  uint32_t kept_inputs;
+  mixprec_dtype result;
+} mixprec_op_facts;
+
+MIXPREC_API mixprec_status mixprec_policy_declare_op(mixprec_policy* policy, const char* op,
+                                                     const mixprec_op_facts* facts);
+
+/* One query for a kernel. */
+
+typedef struct mixprec_kernel_types {
+  mixprec_dtype storage;
+  mixprec_dtype operands;
+  mixprec_dtype accumulator;
+  mixprec_dtype result;
+  mixprec_precision algorithm;
+  int has_recipe;
+  int is_banned;
+} mixprec_kernel_types;
+
+typedef struct mixprec_kernel_table mixprec_kernel_table;
+
+/* For the modules that were resolved. The table can outlive the plan. */
+MIXPREC_API mixprec_status mixprec_kernel_table_create(const mixprec_model_plan* plan,
+                                                       const char* const* ops, size_t count,
+                                                       mixprec_kernel_table** table);
+MIXPREC_API void mixprec_kernel_table_destroy(mixprec_kernel_table* table);
+MIXPREC_API mixprec_status mixprec_kernel_table_findings(const mixprec_kernel_table* table,
+                                                         const mixprec_finding** findings,
+                                                         size_t* count);
+/* The handles are positions among the modules and in `ops`. It neither locks nor allocates. */
+MIXPREC_API mixprec_status mixprec_kernel_query(const mixprec_kernel_table* table, size_t module,
+                                                size_t op, mixprec_kernel_types* types);
 
 #ifdef __cplusplus
 }

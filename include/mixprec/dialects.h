@@ -2,52 +2,36 @@
 #ifndef MIXPREC_DIALECTS_H_
 #define MIXPREC_DIALECTS_H_
 
-#include <cstdint>
+#include <optional>
 #include <string_view>
 
-#include "mixprec/cast.h"
 #include "mixprec/detail/dialect_rows.h"
 #include "mixprec/detail/text.h"
 
 namespace mixprec {
-
-struct DialectOp {
-  // For a runtime that decides one call at a time. It should not pass the kept inputs.
-  [[nodiscard]] constexpr OpRule Rule() const {
-    if (op_class == OpClass::kProduct) return CastPolicy::kLowerPrecisionFp;
-    if (op_class == OpClass::kWide) return CastPolicy::kFp32;
-    return op_class <= OpClass::kMoves ? CastPolicy::kPromote : CastPolicy::kUnlisted;
-  }
-  [[nodiscard]] constexpr bool Keeps(std::size_t input) const {
-    return input < 32 && (kept_inputs >> input & 1U) != 0;
-  }
-
-  std::string_view dialect;  // "onnx::" or "jax::".
-  std::string_view name;
-  // ATen's ops, with commas between. A user's rule for one reaches this op, unless it has its own.
-  std::string_view counterparts;
-  OpClass op_class = OpClass::kKeeps;
-  RangeEffect range = RangeEffect::kPlain;
-  std::uint32_t kept_inputs = 0;  // Bit N is set if input N is never cast.
-};
-
 namespace detail {
 
-constexpr bool IsDialect(std::string_view prefix) {
+// Such as "onnx::", or "" for an op of PyTorch's own.
+constexpr std::string_view DialectOf(std::string_view op) {
+  const std::size_t colons = op.find("::");
+  return op.substr(0, colons != std::string_view::npos ? colons + 2 : 0);
+}
+
+constexpr bool IsBuiltInDialect(std::string_view prefix) {
   return prefix == dialect::kOnnxPrefix || prefix == dialect::kJaxPrefix;
 }
 
 }  // namespace detail
 
-// Calls `visit(op)` for every op of every dialect.
+// Calls `visit(dialect, name, facts)` for every op of the built-in dialects.
 template <typename Visit>
 constexpr void ForEachDialectOp(Visit visit) {
   const auto visit_all = [&](std::string_view dialect, const auto& table) {
     for (const detail::dialect::Rows& rows : table) {
       for (std::string_view rest = rows.ops; !rest.empty();) {
-        std::string_view entry = detail::TakeUntil(rest, ' ');
-        const std::string_view name = detail::TakeUntil(entry, '=');
-        visit(DialectOp{dialect, name, entry, rows.op_class, rows.range, rows.kept_inputs});
+        const auto entry = detail::Cut(detail::TakeUntil(rest, ' '), '=');
+        visit(dialect, entry.first,
+              OpFacts{rows.op_class, entry.second, rows.range, rows.kept_inputs});
       }
     }
   };
@@ -55,18 +39,19 @@ constexpr void ForEachDialectOp(Visit visit) {
   visit_all(detail::dialect::kJaxPrefix, detail::dialect::kJax);
 }
 
-// The result's name is empty for an op that no table has. ".default" after a name is ignored.
-constexpr DialectOp FindDialectOp(std::string_view op) {
-  DialectOp found{};
-  const std::string_view family = detail::TakeUntil(op, '.');
-  const std::size_t colons = family.find("::");
-  if (colons == std::string_view::npos || !(op.empty() || op == "default")) return found;
-  const std::string_view dialect = family.substr(0, colons + 2);
-  if (!detail::IsDialect(dialect)) return found;
-  ForEachDialectOp([&](const DialectOp& one) {
-    if (one.name == family.substr(colons + 2) && one.dialect == dialect) found = one;
+// ".default" after a name is ignored.
+constexpr std::optional<OpFacts> FindDialectOp(std::string_view op) {
+  const std::string_view prefix = detail::DialectOf(op);
+  if (!detail::IsBuiltInDialect(prefix)) return std::nullopt;
+  const std::string_view wanted = detail::StripSuffix(op.substr(prefix.size()), ".default");
+  OpFacts found;
+  bool is_found = false;
+  ForEachDialectOp([&](std::string_view dialect, std::string_view name, const OpFacts& facts) {
+    if (name != wanted || dialect != prefix) return;
+    found = facts;
+    is_found = true;
   });
-  return found;
+  return is_found ? std::optional(found) : std::nullopt;
 }
 
 }  // namespace mixprec

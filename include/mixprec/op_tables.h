@@ -38,8 +38,8 @@ constexpr const aten::OpRow* FirstRowOf(std::string_view family) {
 // A bare name is the overload "default". dialects.h has other names. It is kUnlisted for an op or a
 // device without a row.
 constexpr OpRule BuiltInRule(DeviceType device, std::string_view op) {
+  if (const std::optional<OpFacts> facts = FindDialectOp(op)) return facts->Rule();
   if (detail::Index(device) >= std::size(detail::kDeviceDefaults)) return {};
-  if (const DialectOp other = FindDialectOp(op); !other.name.empty()) return other.Rule();
   constexpr std::string_view kAten = "aten::";
   if (op.substr(0, kAten.size()) == kAten) op.remove_prefix(kAten.size());
   const std::string_view family = op.substr(0, op.find('.'));

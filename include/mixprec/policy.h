@@ -14,6 +14,7 @@
 #include "mixprec/detail/abseil_version.h"
 #include "mixprec/detail/macros.h"
 #include "mixprec/detail/shared.h"
+#include "mixprec/op_facts.h"
 #include "mixprec/precision.h"
 #include "mixprec/recipe.h"
 #include "mixprec/source.h"
@@ -70,6 +71,10 @@ class MIXPREC_API Policy {
   // name one overload, and win over it.
   absl::Status SetRule(DeviceType device, std::string_view op, OpRule rule,
                        CallSite site = CallSite::Here());
+  // Gives a runtime's own op, such as "ggml::MUL_MAT", its facts. An op that has some can be
+  // declared again only with the same.
+  absl::Status DeclareOp(std::string_view op, const OpFacts& facts,
+                         CallSite site = CallSite::Here());
   // The rule for one overload, whether or not autocast is on. "mm" is "mm.default".
   [[nodiscard]] Sourced<OpRule> Rule(DeviceType device, std::string_view op) const;
   // Every name with a built-in or a user's rule, sorted. "softmax.*" stands for the overloads

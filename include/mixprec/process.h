@@ -13,11 +13,9 @@
 #include "mixprec/detail/macros.h"
 #include "mixprec/detail/state.h"
 #include "mixprec/policy.h"
+#include "mixprec/rules/module_path.h"
 
 namespace mixprec {
-namespace rules {
-class ModuleNames;
-}  // namespace rules
 
 // A copy of the process policy, without any scope.
 MIXPREC_API Policy ProcessPolicy();
@@ -96,14 +94,17 @@ class MIXPREC_API ModuleHandle {
  private:
   friend class ScopedModule;
   friend struct detail::ModuleAccess;
-  friend MIXPREC_API std::vector<ModuleHandle> ModuleHandles(const std::vector<std::string>& names);
+  friend MIXPREC_API std::vector<ModuleHandle> ModuleHandles(
+      const std::vector<std::string>& names, const std::vector<rules::Alias>& aliases);
   std::string path_;
   std::uint64_t id_;  // Shared only with copies.
   std::shared_ptr<const rules::ModuleNames> model_;
 };
 
-// A handle for each of a model's modules. Only these match a range that counts from the end.
-MIXPREC_API std::vector<ModuleHandle> ModuleHandles(const std::vector<std::string>& names);
+// A handle for each of a model's modules. Only these match a range that counts from the end,
+// or an alias. A bad alias is left out, with a warning.
+MIXPREC_API std::vector<ModuleHandle> ModuleHandles(const std::vector<std::string>& names,
+                                                    const std::vector<rules::Alias>& aliases = {});
 
 // Applies the rules that the thread's policy has for a module now, in place of an enclosing
 // module's. They go over the process policy and the open regions, and under every ScopedOverride.

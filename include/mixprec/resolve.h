@@ -3,7 +3,10 @@
 #ifndef MIXPREC_RESOLVE_H_
 #define MIXPREC_RESOLVE_H_
 
+#include <map>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -12,6 +15,8 @@
 #include "mixprec/rules/model_plan.h"
 
 namespace mixprec {
+
+using rules::Alias;
 
 // Where a model will run, and what the runtime there can do. With neither a device nor a chip, the
 // plan is for cuda and has no findings about the target.
@@ -27,6 +32,8 @@ struct Target {
   bool follows_file = false;
   bool lacks_recipes = false;  // The runtime has no kernels for them.
   bool keeps_storage = false;  // It leaves parameters and buffers as they are.
+  // Other names of its modules. A pattern matches a module by any of its names.
+  std::vector<Alias> aliases{};
 };
 
 using rules::Arithmetic;
@@ -37,13 +44,19 @@ using rules::Module;
 using rules::ModulePlan;
 using rules::Region;
 
-// A pure function. It fails only for a device that the policy does not know. With no modules it
-// finds what it can from the policy alone.
+// A pure function. It fails only for a bad alias, or a device that the policy does not know. With
+// no modules it finds what it can from the policy alone.
 MIXPREC_API absl::StatusOr<ModelPlan> Resolve(const Policy& policy, const Target& target,
                                               const std::vector<Module>& modules);
 
 // The plans of some more modules of a model that has one, without findings.
 MIXPREC_API ModelPlan PlanMore(const ModelPlan& model, const std::vector<Module>& modules);
+
+// The value of an `x-` key in a module, or of a member inside it, as in "x-ggml.type". A string
+// comes as its text, and any other value as JSON.
+MIXPREC_API std::optional<std::string> Extension(const ModulePlan& plan, std::string_view key);
+// The JSON of each `x-` key.
+MIXPREC_API std::map<std::string, std::string> Extensions(const ModulePlan& plan);
 
 // A plan's settings as a policy, for an adapter that writes them to a framework's global flags.
 MIXPREC_API Policy AsPolicy(const ModulePlan& plan);

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "absl/strings/match.h"
+#include "analysis/gguf.h"
 #include "analysis/safetensors.h"
 #include "base/file.h"
 #include "base/input.h"
@@ -41,6 +42,10 @@ std::vector<std::string> OwnersOf(const std::vector<std::string>& tensors) {
 }
 
 absl::StatusOr<std::vector<std::string>> ReadNames(std::string_view path) {
+  if (absl::EndsWithIgnoreCase(ToAbsl(path), ".gguf")) {
+    MIXPREC_ASSIGN_OR_RETURN(file, OpenFile(path));
+    return ReadGgufTensorNames(file.get());
+  }
   if (absl::EndsWithIgnoreCase(ToAbsl(path), ".safetensors")) {
     MIXPREC_ASSIGN_OR_RETURN(file, OpenFile(path));
     MIXPREC_ASSIGN_OR_RETURN(header, ReadSafetensorsHeader(file.get()));
@@ -70,6 +75,23 @@ absl::StatusOr<std::vector<std::string>> ReadModuleNames(std::string_view path) 
     if (seen.insert(name).second) names.push_back(name);
   }
   return names;
+}
+
+std::vector<Alias> LlamaAliases() {
+  return {{"token_embd", "model.embed_tokens"},
+          {"output_norm", "model.norm"},
+          {"output", "lm_head"},
+          {"rope_freqs", "model.rotary_emb"},
+          {"blk.{}", "model.layers.{}"},
+          {"blk.{}.attn_norm", "model.layers.{}.input_layernorm"},
+          {"blk.{}.attn_q", "model.layers.{}.self_attn.q_proj"},
+          {"blk.{}.attn_k", "model.layers.{}.self_attn.k_proj"},
+          {"blk.{}.attn_v", "model.layers.{}.self_attn.v_proj"},
+          {"blk.{}.attn_output", "model.layers.{}.self_attn.o_proj"},
+          {"blk.{}.ffn_norm", "model.layers.{}.post_attention_layernorm"},
+          {"blk.{}.ffn_gate", "model.layers.{}.mlp.gate_proj"},
+          {"blk.{}.ffn_up", "model.layers.{}.mlp.up_proj"},
+          {"blk.{}.ffn_down", "model.layers.{}.mlp.down_proj"}};
 }
 
 }  // namespace mixprec

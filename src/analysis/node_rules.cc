@@ -11,36 +11,64 @@ namespace {
 
 constexpr DType kF32 = DType::kFloat32;
 
-// What a rule comes to in a graph, which has no dtype arguments and no mixed inputs.
-constexpr OpRule InGraph(OpRule rule) {
-  if (rule.policy == CastPolicy::kFp32SetOptDType || rule.policy == CastPolicy::kFp32AppendDType)
-    return CastPolicy::kFp32;
-  return rule.policy == CastPolicy::kUnlisted ? CastPolicy::kPromote : rule;
-}
-
-// What a module's plan says about an op, whatever its operands.
 absl::StatusOr<NodeRule> RuleFor(const ModulePlan& module, const std::string& op) {
-  const DialectOp known = FindDialectOp(op);
-  const Region region = module.region;
-  const Sourced<OpRule> found = module.Rule(op);
-  const OpRule rule = InGraph(found.value);
-  const bool is_users = rule != InGraph(known.Rule());
-  if (known.name.empty() && !is_users) return NodeRule{known, DType::kNone, PlanReason::kUnknownOp};
-  if (!known.name.empty() && known.op_class >= OpClass::kReads) return NodeRule{known};
-  if (!region.is_open()) return NodeRule{known, DType::kNone, PlanReason::kModule};
-  const PlanReason reason = is_users ? PlanReason::kOpRule : PlanReason::kTable;
-  if (rule.policy == CastPolicy::kBanned)
-    return Invalid("the op {} is banned under autocast by {}", Quote(op), Describe(found.source));
-  if (rule.policy == CastPolicy::kFixedDType) {
-    if (IsCastable(rule.dtype)) return NodeRule{known, rule.dtype, reason};
+  const OpPlan plan = PlanOp(module, op);
+  if (plan.is_banned)
+    return Invalid("the op {} is banned under autocast by {}", Quote(op),
+                   Describe(module.Rule(op).source));
+  if (plan.dtype != DType::kNone && !IsCastable(plan.dtype)) {
     return Invalid(
         "the rule for {} asks for {}, but a graph is planned in float32, bfloat16 and float16",
-        Quote(op), Name(rule.dtype));
+        Quote(op), Name(plan.dtype));
   }
-  if (rule.policy == CastPolicy::kFp32) return NodeRule{known, kF32, reason};
-  if (region.dtype == kF32) return NodeRule{known, kF32, PlanReason::kModule};
-  return NodeRule{known, region.dtype,
-                  rule.policy == CastPolicy::kPromote ? PlanReason::kFewestCasts : reason};
+  return NodeRule{plan.facts, plan.dtype, plan.reason};
+}
+
+// Keeps a node that would cast a tensor of the runtime's own type, or make one.
+void MindOwnTypes(const Graph& graph, const GraphNode& node, const ModulePlan& plan, NodeRule& rule,
+                  Complaints& complaints) {
+  const bool is_asked = rule.reason == PlanReason::kOpRule || plan.dtype != DType::kNone ||
+                        plan.storage != DType::kNone ||
+                        plan.region.state == Region::State::kFullPrecision;
+  std::string type;
+  const auto look_at = [&](const GraphTensor& tensor, bool is_kept) {
+    // A constant of no known dtype is such a tensor too.
+    if (tensor.own_type.empty() && !(tensor.is_constant && tensor.dtype == DType::kNone)) return;
+    type = tensor.own_type.empty() ? "a type of the runtime's own" : Quote(tensor.own_type);
+    if (!is_kept && rule.dtype != DType::kNone)
+      rule = {rule.op, DType::kNone, PlanReason::kOwnType};
+  };
+  for (std::size_t i = 0; i < node.inputs.size(); ++i)
+    look_at(graph.tensors[node.inputs[i]], rule.op.Keeps(i));
+  for (const std::size_t output : node.outputs) look_at(graph.tensors[output], false);
+  if (is_asked && !type.empty()) {
+    complaints.Add(
+        Format("a rule cannot hold at {}, since a tensor stays in {}", Escape(node.op), type), node,
+        FindingKind::kOwnType);
+  }
+}
+
+// What a product's module asks for, and no plan of a graph can give.
+void MindProduct(const Graph& graph, const GraphNode& node, const ModulePlan& plan,
+                 const NodeRule& rule, Complaints& complaints) {
+  if (!plan.recipe.empty())
+    complaints.Add("no recipe is applied to a graph, so a product has the region's dtype", node,
+                   FindingKind::kRecipeNotRun);
+  // Full precision asks only that the weight is wide where it is used.
+  if (!plan.names_storage() && (plan.storage == DType::kNone || rule.dtype != DType::kNone)) return;
+  const bool differs = std::any_of(node.inputs.begin(), node.inputs.end(), [&](std::size_t i) {
+    const GraphTensor& tensor = graph.tensors[i];
+    return tensor.is_constant && tensor.own_type.empty() && IsCastable(tensor.dtype) &&
+           tensor.dtype != plan.storage;
+  });
+  if (plan.platform.keeps_storage && plan.names_storage()) {
+    complaints.Add(
+        "no storage is applied to a graph, so a weight keeps its dtype or takes its node's", node,
+        FindingKind::kStorageKept);
+  } else if (differs) {
+    complaints.Add(Format("a weight is not stored in {}", Name(plan.storage)), node,
+                   FindingKind::kStorageKept);
+  }
 }
 
 // Values that may lie outside float16's range, and their reciprocals.
@@ -72,7 +100,7 @@ class Safety {
       }
     }
     if (rule.dtype != DType::kNone && node.unsupported.Contains(rule.dtype)) {
-      if (rule.reason != PlanReason::kFewestCasts && rule.dtype != kF32)
+      if (rule.reason != PlanReason::kFewestCasts && ChangesAnInput(node, rule))
         complaints_.Add(Format("{} cannot run in {} here", Escape(node.op), Name(rule.dtype)),
                         node);
       rule = {rule.op, DType::kNone, PlanReason::kUnsupported};
@@ -87,13 +115,22 @@ class Safety {
                        [&](std::size_t i) { return graph_.tensors[i].dtype == kF32; });
   }
 
+  [[nodiscard]] bool ChangesAnInput(const GraphNode& node, const NodeRule& rule) const {
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (rule.Casts(graph_, node, i) && graph_.tensors[node.inputs[i]].dtype != rule.dtype)
+        return true;
+    }
+    return false;
+  }
+
   void KeepIfNothingToCast(const GraphNode& node, NodeRule& rule) const {
     bool has_input = false;
     for (std::size_t i = 0; i < node.inputs.size(); ++i)
       has_input = has_input || rule.Casts(graph_, node, i);
     const auto is_foreign = [&](std::size_t i) {
       const DType dtype = graph_.tensors[i].dtype;
-      return dtype == DType::kNone || (IsFloat(dtype) && !IsCastable(dtype));
+      return graph_.tensors[i].own_type.empty() &&
+             (dtype == DType::kNone || (IsFloat(dtype) && !IsCastable(dtype)));
     };
     if (rule.dtype != DType::kNone &&
         (!has_input || std::any_of(node.inputs.begin(), node.inputs.end(), is_foreign) ||
@@ -178,9 +215,8 @@ std::vector<Module> ModulesOf(const Graph& graph) {
   return modules;
 }
 
-absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const ModelPlan& model, const Graph& graph,
+absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const ModelPlan& nodes, const Graph& graph,
                                                     Complaints& complaints) {
-  const ModelPlan nodes = PlanMore(model, ModulesOf(graph));
   std::map<std::pair<std::size_t, std::string_view>, NodeRule> known;
   std::vector<NodeRule> rules;
   rules.reserve(graph.nodes.size());
@@ -191,15 +227,18 @@ absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const ModelPlan& model, cons
       MIXPREC_ASSIGN_OR_RETURN(rule, RuleFor(plan, node.op));
       entry->second = rule;
     }
-    const NodeRule& rule = rules.emplace_back(entry->second);
-    if (rule.op.op_class != OpClass::kProduct) continue;
-    if (!plan.recipe.empty())
-      complaints.Add("no recipe is applied to a graph, so a product has the region's dtype", node,
-                     FindingKind::kRecipeNotRun);
-    if (plan.names_storage())
-      complaints.Add(
-          "no storage is applied to a graph, so a weight keeps its dtype or takes its node's", node,
-          FindingKind::kStorageKept);
+    NodeRule& rule = rules.emplace_back(entry->second);
+    MindOwnTypes(graph, node, plan, rule, complaints);
+    if (rule.op.op_class == OpClass::kProduct) MindProduct(graph, node, plan, rule, complaints);
+  }
+  const auto is_unknown = [](const NodeRule& rule) {
+    return rule.reason == PlanReason::kUnknownOp;
+  };
+  if (!rules.empty() && std::all_of(rules.begin(), rules.end(), is_unknown)) {
+    complaints.Add(
+        Format("no op of the graph is known, so nothing is planned; declare ops such as {}",
+               Quote(graph.nodes[0].op)),
+        graph.nodes[0], FindingKind::kUnknownOp);
   }
   KeepAngles(graph, rules);
   Safety safety(graph, complaints);

@@ -9,7 +9,6 @@
 
 #include "base/lookup.h"
 #include "mixprec/analysis/planner.h"
-#include "mixprec/dialects.h"
 
 namespace mixprec::detail {
 
@@ -54,14 +53,20 @@ struct NodeRule {
            IsCastable(graph.tensors[node.inputs[input]].dtype);
   }
 
-  DialectOp op{};
+  // The dtype in which it makes its results when it runs in `runs_in`.
+  [[nodiscard]] DType Result(DType runs_in) const {
+    return op.result != DType::kNone ? op.result : runs_in;
+  }
+
+  OpFacts op{};
   // With kFewestCasts the node may have this dtype or float32. Otherwise it is decided.
   DType dtype = DType::kNone;
   PlanReason reason = PlanReason::kKept;
   bool loses_elements = false;  // In `dtype`, some elements of a constant become zero.
 };
 
-absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const ModelPlan& model, const Graph& graph,
+// `nodes` has the plan of each node's module.
+absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const ModelPlan& nodes, const Graph& graph,
                                                     Complaints& complaints);
 
 }  // namespace mixprec::detail

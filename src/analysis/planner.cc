@@ -1,5 +1,7 @@
 #include "mixprec/analysis/planner.h"
 
+#include <map>
+#include <set>
 #include <utility>
 
 #include "analysis/min_cut.h"
@@ -52,7 +54,11 @@ std::vector<Needs> NeedsOf(const Graph& graph, const std::vector<NodeRule>& rule
         add(node.inputs[i], rules[n].Casts(graph, node, i));
     }
     for (const std::size_t output : node.outputs) {
-      add(output, rules[n].dtype != DType::kNone);
+      if (rules[n].dtype != DType::kNone && rules[n].op.result != DType::kNone) {
+        needs[output].fixed.Insert(rules[n].op.result);
+      } else {
+        add(output, rules[n].dtype != DType::kNone);
+      }
       is_made[output] = true;
     }
   }
@@ -89,19 +95,56 @@ std::vector<bool> NarrowNodes(const std::vector<NodeRule>& rules, const std::vec
   return cut.Solve();
 }
 
+// Fills in `to_cast` and `to_convert` from the dtypes of the nodes and the tensors.
+void ListCasts(const Graph& graph, const ModelPlan& modules, GraphPlan& plan) {
+  std::vector<GraphCast> all;
+  std::map<std::pair<std::size_t, DType>, std::size_t> positions;
+  std::vector<bool> is_used_as_it_is(graph.tensors.size());
+  std::vector<bool> has_storage(graph.tensors.size());
+  const auto cast_of = [&](std::size_t tensor, DType needed) -> GraphCast* {
+    if (needed == plan.tensors[tensor]) {
+      is_used_as_it_is[tensor] = true;
+      return nullptr;
+    }
+    const auto [entry, is_new] = positions.try_emplace({tensor, needed}, all.size());
+    if (is_new) all.push_back({tensor, plan.tensors[tensor], needed});
+    return &all[entry->second];
+  };
+  for (std::size_t n = 0; n < graph.nodes.size(); ++n) {
+    for (std::size_t i = 0; i < graph.nodes[n].inputs.size(); ++i) {
+      const std::size_t t = graph.nodes[n].inputs[i];
+      if (GraphCast* cast = cast_of(t, plan.nodes[n].inputs[i])) cast->uses.push_back({n, i});
+      if (modules[n].names_storage() && !modules[n].platform.keeps_storage) has_storage[t] = true;
+    }
+  }
+  for (std::size_t t = 0; t < graph.tensors.size(); ++t) {
+    if (!graph.tensors[t].is_output) continue;
+    if (GraphCast* cast = cast_of(t, graph.tensors[t].dtype)) cast->is_output = true;
+  }
+  for (GraphCast& cast : all) {
+    const bool is_constant = graph.tensors[cast.tensor].is_constant;
+    // Converting a constant would undo the storage that the policy gives it.
+    const bool must_stay = is_constant && has_storage[cast.tensor];
+    cast.keeps_original = must_stay || is_used_as_it_is[cast.tensor];
+    (is_constant && !must_stay ? plan.to_convert : plan.to_cast).push_back(std::move(cast));
+  }
+  plan.casts = plan.to_cast.size();
+}
+
 }  // namespace
 
 const char* Describe(PlanReason reason) {
   constexpr const char* kPhrases[] = {"it keeps its dtypes",
                                       "the op is not known",
-                                      "the built-in table says so",
+                                      "the op's class says so",
                                       "an op rule says so",
                                       "its module's settings say so",
                                       "this takes the fewest casts",
                                       "its values are not yet normalised",
                                       "it has a part in an angle",
                                       "a constant does not fit",
-                                      "the runtime lacks the dtype for this op"};
+                                      "the runtime lacks the dtype for this op",
+                                      "a tensor has a type of the runtime's own"};
   return kPhrases[static_cast<std::size_t>(reason)];
 }
 
@@ -109,9 +152,9 @@ absl::StatusOr<GraphPlan> PlanGraph(const ModelPlan& model, const Graph& graph) 
   MIXPREC_RETURN_IF_ERROR(CheckGraph(graph));
   GraphPlan plan;
   detail::Complaints complaints;
-  MIXPREC_ASSIGN_OR_RETURN(rules, detail::RulesForNodes(model, graph, complaints));
-  const std::vector<Needs> needs = NeedsOf(graph, rules);
-  const std::vector<bool> is_narrow = NarrowNodes(rules, needs);
+  const ModelPlan modules = PlanMore(model, detail::ModulesOf(graph));
+  MIXPREC_ASSIGN_OR_RETURN(rules, detail::RulesForNodes(modules, graph, complaints));
+  const std::vector<bool> is_narrow = NarrowNodes(rules, NeedsOf(graph, rules));
 
   for (const GraphTensor& tensor : graph.tensors) plan.tensors.push_back(tensor.dtype);
   plan.nodes.reserve(rules.size());
@@ -131,23 +174,22 @@ absl::StatusOr<GraphPlan> PlanGraph(const ModelPlan& model, const Graph& graph) 
       complaints.Add(Format("some elements of a constant become zero in {}", Name(own.dtype)),
                      node);
     for (const std::size_t t : node.outputs) {
-      if (own.dtype != DType::kNone && IsCastable(plan.tensors[t])) plan.tensors[t] = own.dtype;
+      if (own.dtype != DType::kNone && IsCastable(plan.tensors[t]))
+        plan.tensors[t] = rule.Result(own.dtype);
     }
   }
-  for (std::size_t t = 0; t < needs.size(); ++t) {
-    DTypeSet all = needs[t].fixed;
-    for (const std::size_t n : needs[t].free) all.Insert(plan.nodes[n].dtype);
-    for (const DType dtype : {DType::kFloat32, DType::kBFloat16, DType::kFloat16})
-      plan.casts += dtype != plan.tensors[t] && all.Contains(dtype) ? 1U : 0U;
-  }
+  ListCasts(graph, modules, plan);
   plan.findings = complaints.Findings();
+  std::set<std::string> ops;
+  for (const GraphNode& node : graph.nodes) ops.insert(node.op);
+  FindDeadOpRules(model, ops, plan.findings);
   plan.warnings = WarningsIn(plan.findings);
   return plan;
 }
 
 absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device, const Graph& graph) {
   Target target{device};
-  target.opens_region = true;
+  target.opens_region = target.keeps_storage = true;
   MIXPREC_ASSIGN_OR_RETURN(model, Resolve(policy, target, detail::ModulesOf(graph)));
   MIXPREC_ASSIGN_OR_RETURN(plan, PlanGraph(model, graph));
   plan.findings.insert(plan.findings.begin(), model.findings.begin(), model.findings.end());

@@ -1,4 +1,6 @@
 // The C ABI's planner.
+#include <deque>
+
 #include "absl/types/span.h"
 #include "c_api/boundary.h"
 #include "mixprec/analysis/planner.h"
@@ -50,6 +52,42 @@ absl::Status GivePlan(const GraphPlan& found, mixprec_plan& plan) {
   return Give(found.casts, &plan.casts);
 }
 
+// A mixprec_graph_plan with all that it points to.
+class OwnedPlan : public mixprec_graph_plan {
+ public:
+  explicit OwnedPlan(GraphPlan plan)
+      : mixprec_graph_plan{}, plan_(std::move(plan)), findings_(FindingsInC(plan_.findings)) {
+    for (const NodePlan& node : plan_.nodes) {
+      nodes_.push_back(static_cast<mixprec_dtype>(node.dtype));
+      reasons_.push_back(static_cast<mixprec_reason>(node.reason));
+    }
+    for (const DType dtype : plan_.tensors) tensors_.push_back(static_cast<mixprec_dtype>(dtype));
+    for (const GraphCast& cast : plan_.to_cast) Add(cast);
+    for (const GraphCast& cast : plan_.to_convert) Add(cast);
+    static_cast<mixprec_graph_plan&>(*this) = {
+        nodes_.data(),           reasons_.data(),      tensors_.data(),
+        casts_.data(),           plan_.to_cast.size(), casts_.data() + plan_.to_cast.size(),
+        plan_.to_convert.size(), findings_.data(),     findings_.size()};
+  }
+
+ private:
+  void Add(const GraphCast& cast) {
+    std::vector<mixprec_graph_use>& uses = uses_.emplace_back();
+    for (const GraphUse use : cast.uses) uses.push_back({use.node, use.input});
+    casts_.push_back({cast.tensor, static_cast<mixprec_dtype>(cast.from),
+                      static_cast<mixprec_dtype>(cast.to), uses.data(), uses.size(),
+                      cast.is_output ? 1 : 0, cast.keeps_original ? 1 : 0});
+  }
+
+  GraphPlan plan_;
+  std::vector<mixprec_finding> findings_;
+  std::vector<mixprec_dtype> nodes_;
+  std::vector<mixprec_reason> reasons_;
+  std::vector<mixprec_dtype> tensors_;
+  std::deque<std::vector<mixprec_graph_use>> uses_;
+  std::vector<mixprec_graph_cast> casts_;
+};
+
 }  // namespace
 
 #pragma GCC visibility push(default)
@@ -68,9 +106,26 @@ mixprec_status mixprec_plan_graph(const mixprec_policy* policy, mixprec_device d
 mixprec_status mixprec_describe_reason(mixprec_reason reason, const char** phrase) {
   return Call({phrase}, [&] {
     MIXPREC_ASSIGN_OR_RETURN(known,
-                             ToEnum<PlanReason>("reason", reason, MIXPREC_REASON_UNSUPPORTED + 1));
+                             ToEnum<PlanReason>("reason", reason, MIXPREC_REASON_OWN_TYPE + 1));
     return Give(Describe(known), phrase);
   });
+}
+
+mixprec_status mixprec_model_plan_graph(const mixprec_model_plan* model, const mixprec_graph* graph,
+                                        const char* const* own_types,
+                                        const mixprec_graph_plan** plan) {
+  return Call({model, graph, plan}, [&] {
+    MIXPREC_ASSIGN_OR_RETURN(given, GraphOf(*graph));
+    for (std::size_t t = 0; own_types != nullptr && t < given.tensors.size(); ++t) {
+      if (own_types[t] != nullptr) given.tensors[t].own_type = own_types[t];
+    }
+    MIXPREC_ASSIGN_OR_RETURN(found, PlanGraph(model->model, given));
+    return Give(new OwnedPlan(std::move(found)), plan);
+  });
+}
+
+void mixprec_graph_plan_destroy(const mixprec_graph_plan* plan) {
+  delete static_cast<const OwnedPlan*>(plan);
 }
 
 }  // extern "C"

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/errors.h"
-#include "mixprec/c_api.h"
+#include "mixprec/c_plan.h"
 #include "mixprec/mixprec.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -22,6 +22,11 @@ struct mixprec_module {
 struct mixprec_hardware {
   mixprec::Hardware profile;
   mixprec::BoundHardware bound;
+};
+struct mixprec_model_plan {
+  mixprec::ModelPlan model;
+  std::vector<mixprec::Module> modules;
+  std::vector<mixprec_finding> findings{};
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -79,6 +84,10 @@ inline absl::StatusOr<Precision> ToPrecision(mixprec_precision precision) {
 absl::StatusOr<Node> ToNode(mixprec_backend backend, mixprec_op op);
 MIXPREC_API absl::StatusOr<DeviceType> ToDevice(mixprec_device device, bool allow_other = false);
 
+absl::StatusOr<std::vector<Alias>> ToAliases(const mixprec_alias* aliases, std::size_t count);
+
+// The result points into `findings`.
+MIXPREC_API std::vector<mixprec_finding> FindingsInC(const std::vector<Finding>& findings);
 mixprec_operand OperandInC(const RecipeDecision& decision, Role role);
 
 // Stores a result in a C output: an enumerator as its number, a string as a copy to be freed.

@@ -31,11 +31,13 @@ mixprec_status mixprec_module_create(const char* path, mixprec_module** module) 
 }
 
 mixprec_status mixprec_modules_create(const char* const* paths, size_t count,
+                                      const mixprec_alias* aliases, size_t alias_count,
                                       mixprec_module** modules) {
   return Call({IfAny(count, paths), IfAny(count, modules)}, [&] {
     if (std::count(paths, paths + count, nullptr) != 0) return detail::Invalid("a path is null");
+    MIXPREC_ASSIGN_OR_RETURN(others, ToAliases(aliases, alias_count));
     std::vector<std::unique_ptr<mixprec_module>> made;
-    for (const ModuleHandle& handle : ModuleHandles({paths, paths + count}))
+    for (const ModuleHandle& handle : ModuleHandles({paths, paths + count}, others))
       made.push_back(std::make_unique<mixprec_module>(mixprec_module{handle}));
     for (size_t i = 0; i < count; ++i) modules[i] = made[i].release();
     return absl::OkStatus();

@@ -3,12 +3,6 @@
 #include "mixprec/c_plan.h"
 #include "mixprec/resolve.h"
 
-struct mixprec_model_plan {  // NOLINT(readability-identifier-naming)
-  mixprec::ModelPlan model;
-  std::vector<mixprec::Module> modules;
-  std::vector<mixprec_finding> findings{};
-};
-
 namespace mixprec::c_api {
 namespace {
 
@@ -20,6 +14,8 @@ absl::StatusOr<Target> TargetOf(const mixprec_target& given) {
                 given.follows_file != 0,
                 given.lacks_recipes != 0,
                 given.keeps_storage != 0};
+  MIXPREC_ASSIGN_OR_RETURN(aliases, ToAliases(given.aliases, given.alias_count));
+  target.aliases = std::move(aliases);
   if (device != DeviceType::kOther) target.device = device;
   if (given.hardware != nullptr) target.hardware = given.hardware->profile;
   return target;
@@ -63,6 +59,28 @@ mixprec_status WithModule(const mixprec_model_plan* plan, size_t module,
 
 }  // namespace
 
+absl::StatusOr<std::vector<Alias>> ToAliases(const mixprec_alias* aliases, std::size_t count) {
+  std::vector<Alias> all;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (aliases == nullptr || aliases[i].own == nullptr || aliases[i].other == nullptr)
+      return detail::Invalid("an alias is null");
+    all.push_back({aliases[i].own, aliases[i].other});
+    MIXPREC_RETURN_IF_ERROR(detail::FromProblem(all.back().Problem()));
+  }
+  return all;
+}
+
+std::vector<mixprec_finding> FindingsInC(const std::vector<Finding>& findings) {
+  std::vector<mixprec_finding> all;
+  all.reserve(findings.size());
+  for (const Finding& one : findings) {
+    all.push_back({static_cast<mixprec_finding_kind>(one.kind), one.is_warning() ? 1 : 0,
+                   one.message.c_str(), one.rule ? static_cast<int32_t>(*one.rule) : -1,
+                   one.pattern.c_str(), one.modules.data(), one.modules.size()});
+  }
+  return all;
+}
+
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -79,12 +97,7 @@ mixprec_status mixprec_resolve(const mixprec_policy* policy, const mixprec_targe
     MIXPREC_ASSIGN_OR_RETURN(model, Resolve(policy->value, where, known));
     auto made = std::make_unique<mixprec_model_plan>(
         mixprec_model_plan{std::move(model), std::move(known)});
-    for (const Finding& one : made->model.findings) {
-      made->findings.push_back({static_cast<mixprec_finding_kind>(one.kind),
-                                one.is_warning() ? 1 : 0, one.message.c_str(),
-                                one.rule ? static_cast<int32_t>(*one.rule) : -1,
-                                one.pattern.c_str(), one.modules.data(), one.modules.size()});
-    }
+    made->findings = FindingsInC(made->model.findings);
     return Give(made.release(), plan);
   });
 }
@@ -141,6 +154,14 @@ mixprec_status mixprec_model_plan_rule(const mixprec_model_plan* plan, size_t mo
     const OpRule found = own.Rule(op).value;
     *dtype = static_cast<mixprec_dtype>(found.dtype);
     return Give(found.policy, rule);
+  });
+}
+
+mixprec_status mixprec_model_plan_extension(const mixprec_model_plan* plan, size_t module,
+                                            const char* key, char** value) {
+  return WithModule(plan, module, {plan, key, value}, [&](const ModulePlan& own) {
+    const std::optional<std::string> found = Extension(own, key);
+    return found ? Give(*found, value) : Give(nullptr, value);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "cli/commands.h"
 
+#include "mixprec/analysis/module_names.h"
+
 #include <utility>
 
 namespace mixprec::cli {
@@ -63,6 +65,17 @@ absl::StatusOr<ModelPlan> PlanFor(const Options& options, const Loaded& loaded,
   if (options.device) {
     MIXPREC_ASSIGN_OR_RETURN(device, ParseDeviceType(*options.device));
     target.device = device;
+  }
+  for (const std::string& text : options.aliases) {
+    const auto [own, other] = detail::Cut(text, '=');
+    if (detail::Fold(text) == "llama") {
+      for (const Alias& alias : LlamaAliases()) target.aliases.push_back(alias);
+    } else if (own.size() == text.size()) {
+      return detail::Invalid("--alias: found {}; expected OWN=OTHER, or llama",
+                             detail::Quote(text));
+    } else {
+      target.aliases.push_back({std::string(detail::Trim(own)), std::string(detail::Trim(other))});
+    }
   }
   return Resolve(loaded.policy, target, {names.begin(), names.end()});
 }

@@ -38,6 +38,7 @@ struct Options {
   bool all = false;
 
   std::string names;
+  std::vector<std::string> aliases;
   bool strict = false;
 
   std::optional<std::string> device;

@@ -42,9 +42,14 @@ void AddCheckOptions(CLI::App& app, Options& options) {
 void AddModulesOptions(CLI::App& app, Options& options) {
   AddCheckOptions(app, options);
   app.add_option("--names", options.names,
-                 "One name on each line, or a .safetensors file or its index.json")
+                 "One name on each line, a .gguf or .safetensors file, or an index.json")
       ->type_name("FILE")
       ->required();
+  app.add_option(
+         "--alias", options.aliases,
+         "Another name for modules, as in blk.{}=layers.{}; llama stands for all of a GGUF Llama's")
+      ->type_name("OWN=OTHER")
+      ->allow_extra_args(false);
 }
 
 void AddImportOptions(CLI::App& app, Options& options) {

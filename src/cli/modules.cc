@@ -20,7 +20,7 @@ Json PlanJson(const ModulePlan& plan) {
               {"recipe", Describe(plan.recipe)}};
   for (const Arithmetic& product : plan.Products())
     out["products"][Info(product.recipe.product).name] = product.Name();
-  for (const auto& [key, setting] : plan.settings.extensions) out[key] = Json::parse(setting.value);
+  for (const auto& [key, json] : Extensions(plan)) out[key] = Json::parse(json);
   out["sources"] = {{"region", Describe(by.region)},
                     {"storage", Describe(by.storage)},
                     {"algorithm", Describe(by.algorithm)},
@@ -129,7 +129,8 @@ Result RunModules(const Options& options) {
     PrintModelJson(names, model);
   } else {
     PrintTree(names, model);
-    PrintFindings(model.findings, options.names.find(".safetensors") != std::string::npos);
+    PrintFindings(model.findings, options.names.find(".safetensors") != std::string::npos ||
+                                      options.names.find(".gguf") != std::string::npos);
   }
   return options.strict && !WarningsIn(model.findings).empty() ? Exit::kNo : Exit::kOk;
 }

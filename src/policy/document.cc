@@ -45,7 +45,7 @@ Parts SplitDocument(const Cursor& root) {
 
 void ReadSettings(Parts& document, const Vocabulary& names, const Source& source,
                   Settings& settings) {
-  ReadLayer(document, {names, source, settings.base});
+  ReadLayer(document, {names, settings.base.known_ops, source, settings.base});
   std::map<std::string, Parts> by_hardware;
   for (const Cursor& part : document[kHardwareKey]) {
     for (const Cursor& at : part.Members()) {
@@ -57,7 +57,8 @@ void ReadSettings(Parts& document, const Vocabulary& names, const Source& source
     }
   }
   for (auto& [name, parts] : by_hardware) {
-    ReadLayer(parts, {names, source, settings.hardware[name], &settings.base});
+    ReadLayer(parts,
+              {names, settings.base.known_ops, source, settings.hardware[name], &settings.base});
   }
 }
 

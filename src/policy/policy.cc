@@ -6,6 +6,8 @@
 #include "mixprec/answers.h"
 #include "mixprec/rules/recipe_problems.h"
 #include "policy/sections/autocast.h"
+#include "vocabulary/declaring.h"
+
 namespace mixprec {
 
 using detail::PolicyAccess;
@@ -37,6 +39,10 @@ Sourced<bool> Policy::Allows(Accumulation flag) const {
 Sourced<bool> Policy::AutocastEnabled(DeviceType device) const {
   const auto [mode, source] = detail::ResolveMode(settings_->base, device);
   return {mode != detail::Mode::kOff, source};
+}
+
+absl::Status Policy::DeclareOp(std::string_view op, const OpFacts& facts, CallSite site) {
+  return detail::DeclareOp(PolicyAccess::Edit(*this).base.known_ops, op, facts, SourceAt(site));
 }
 
 absl::Status Policy::SetRecipe(const Recipe& recipe, CallSite site) {

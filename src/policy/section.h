@@ -49,6 +49,7 @@ struct Reading {
   }
 
   const Vocabulary& names;
+  const KnownOps& known_ops;
   const Source& source;
   Layer& layer;
   const Layer* beneath = nullptr;  // What lies under a hardware section.

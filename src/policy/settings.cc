@@ -37,8 +37,11 @@ void Cover(Settings& under, const Settings& over) {
   AddMissing(under.facts, over.facts);
   for (const auto& entry : over.hardware) under.hardware.try_emplace(entry.first);
   for (auto& [name, section] : under.hardware) {
+    // Only the base keeps the declared ops, but they bear on how a section's op rules layer.
+    section.known_ops = under.base.known_ops;
     Cover(section, over.base);
     for (const Layer* above : SectionsFor(over, name)) Cover(section, *above);
+    section.known_ops = {};
   }
 }
 
@@ -55,6 +58,7 @@ void NameEachDevice(const Vocabulary& names, Layer& layer) {
 void Sift(Settings& settings, Sieve keep) {
   Sift(settings.base, keep);
   SiftMap(settings.declared, keep);
+  if (!settings.base.known_ops.declared().empty()) SiftMap(settings.base.known_ops.Edit(), keep);
   for (auto it = settings.hardware.begin(); it != settings.hardware.end();) {
     bool had_any = false;
     const std::size_t kept = Sift(it->second, [&](Source& origin) {

@@ -52,7 +52,7 @@ Cells CompileCells(const Vocabulary& names, const Layer& layer, bool whole) {
     std::memset(cells.scaled, ToByte(DType::kFloat32), sizeof(cells.scaled));
   for (const auto& [device, ops] : layer.rules) {
     for (std::size_t i = 0; i < kLinearOpSlots; ++i) {
-      const Sourced<OpRule>* rule = ops.Covering(kLinearOps[i]);
+      const Sourced<OpRule>* rule = ops.Covering(layer.known_ops, kLinearOps[i]);
       if (rule == nullptr) continue;
       cells.scaled[Index(device)][i] =
           ToByte(RecipeOfElement(rule->value.dtype).empty() ? DType::kFloat32 : rule->value.dtype);

@@ -85,7 +85,8 @@ Casts Policy::Autocast(DeviceType device, std::string_view op, Inputs inputs,
   const AutocastState state = AutocastStateOf(device);
   return detail::Decide(
       state,
-      state.enabled ? rules::AsCast(detail::OverloadKey(op).value_or(""), Rule(device, op).value)
+      state.enabled ? rules::AsCast(settings_->base.known_ops, detail::OverloadKey(op).value_or(""),
+                                    Rule(device, op).value)
                     : OpRule(),
       inputs, has_dtype_arg);
 }
@@ -99,7 +100,8 @@ absl::Status Policy::SetHardwareSection(std::string_view hardware, const Policy&
   const std::string name = FindHardware(*this, hardware)->name;
   const detail::Settings given = *section.settings_;
   detail::Settings& settings = PolicyAccess::Edit(*this);
-  settings.hardware[name] = given.base;
+  detail::Layer& own = settings.hardware[name] = given.base;
+  settings.base.known_ops.Lay(std::exchange(own.known_ops, {}));
   AddMissing(settings.facts, given.facts);
   return absl::OkStatus();
 }

@@ -101,8 +101,17 @@ ModuleHandle::ModuleHandle(std::string_view path) : path_(path) {
   id_ = ++last_id;
 }
 
-std::vector<ModuleHandle> ModuleHandles(const std::vector<std::string>& names) {
-  const auto model = std::make_shared<const rules::ModuleNames>(names);
+std::vector<ModuleHandle> ModuleHandles(const std::vector<std::string>& names,
+                                        const std::vector<rules::Alias>& aliases) {
+  std::vector<rules::Alias> good;
+  for (const rules::Alias& alias : aliases) {
+    if (alias.Problem().empty()) {
+      good.push_back(alias);
+    } else {
+      detail::Warn(alias.Problem());
+    }
+  }
+  const auto model = std::make_shared<const rules::ModuleNames>(names, good);
   std::vector<ModuleHandle> handles;
   handles.reserve(names.size());
   for (const std::string& name : names) handles.emplace_back(name).model_ = model;

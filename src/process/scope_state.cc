@@ -44,6 +44,12 @@ std::shared_ptr<ScopeState> StateAt(Place place, const Settings& process) {
     state->whole = place.scope->whole;
     state->entered = place.scope->entered;
   }
+  // The declared ops bear on how the scopes' op rules layer.
+  for (Settings* part : {&state->settings, &state->entered}) {
+    const KnownOps own = std::exchange(part->base.known_ops,
+                                       (state->whole ? *state->whole : process).base.known_ops);
+    part->base.known_ops.Lay(own);
+  }
   const Settings regions = SettingsOf({TheRegistry(), *FactsOf(*state, process)}, *place.regions);
   Cover(state->settings, regions);
   Cover(state->entered, regions);
@@ -53,6 +59,7 @@ std::shared_ptr<ScopeState> StateAt(Place place, const Settings& process) {
 // The layer whose module rules apply on `hardware`: the policy's, and after them the overrides'.
 Layer RulesAt(const ScopeState& state, const Settings& process, std::string_view hardware) {
   Layer layer = LayerFor(state.whole ? *state.whole : process, hardware);
+  layer.known_ops.Lay(state.entered.base.known_ops);
   AppendModuleRules(layer, LayerFor(state.entered, hardware));
   return layer;
 }
@@ -75,6 +82,10 @@ void EraseRegionsUnder(const Map& module, Map& entered) {
   }
 }
 
+bool DeclaresOps(const ScopeState& state, const Settings& process) {
+  return !state.whole && state.settings.base.known_ops.id() != process.base.known_ops.id();
+}
+
 const Overlay* AddOverlay(ScopeState& state, const Settings& process, std::string_view hardware) {
   CompiledOverlay& overlay = state.overlays.emplace_back();
   overlay.layer = LayerFor(state.settings, hardware);
@@ -88,7 +99,10 @@ const Overlay* AddOverlay(ScopeState& state, const Settings& process, std::strin
     if (dtype == 0) dtype = ToByte(facts.dtype);
   }
   overlay.default_dtypes = state.whole ? default_dtypes : nullptr;
-  overlay.decides_ops = state.whole || !overlay.layer.rules.empty() || !overlay.own_devices.empty();
+  if (DeclaresOps(state, process))
+    Cover(overlay.over_process.emplace(LayerFor(process, hardware)), overlay.layer);
+  overlay.decides_ops = state.whole || overlay.over_process || !overlay.layer.rules.empty() ||
+                        !overlay.own_devices.empty();
   if (state.whole) overlay.layer.recipe = ResolveRecipe(overlay.layer);
   if (overlay.layer.recipe) overlay.recipe = &overlay.layer.recipe->value;
   return &overlay;
@@ -98,8 +112,12 @@ std::shared_ptr<const ScopeState> Compile(std::shared_ptr<ScopeState> state,
                                           const Settings& process) {
   state->by_slot.fill(AddOverlay(*state, process, ""));
   std::set<std::string> chips;
-  if (HasSectionFor(state->settings, "host")) chips.insert("host");
-  for (const auto& entry : state->settings.hardware) chips.insert(entry.first);
+  const auto add_sections = [&](const Settings& settings) {
+    if (HasSectionFor(settings, "host")) chips.insert("host");
+    for (const auto& entry : settings.hardware) chips.insert(entry.first);
+  };
+  add_sections(state->settings);
+  if (DeclaresOps(*state, process)) add_sections(process);
   for (const std::string& chip : chips) {
     auto lock = LockState();
     const std::size_t slot = TheTables().SlotFor(chip);
@@ -197,14 +215,16 @@ std::string ModuleSignature(Place place, const Settings& process, const ModuleHa
 
 Word RememberRule(const Overlay& overlay, DeviceType device, const OpEntry& op) noexcept {
   const auto& compiled = static_cast<const CompiledOverlay&>(overlay);
-  const OpRules* ops = FindOrNull(compiled.layer.rules, device);
-  const Sourced<OpRule>* given = ops != nullptr ? ops->Covering(op.name) : nullptr;
+  const KnownOps& known = compiled.layer.known_ops;
+  const bool is_own = compiled.over_process && known.FindDeclared(op.name) != nullptr;
+  const OpRules* ops = FindOrNull((is_own ? *compiled.over_process : compiled.layer).rules, device);
+  const Sourced<OpRule>* given = ops != nullptr ? ops->Covering(known, op.name) : nullptr;
   Byte rule = kNoScopedRule;
   if (given != nullptr && given->value != kBuiltInRule) {
-    rule = Pack(AsCast(op.name, given->value), true);
-  } else if (given != nullptr || overlay.default_dtypes != nullptr ||
+    rule = Pack(AsCast(known, op.name, given->value), true);
+  } else if (given != nullptr || is_own || overlay.default_dtypes != nullptr ||
              compiled.own_devices.Contains(device)) {
-    rule = BuiltInRuleOf(op, Vocabulary(TheRegistry(), *compiled.facts).Device(device));
+    rule = BuiltInRuleOf(known, op, Vocabulary(TheRegistry(), *compiled.facts).Device(device));
   }
   const Word key = RecentKey(Index(device), op);
   __atomic_store_n(&overlay.recent_rules[key % kRecentRules], key << 8U | rule, __ATOMIC_RELAXED);

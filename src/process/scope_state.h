@@ -17,6 +17,8 @@ namespace mixprec::detail {
 
 struct CompiledOverlay : Overlay {
   Layer layer;
+  // `layer` over the process policy, if the scopes declare ops that its tables may not know.
+  std::optional<Layer> over_process;
   Shared<Facts> facts;
   EnumSet<DeviceType> own_devices;  // Those that only the scopes declare.
 };

@@ -62,7 +62,8 @@ void StartEffective(LargeTables& large) {
 
 Byte PackedRule(const Layer& layer, DeviceType device, DeviceFacts facts, const OpEntry& op) {
   const Sourced<OpRule>* rule = UserRule(layer, device, op.name);
-  return rule != nullptr ? Pack(AsCast(op.name, rule->value), true) : BuiltInRuleOf(op, facts);
+  return rule != nullptr ? Pack(AsCast(layer.known_ops, op.name, rule->value), true)
+                         : BuiltInRuleOf(layer.known_ops, op, facts);
 }
 
 // Readers may hold the state before, so each different one is kept for good.
@@ -86,7 +87,7 @@ bool SharesRules(const Layer& a, const Layer& b, DeviceType device) {
     const OpRules* ops = FindOrNull(layer.rules, device);
     return ops != nullptr ? ops->id() : nullptr;
   };
-  return id_in(a) == id_in(b);
+  return id_in(a) == id_in(b) && a.known_ops.id() == b.known_ops.id();
 }
 
 }  // namespace
@@ -139,8 +140,8 @@ absl::StatusOr<OpHandle> Tables::Intern(const std::string& overload_key) {
   }
   auto& [name, op] = *ops_.try_emplace(overload_key).first;
   op = {ops_.size() - 1, name.c_str(), {}};
-  for (const DeviceDefault& table : kDeviceDefaults)
-    op.built_in[Index(table.id)] = Pack(BuiltInRule(table.id, name), false);
+  for (std::size_t table = 0; table < sizeof(op.built_in); ++table)
+    op.built_in[table] = Pack(BuiltInRule(static_cast<DeviceType>(table), name), false);
   const Vocabulary names = Names(TheRegistry());
   for (std::size_t i = 0; i < names.registry().devices.size(); ++i) {
     const auto device = static_cast<DeviceType>(i);

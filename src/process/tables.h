@@ -25,8 +25,10 @@ extern std::atomic<std::uint64_t> process_flag_values;
 // Those of built-in and registered devices.
 extern Byte default_dtypes[kMaxDeviceTypes];
 
-// The op's packed rule in a device's built-in table.
-inline Byte BuiltInRuleOf(const OpEntry& op, DeviceFacts device) {
+// The op's packed rule where no user has given it one.
+inline Byte BuiltInRuleOf(const KnownOps& known, const OpEntry& op, DeviceFacts device) {
+  if (const auto* declared = known.FindDeclared(op.name))
+    return Pack(declared->value.facts().Rule(), false);
   return op.built_in[Slot<sizeof(op.built_in)>(device.table)];
 }
 

@@ -54,8 +54,8 @@ void BindGraphs(nb::module_& m) {
   m.def(
       "kept_inputs",
       [](Text name) {
-        const DialectOp op = FindDialectOp(name);
-        return op.name.empty() ? std::nullopt : std::optional(op.kept_inputs);
+        const std::optional<OpFacts> op = FindDialectOp(name);
+        return op ? std::optional(op->kept_inputs) : std::nullopt;
       },
       "op"_a, "A mask of the inputs that are never cast, or None for an op that no table has.");
 }

@@ -25,6 +25,21 @@ std::vector<std::string> UsersOps(Plan plan) {
   return ops;
 }
 
+std::vector<std::string> DeclaredOps(Plan plan) {
+  std::vector<std::string> ops;
+  for (const auto& entry : plan.settings.known_ops.declared()) ops.push_back(entry.first);
+  return ops;
+}
+
+// The inputs that an op keeps are moved out of the region's reach.
+std::vector<Input> WithoutKept(Plan plan, Text op, std::vector<Input> inputs) {
+  const OpFacts facts = plan.settings.known_ops.Find(op).value_or(OpFacts());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (facts.Keeps(i)) inputs[i].device = DeviceType::kOther;
+  }
+  return inputs;
+}
+
 // Whether PyTorch's libraries run the recipe on a layer, in all of the products that it narrows.
 bool RunsInTorch(Plan plan, DType region, ProductShape forward, bool training) {
   bool runs = false;
@@ -93,14 +108,16 @@ void BindModulePlan(nb::module_& m) {
       .def_ro("has_own_flags", &ModulePlan::has_own_flags)
       .def("inside", &ModulePlan::Inside, "outside"_a)
       .def("users_ops", UsersOps)
+      .def("declared_ops", DeclaredOps)
       .def("users_rule", UsersRule, "op"_a)
       .def(
           "decide",
           [](Plan self, Region region, Text op, const std::vector<Input>& inputs,
              bool has_dtype_arg) {
-            const Casts casts = self.Decide(region, op, inputs, has_dtype_arg);
+            const std::vector<Input> reached = WithoutKept(self, op, inputs);
+            const Casts casts = self.Decide(region, op, reached, has_dtype_arg);
             Check(CastStatus(casts, op));
-            return Decision{inputs, casts, self.Rule(op)};
+            return Decision{reached, casts, self.Rule(op)};
           },
           "region"_a, "op"_a, "inputs"_a, "has_dtype_arg"_a = false)
       .def(

@@ -68,7 +68,9 @@ void BindScopes(nb::module_& m) {
   const auto dtype = "dtype"_a.none();
   nb::class_<OpenScope>(m, "OpenScope").def("close", &OpenScope::Close);
   nb::class_<ModuleHandle>(m, "ModuleHandle").def(nb::init<Text>(), "path"_a);
-  m.def("module_handles", ModuleHandles, "names"_a);
+  m.def(
+      "module_handles", [](const std::vector<std::string>& names) { return ModuleHandles(names); },
+      "names"_a);
   m.def("open_override", Open<PythonOverride, Policy, Site>, "settings"_a, "site"_a);
   m.def("open_policy", Open<ScopedPolicy, Policy>, "policy"_a);
   m.def("open_module", Open<ScopedModule, ModuleHandle>, "module"_a);

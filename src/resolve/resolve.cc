@@ -5,6 +5,7 @@
 #include "mixprec/chips/running.h"
 #include "mixprec/chips/target_findings.h"
 #include "mixprec/rules/model_findings.h"
+#include "policy/sections/extensions.h"
 #include "process/registry.h"
 
 namespace mixprec {
@@ -35,6 +36,7 @@ Platform PlatformFor(const Vocabulary& names, const Layer& policy, const Target&
   platform.facts = names.Device(platform.device);
   platform.opens_region = target.opens_region;
   platform.lacks_recipes = target.lacks_recipes;
+  platform.keeps_storage = target.keeps_storage;
   if (target.hardware.has_value()) {
     platform.chip = target.hardware->Units();
     platform.runs = [chip = std::make_shared<const Hardware>(*target.hardware), tf32_veto](
@@ -58,8 +60,13 @@ absl::StatusOr<ModelPlan> Resolve(const Policy& policy, const Target& target,
   const bool is_named = target.device || chip;
   if (!is_named && target.follows_file) device = detail::DeviceOfFile(names, layer, device);
   const bool tf32_veto = policy.NvidiaTf32Vetoed();
-  ModelPlan model =
-      PlanModel(layer, detail::PlatformFor(names, layer, target, device, tf32_veto), modules);
+  for (const Alias& alias : target.aliases)
+    MIXPREC_RETURN_IF_ERROR(detail::FromProblem(alias.Problem()));
+  std::shared_ptr<const rules::ModuleNames> aliased;
+  if (!target.aliases.empty())
+    aliased = std::make_shared<const rules::ModuleNames>(PathsOf(modules), target.aliases);
+  ModelPlan model = PlanModel(layer, detail::PlatformFor(names, layer, target, device, tf32_veto),
+                              modules, aliased);
 
   std::vector<Finding> findings;
   if (modules.empty()) {
@@ -85,6 +92,17 @@ absl::StatusOr<ModelPlan> Resolve(const Policy& policy, const Target& target,
 
 ModelPlan PlanMore(const ModelPlan& model, const std::vector<Module>& modules) {
   return PlanModel(model.policy, model.unruled.platform, modules, model.names);
+}
+
+std::optional<std::string> Extension(const ModulePlan& plan, std::string_view key) {
+  return detail::FindExtension(plan.settings, key);
+}
+
+std::map<std::string, std::string> Extensions(const ModulePlan& plan) {
+  std::map<std::string, std::string> all;
+  for (const auto& [key, setting] : detail::WholeExtensions(plan.settings))
+    all[key] = setting.value;
+  return all;
 }
 
 Policy AsPolicy(const ModulePlan& plan) { return detail::PolicyAccess::Make({plan.settings}); }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "vocabulary/op_names.h"
+
 namespace mixprec::detail {
 namespace {
 
@@ -124,6 +126,49 @@ absl::Status Declarer::AddHardware(Hardware profile) {
     return OverLimit("cannot add hardware {}: the limit is {}", Quote(profile.name), kMaxHardware);
   profile.reported_names = profile.products = {};
   facts.chips[profile.name] = profile;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> LikeKey(std::string_view text) {
+  MIXPREC_ASSIGN_OR_RETURN(key, RuleKey(text));
+  if (FamilyOf(key) == key && key.find(',') == std::string::npos) return std::move(key);
+  return Invalid("found {}; expected the name of one op, without an overload", Quote(text));
+}
+
+absl::StatusOr<std::string> DeclaredOpKey(std::string_view text) {
+  MIXPREC_ASSIGN_OR_RETURN(key, LikeKey(text));
+  const std::size_t prefix = DialectOf(key).size();
+  if (prefix > 2 && prefix < key.size()) return std::move(key);
+  return Invalid("cannot declare {}; an op needs its runtime's prefix, as in my::fused",
+                 Quote(text));
+}
+
+absl::Status CheckResultDType(DType dtype) {
+  if (RegionSupports(DeviceType::kOther, dtype)) return absl::OkStatus();
+  return Invalid("an op's result cannot be {}; expected one of: {}", Name(dtype),
+                 fmt::join(RegionDTypeNames(DeviceType::kOther), ", "));
+}
+
+absl::Status DeclareOp(KnownOps& known, std::string_view name, OpFacts facts,
+                       const Source& source) {
+  MIXPREC_ASSIGN_OR_RETURN(key, DeclaredOpKey(name));
+  if (Index(facts.op_class) >= std::size(kOpClasses)) return Invalid("unknown class of op");
+  if (Index(facts.range) >= std::size(kRangeEffects)) return Invalid("unknown effect on the range");
+  if (facts.result != DType::kNone) MIXPREC_RETURN_IF_ERROR(CheckResultDType(facts.result));
+  std::vector<std::string> others;
+  for (const std::string& text : Words(facts.like, ',')) {
+    MIXPREC_ASSIGN_OR_RETURN(other, LikeKey(text));
+    others.push_back(std::move(other));
+  }
+  const std::string like = Join(others, ",");
+  facts.like = like;
+  if (const std::optional<OpFacts> has = known.Find(key)) {
+    if (!(*has == facts)) return Conflict("op", key, "other facts");
+    // What the environment declared goes when that is read again.
+    const auto* own = known.FindDeclared(key);
+    if (own == nullptr || !own->source.from_environment) return absl::OkStatus();
+  }
+  known.Edit()[key] = {facts, source};
   return absl::OkStatus();
 }
 

@@ -23,6 +23,15 @@ struct Declarer {
   Facts& facts;
 };
 
+// The stored spelling of an op's name, as it is declared, and as another op is like it.
+absl::StatusOr<std::string> DeclaredOpKey(std::string_view text);
+absl::StatusOr<std::string> LikeKey(std::string_view text);
+
+absl::Status CheckResultDType(DType dtype);
+
+// An op that has facts can be declared again only with the same.
+absl::Status DeclareOp(KnownOps& known, std::string_view name, OpFacts facts, const Source& source);
+
 }  // namespace mixprec::detail
 
 #endif  // MIXPREC_SRC_VOCABULARY_DECLARING_H_

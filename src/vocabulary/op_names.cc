@@ -9,14 +9,13 @@
 namespace mixprec::detail {
 namespace {
 
-// The ops of the dialect that `key` names, each with its prefix. None if it names no dialect.
-std::vector<std::string> OpsOfDialect(std::string_view key) {
+// The known ops of the dialect that `key` names, each with its prefix.
+std::vector<std::string> OpsOfDialect(const rules::KnownOps& known, std::string_view key) {
   std::vector<std::string> ops;
-  if (key.find("::") == std::string_view::npos) return ops;
-  const std::string dialect = Fold(key.substr(0, key.find("::") + 2));
-  if (!IsDialect(dialect)) return ops;
-  ForEachDialectOp([&](const DialectOp& op) {
-    if (op.dialect == dialect) ops.push_back(dialect + std::string(op.name));
+  const std::string dialect = Fold(DialectOf(key));
+  if (!IsBuiltInDialect(dialect) && known.declared().empty()) return ops;
+  known.ForEach([&](const std::string& name, const OpFacts& /*facts*/) {
+    if (Fold(DialectOf(name)) == dialect) ops.push_back(name);
   });
   return ops;
 }
@@ -24,16 +23,15 @@ std::vector<std::string> OpsOfDialect(std::string_view key) {
 // Whether a bare name is spelt as an op of ONNX's that is not PyTorch's of that name, as Sum is.
 bool IsOnlyOnnx(std::string_view name) {
   if (name.empty() || name[0] < 'A' || name[0] > 'Z') return false;
-  const DialectOp op = FindDialectOp(Format("onnx::{}", name));
-  return !op.name.empty() && Cut(op.counterparts, ',').first != Fold(name) &&
-         op.op_class != OpClass::kProduct;
+  const std::optional<OpFacts> op = FindDialectOp(Format("onnx::{}", name));
+  return op && Cut(op->like, ',').first != Fold(name) && op->op_class != OpClass::kProduct;
 }
 
 // In the tables' own letter case, as far as they know the name.
 std::string Respell(std::string_view name) {
   const auto [family, overload] = SplitOp(name);
   const std::string folded = Fold(family);
-  for (const std::string& op : OpsOfDialect(family)) {
+  for (const std::string& op : OpsOfDialect({}, family)) {
     if (Fold(op) == folded) return op + std::string(name.substr(family.size()));
   }
   if (!HasRows(folded) || IsOnlyOnnx(name)) return std::string(name);
@@ -51,8 +49,8 @@ bool ConsumeInAnyCase(std::string_view& text, std::string_view prefix) {
 
 // The listed op that an unknown one probably stands for; empty if there is none.
 std::string LikelyOp(std::string_view key) {
-  if (std::string onnx = Format("onnx::{}", key); !FindDialectOp(onnx).name.empty()) return onnx;
-  if (std::string jax = Format("jax::{}", key); !FindDialectOp(jax).name.empty()) return jax;
+  if (std::string onnx = Format("onnx::{}", key); FindDialectOp(onnx)) return onnx;
+  if (std::string jax = Format("jax::{}", key); FindDialectOp(jax)) return jax;
   // A Python path, as in "torch.nn.functional.linear" or "nn.Linear".
   std::string last = Fold(key.substr(key.rfind('.') + 1));
   if (HasRows(last)) return last;
@@ -91,14 +89,15 @@ absl::StatusOr<std::string> OverloadKey(std::string_view text) {
   return WithOverload(key);
 }
 
-std::string DoubtAboutOp(std::string_view key) {
+std::string DoubtAboutOp(const rules::KnownOps& known, std::string_view key) {
   const auto [family, overload] = SplitOp(key);
   if (family.find("::") != std::string_view::npos) {
-    const std::vector<std::string> ops = OpsOfDialect(key);
-    if (ops.empty() || !FindDialectOp(key).name.empty()) return "";
-    const std::string near = NearMiss(family, ops);
+    if (known.Find(key)) return "";
+    const std::vector<std::string> ops = OpsOfDialect(known, key);
+    if (ops.empty()) return "";
+    const std::string near = NearMissInAnyCase(family, ops);
     return Format("no table lists the op {}{}", Quote(key),
-                  near.empty() ? "" : Format("; did you mean \"{}\"?", near));
+                  near.empty() ? "" : Format("; did you mean {}?", Quote(near)));
   }
   // No overload's name has a dot or starts with a digit, as parts of a module's path do.
   const bool is_path = overload.find('.') != std::string_view::npos ||

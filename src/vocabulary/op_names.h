@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "mixprec/rules/op_keys.h"
+#include "mixprec/rules/known_ops.h"
 
 namespace mixprec::detail {
 
@@ -18,7 +18,7 @@ absl::StatusOr<std::string> RuleKey(std::string_view text);
 absl::StatusOr<std::string> OverloadKey(std::string_view text);
 
 // Why a rule of that name may never apply; empty if it looks fine.
-std::string DoubtAboutOp(std::string_view key);
+std::string DoubtAboutOp(const rules::KnownOps& known, std::string_view key);
 
 }  // namespace mixprec::detail
 

@@ -34,6 +34,8 @@ CALLS = [
     ("  on bound hardware", "BoundQuery", "TorchQuery", 15),
     ("autocast decision, two inputs", "Decision", "TorchDecision", 3),
     ("  for an op that a scope has a rule for", "DecisionWithScopedRule", "TorchDecision", 2.5),
+    ("all of a kernel's types", "Kernel", "TorchKernel", 5),
+    ("  through C", "KernelFromC", "TorchKernel", None),
     ("enter and leave an autocast region", "EnterRegion", "TorchRegion", 1),
     ("legacy getter", "LegacyGetter", "TorchLegacyGetter", 1),
 ]

@@ -7,7 +7,7 @@
 
 #include "bench/timing.h"
 #include "mixprec/analysis/planner.h"
-#include "mixprec/c_api.h"
+#include "mixprec/c_plan.h"
 #include "mixprec/mixprec.h"
 #include "mixprec/numerics/quantize.h"
 #include "numerics/dispatch.h"
@@ -32,6 +32,21 @@ double TimeDecision(std::size_t n) {
     Use(casts.For(inputs[0]));
     Use(casts.For(inputs[1]));
   });
+}
+
+constexpr std::size_t kLayers = 256;
+
+std::vector<std::string> LayerNames() {
+  std::vector<std::string> names(kLayers);
+  for (std::size_t i = 0; i < kLayers; ++i) names[i] = "layers." + std::to_string(i);
+  return names;
+}
+
+Policy KernelPolicy() {
+  Policy policy;
+  ApplyJson(policy, R"({"dtype": "bfloat16", "modules": [{"match": "*1", "dtype": "float32"}]})")
+      .IgnoreError();
+  return policy;
 }
 
 absl::Status Reload(const std::string& json) {
@@ -69,6 +84,48 @@ MIXPREC_BENCHMARK DecisionWithScopedRule(std::size_t n) {
   rule.SetRule(DeviceType::kCuda, "mm", CastPolicy::kFp32).IgnoreError();
   const ScopedOverride scope(rule);
   return TimeDecision(n);
+}
+
+// As in a forward pass, each call is for another module.
+MIXPREC_BENCHMARK Kernel(std::size_t n) {
+  const std::vector<std::string> names = LayerNames();
+  const std::vector<Module> modules(names.begin(), names.end());
+  const KernelTable table(*Resolve(KernelPolicy(), {}, modules), modules, {"softmax.int", "mm"});
+  std::size_t next = 0;
+  return Time(n, [&table, next]() mutable {
+    const KernelTypes types =
+        table.Query(KernelTable::ModuleId{next++ % kLayers}, Opaque(KernelTable::OpId{1}));
+    Use(types.storage);
+    Use(types.operands);
+    Use(types.accumulator);
+    Use(types.result);
+    Use(types.algorithm);
+  });
+}
+
+MIXPREC_BENCHMARK KernelFromC(std::size_t n) {
+  const std::vector<std::string> names = LayerNames();
+  std::vector<mixprec_module_info> modules(kLayers);
+  for (std::size_t i = 0; i < kLayers; ++i) modules[i].name = names[i].c_str();
+  const ScopedPolicy scope(KernelPolicy());
+  mixprec_target target = {};
+  target.device = MIXPREC_DEVICE_CUDA;
+  const char* ops[] = {"softmax.int", "mm"};
+  mixprec_policy* policy = nullptr;
+  mixprec_model_plan* plan = nullptr;
+  mixprec_kernel_table* table = nullptr;
+  Use(mixprec_current_policy(&policy));
+  Use(mixprec_resolve(policy, &target, modules.data(), kLayers, &plan));
+  if (mixprec_kernel_table_create(plan, ops, 2, &table) != MIXPREC_OK) std::abort();
+  mixprec_kernel_types types;
+  std::size_t next = 0;
+  const double time = Time(n, [table, &types, next]() mutable {
+    Use(mixprec_kernel_query(table, next++ % kLayers, 1, &types));
+  });
+  mixprec_kernel_table_destroy(table);
+  mixprec_model_plan_destroy(plan);
+  mixprec_policy_destroy(policy);
+  return time;
 }
 
 MIXPREC_BENCHMARK EnterRegion(std::size_t n) {

@@ -29,6 +29,23 @@ MIXPREC_BENCHMARK TorchDecision(std::size_t n) {
   });
 }
 
+// The settings from which a kernel works out its types. libtorch has none by module.
+MIXPREC_BENCHMARK TorchKernel(std::size_t n) {
+  at::Context& context = at::globalContext();
+  // With a value of its own, the node takes libtorch's shortest path.
+  context.setFloat32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL,
+                              at::Float32Precision::TF32);
+  const double time = Time(n, [&] {
+    Use(at::autocast::is_autocast_enabled(at::kCUDA));
+    Use(at::autocast::get_autocast_dtype(at::kCUDA));
+    Use(context.allowFP16AccumulationCuBLAS());
+    Use(context.float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL));
+  });
+  context.setFloat32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL,
+                              at::Float32Precision::NONE);
+  return time;
+}
+
 // What torch.autocast calls on entry and exit, without its cache of casts.
 MIXPREC_BENCHMARK TorchRegion(std::size_t n) {
   return Time(n, [] {

@@ -162,3 +162,29 @@ def test_the_other_commands_answer_for_a_module(shell, policy):
     }
     merged = json.loads(shell.cli("merge", other, policy).stdout)
     assert merged["modules"] == POLICY["modules"][:2] + POLICY["modules"]
+
+
+def test_names_from_a_gguf_file_with_aliases(shell):
+    def text(word):
+        return struct.pack("<Q", len(word)) + word.encode()
+
+    names = ["blk.0.attn_q.weight", "blk.1.attn_q.weight", "output.weight"]
+    body = b"".join(text(name) + struct.pack("<IQIQ", 1, 32, 0, 0) for name in names)
+    whole = b"GGUF" + struct.pack("<IQQ", 3, 3, 0) + body
+    shell.write("a.gguf", whole)
+    rule = {"match": ["layers.0.self_attn", "blk.1.attn_q.weight"], "dtype": "float32"}
+    shell.write("p.json", {"dtype": "bfloat16", "modules": [rule]})
+    command = "modules p.json --names a.gguf"
+    assert shell.json(command)["dead"] == ["layers.0.self_attn"]
+    for alias in "llama", "blk.{}.attn_q=layers.{}.self_attn":
+        modules = shell.json(f"{command} --alias {alias}")["modules"]
+        assert [modules[name]["rules"] for name in names] == [[0], [0], []]
+    assert "expected OWN=OTHER" in shell.cli(f"{command} --alias lama", code=1).stderr
+    for content, cause in [
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"ggjt" + whole[4:], "not a .gguf file"),
+        (b"GGUF" + struct.pack(">I", 3) + whole[8:], "big-endian"),
+        (b"GGUF" + struct.pack("<IQQ", 3, 1 << 62, 0) + body, "truncated"),
+    ]:
+        shell.write("a.gguf", content)
+        assert cause in shell.cli(command, code=1).stderr

@@ -37,3 +37,8 @@ add_executable(backend backend.cc)
 add_executable(c_backend c_backend.c)
 target_link_libraries(backend PRIVATE mixprec::mixprec)
 target_link_libraries(c_backend PRIVATE mixprec::c)
+
+add_executable(ggml_llama ggml/llama.cc)
+target_include_directories(ggml_llama PRIVATE ${GGML_PREFIX}/include)
+target_link_directories(ggml_llama PRIVATE ${GGML_PREFIX}/lib)
+target_link_libraries(ggml_llama PRIVATE mixprec::analysis ggml-cpu ggml-base)

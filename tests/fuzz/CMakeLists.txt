@@ -2,7 +2,7 @@
 
 set(MIXPREC_FUZZ_BUDGET -runs=20000 CACHE STRING "libFuzzer's flag for how long each test runs")
 
-foreach(input policy setting npy safetensors)
+foreach(input policy setting npy safetensors gguf)
   set(target ${input}_fuzzer)
   add_executable(${target} ${target}.cc)
   target_link_libraries(${target} PRIVATE mixprec::analysis)

@@ -1,15 +1,18 @@
 """Builds tests/consumer outside the checkout, in each way that a user would."""
 
 import hashlib
+import json
 import os
 import pathlib
 import re
 import shutil
+import struct
 
 import pytest
 from support import BUILD, CACHE, POLICIES, ROOT
 
 CMAKE = CACHE["CMAKE_COMMAND"]
+GGML = ROOT / "build/conda/ggml"
 EXPECTED = "cuda.matmul: tf32; mm under autocast: bfloat16\n"
 
 
@@ -26,6 +29,34 @@ NOT_INSTALLED = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in DEPENDENC
 def consumer(shell):
     shutil.copytree(ROOT / "tests" / "consumer", shell.folder / "consumer")
     shutil.copy(ROOT / "examples" / "c_backend.c", shell.folder / "consumer")
+    shutil.copytree(ROOT / "examples" / "ggml", shell.folder / "consumer" / "ggml")
+
+
+def runs_a_llama(shell, program):
+    """One block of width 2. Its output rows differ in sign, so that token 1 must win."""
+    sizes = "num_hidden_layers num_attention_heads rms_norm_eps rope_theta"
+    widths = dict.fromkeys(["hidden_size", "intermediate_size", "vocab_size"], 2)
+    shell.write("config.json", {"model_type": "llama", **dict.fromkeys(sizes.split(), 1), **widths})
+    block = [
+        *(f"self_attn.{x}_proj" for x in "qkvo"),
+        *(f"mlp.{x}_proj" for x in ["up", "gate", "down"]),
+    ]
+    block += ["input_layernorm", "post_attention_layernorm"]
+    names = ["lm_head", "model.embed_tokens", "model.norm", *(f"model.layers.0.{x}" for x in block)]
+    header, data = {}, b""
+    for name in names:
+        values = [-1, -1, 1, 1] if name == "lm_head" else [1] * (2 if "norm" in name else 4)
+        start, data = len(data), data + struct.pack(f"<{len(values)}f", *values)
+        shape = [2] * (len(values) // 2)
+        header[f"{name}.weight"] = {
+            "dtype": "F32",
+            "shape": shape,
+            "data_offsets": [start, len(data)],
+        }
+    text = json.dumps(header).encode()
+    shell.write("model.safetensors", struct.pack("<Q", len(text)) + text + data)
+    printed = shell.run(program, ".", POLICIES / "llama.json", "logits", "0", "1").stdout
+    assert re.search(r"(?s)attn_q.weight +f32 .*ffn_up.weight +bf16 x bf16.*next token: 1", printed)
 
 
 def does_the_main_job(shell, *programs):
@@ -34,11 +65,12 @@ def does_the_main_job(shell, *programs):
         assert done.stdout == EXPECTED
 
 
-def build_consumer(shell, *options, programs=("backend", "c_backend")):
+def build_consumer(shell, *options):
     compilers = ["-DCMAKE_C_COMPILER=clang", "-DCMAKE_CXX_COMPILER=clang++"]  # It is the quicker.
-    shell.run(CMAKE, "-S", "consumer", "-B", "build", *compilers, *options)
-    shell.run(CMAKE, "--build", "build", "-j2", "--target", *programs)
-    does_the_main_job(shell, *(f"build/{name}" for name in programs))
+    shell.run(CMAKE, "-S", "consumer", "-B", "build", *compilers, f"-DGGML_PREFIX={GGML}", *options)
+    shell.run(CMAKE, "--build", "build", "-j2")
+    does_the_main_job(shell, "build/backend", "build/c_backend")
+    runs_a_llama(shell, "build/ggml_llama")
 
 
 def copy_sources(shell):
@@ -136,6 +168,16 @@ def test_the_moved_archive_with_find_package_and_pkg_config(shell):
     flags = shell.pkg_config_flags(prefix, "mixprec")
     shell.run(CACHE["CMAKE_CXX_COMPILER"], "-std=c++17", "consumer/backend.cc", *flags, "-o", "cpp")
     does_the_main_job(shell, "./cpp")
+    flags = shell.pkg_config_flags(prefix, "mixprec_analysis")
+    flags += [
+        f"-I{GGML}/include",
+        f"-L{GGML}/lib",
+        f"-Wl,-rpath,{GGML}/lib",
+        "-lggml-cpu",
+        "-lggml-base",
+    ]
+    shell.run("clang++", "-std=c++17", "consumer/ggml/llama.cc", *flags, "-o", "llama")
+    runs_a_llama(shell, "./llama")
     assert "absl" not in build_in_c_alone(shell, prefix, *NOT_INSTALLED)
 
 
@@ -167,7 +209,6 @@ def test_add_subdirectory_after_the_parents_own_dependencies(shell):
         f"-DVENDORED={vendored}",
         "-DMIXPREC_FETCH=OFF",
         *slow,
-        programs=["backend"],  # It needs only the core. The next build has all the libraries.
     )
     assert (shell.folder / "build/mixprec/src/libmixprec.so").exists()
 

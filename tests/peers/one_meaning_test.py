@@ -177,3 +177,36 @@ def test_each_framework_says_what_has_no_effect():
         for policy, message in (elsewhere, "mps have no effect"), (stored, "storage"):
             with pytest.warns(mixprec.PolicyWarning, match=message):
                 run(policy)
+
+
+@pytest.mark.filterwarnings("error::mixprec.PolicyWarning")
+def test_a_declared_op_has_its_facts_in_pytorch_and_onnx():
+    seen = []
+
+    @torch.library.custom_op("mine::scaled", mutates_args=())
+    def scaled(x: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+        seen.append((x.dtype, scale.dtype))
+        return x.clone()
+
+    class Scaled(nn.Module):
+        def forward(self, x):
+            return torch.ops.mine.scaled(x, x)
+
+    ops = {
+        "mine::scaled": {"class": "product", "kept_inputs": [1]},
+        "ggml::MUL_MAT": {"class": "product"},
+    }
+    policy = {"dtype": "float16", "declare": {"ops": ops}}
+    model = Scaled()
+    with mixprec.torch.apply(model, policy) as applied:
+        model(X)
+        assert applied.report().never_fired == []
+    assert seen == [(torch.float16, torch.float32)]
+
+    graph = onnx.parser.parse_model(
+        """<ir_version: 9, opset_import: ["": 18, "mine": 1]>
+        g (float[3] x, float[3] s) => (float[3] y) { y = mine.scaled(x, s) }"""
+    )
+    nodes = mixprec.onnx.convert(graph, policy).graph.node
+    assert [node.op_type for node in nodes] == ["Cast", "scaled", "Cast"]
+    assert nodes[1].input[1] == "s"

@@ -32,6 +32,8 @@ C_PREFIXES = {
     "LinearProduct": "PRODUCT",
     "PlanReason": "REASON",
     "TritonTarget": "TRITON",
+    "OpClass": "CLASS",
+    "RangeEffect": "RANGE",
     "Support": "SUPPORT",
     "State": "REGION",
     "FindingKind": "FINDING",

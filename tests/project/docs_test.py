@@ -21,7 +21,7 @@ def test_policies_are_clean(shell, subtests):
     for page, block in blocks("json"):
         with subtests.test(page.name):
             assert shell.cli("check -", input=block.encode()).stdout == "ok\n"
-    assert (POLICIES / "mixed_fleet.json").read_text() in (ROOT / "docs/backends.md").read_text()
+    assert (POLICIES / "mixed_fleet.json").read_text() in (ROOT / "docs/queries.md").read_text()
 
 
 def test_commands_print_what_is_shown(shell, subtests):

@@ -13,6 +13,7 @@ HEADERS = {
     "unlinked": (
         "accumulation cast dtype enum_set legacy_flags limits op_tables precision tensor_cores "
         "dialects detail/dialect_rows chips/matrix_units recipe recipe_decision scaling "
+        "kernels op_facts "
         "translate tree version detail/aten_rows detail/codec detail/macros detail/table "
         "rules/* source detail/aten_names detail/pattern_tokens detail/shared detail/text "
         "detail/hints detail/quote detail/suggester",
@@ -33,7 +34,7 @@ HEADERS = {
     ),
     "numerics": ("numerics/*", ["unlinked", "abseil"]),
     "analysis": ("analysis/*", ["unlinked", "values", "numerics"]),
-    "adapters": ("adapters/*", ["unlinked", "values"]),
+    "adapters": ("adapters/*", ["unlinked", "values", "analysis"]),
 }
 GROUP_OF = {
     path.relative_to(INCLUDE.parent).as_posix(): group

@@ -13,8 +13,12 @@
 namespace mixprec {
 
 // Reads a text file with one name on each line, or the modules that own the tensors of a
-// .safetensors file or of its index.json. No weights are read. "-" is text on standard input.
+// .safetensors file or of its index.json. Of a .gguf file it gives the tensors' own names. No
+// weights are read. "-" is text on standard input.
 MIXPREC_API absl::StatusOr<std::vector<std::string>> ReadModuleNames(std::string_view path);
+
+// From GGUF's names to transformers', for Llama and the models that share its names.
+MIXPREC_API std::vector<Alias> LlamaAliases();
 
 struct ModuleLine {
   std::size_t depth;

@@ -2,6 +2,8 @@
 #ifndef MIXPREC_ANALYSIS_PLANNER_H_
 #define MIXPREC_ANALYSIS_PLANNER_H_
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -9,17 +11,31 @@
 
 #include "absl/status/statusor.h"
 #include "mixprec/resolve.h"
+#include "mixprec/rules/op_plan.h"
 
 namespace mixprec {
 
 // Only float32, bfloat16 and float16 tensors are ever cast.
 struct GraphTensor {
+  // Takes some of a constant's values into `largest` and `smallest`.
+  void Include(const float* values, std::size_t count) {
+    for (std::size_t i = 0; i < count; ++i) {
+      const double size = std::fabs(values[i]);
+      if (size == 0 || !std::isfinite(size)) continue;
+      if (largest == 0 || size < smallest) smallest = size;
+      largest = std::max(largest, size);
+    }
+  }
+
   DType dtype = DType::kFloat32;  // kNone if it is not known. Nodes that touch it are then kept.
   bool is_output = false;         // Of the graph, so it must also exist in this dtype.
   bool is_constant = false;       // It can be stored in any dtype, at no cost.
   // A constant's largest and smallest magnitudes, among those that are finite and not zero.
   double largest = 0;
   double smallest = 0;
+  // The name of a type of the runtime's own, such as "Q4_K". The tensor then stays in that, and the
+  // nodes that would cast it stay as they are.
+  std::string own_type{};
 };
 
 struct GraphNode {
@@ -37,19 +53,6 @@ struct Graph {
   std::vector<GraphNode> nodes;
 };
 
-// These numbers are shared with the C ABI: append, never renumber.
-enum class PlanReason : std::uint8_t {
-  kKept = 0,
-  kUnknownOp = 1,
-  kTable = 2,
-  kOpRule = 3,
-  kModule = 4,
-  kFewestCasts = 5,
-  kRange = 6,
-  kAngle = 7,
-  kConstant = 8,
-  kUnsupported = 9,
-};
 // As a phrase, such as "a constant does not fit".
 MIXPREC_API const char* Describe(PlanReason reason);
 
@@ -59,21 +62,40 @@ struct NodePlan {
   std::vector<DType> inputs;  // The dtype that each must have.
 };
 
+// One input of one node.
+struct GraphUse {
+  std::size_t node;
+  std::size_t input;
+};
+
+// A tensor that is needed in another dtype than it has.
+struct GraphCast {
+  std::size_t tensor;
+  DType from;
+  DType to;
+  std::vector<GraphUse> uses{};  // The inputs that take the cast in its place, in order.
+  bool is_output = false;        // The graph's output does too.
+  bool keeps_original = false;   // Something still needs the tensor as it is.
+};
+
 struct GraphPlan {
   std::vector<NodePlan> nodes;
   std::vector<DType> tensors;  // The dtype in which each is made.
-  // A tensor takes one for each other dtype in which it is needed. A constant takes none.
-  std::size_t casts = 0;
+  // These are in the order of their first uses.
+  std::vector<GraphCast> to_cast;     // On every run.
+  std::vector<GraphCast> to_convert;  // Constants, which need it only once.
+  std::size_t casts = 0;              // to_cast.size().
   std::vector<Finding> findings;
   std::vector<std::string> warnings;  // WarningsIn(findings).
 };
 
 // Of the plans with the fewest casts, this gives the one with most in float32. `model` is the plan
-// of the whole model, of which the graph can be a part. The findings are only those about nodes.
+// of the whole model, of which the graph can be a part. The findings are only those about nodes and
+// ops.
 MIXPREC_API absl::StatusOr<GraphPlan> PlanGraph(const ModelPlan& model, const Graph& graph);
 
-// The same for a graph that is a whole model, with Target::opens_region and all of the findings.
-// Pass Policy::ForHardware's result to include a hardware section.
+// The same for a graph that is a whole model, with Target::opens_region, Target::keeps_storage and
+// all of the findings. Pass Policy::ForHardware's result to include a hardware section.
 MIXPREC_API absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device,
                                                 const Graph& graph);
 

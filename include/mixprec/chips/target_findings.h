@@ -14,14 +14,6 @@
 
 namespace mixprec::detail {
 
-// Calls `visit(layer, rule)` for the policy's own settings, and for those of each module rule.
-template <typename Visit>
-void ForEachPart(const Layer& policy, Visit visit) {
-  visit(policy, std::optional<std::size_t>());
-  const auto& rules = policy.modules->rules();
-  for (std::size_t i = 0; i < rules.size(); ++i) visit(rules[i]->settings, std::optional(i));
-}
-
 template <typename Test>
 bool AnyPart(const Layer& policy, Test test) {
   bool found = false;
@@ -130,7 +122,7 @@ inline void FindScaledRules(const ModelPlan& model, std::vector<Finding>& findin
     const OpRules* ops = FindOrNull(layer.rules, model.unruled.platform.device);
     if (ops == nullptr) return;
     for (const auto& [key, setting] : ops->all()) {
-      if (IsScaledRule(key, setting.value))
+      if (IsScaledRule(model.policy.known_ops, key, setting.value))
         AddOnce(findings, FindingKind::kScaledRule, rule, ExplainScaledRule(key, setting.value));
     }
   });
@@ -156,7 +148,7 @@ void FindChipLimits(const Names& names, const ModelPlan& model, const Hardware& 
           !(device == DeviceType::kXla && hardware.Serves(Backend::kXla)))
         continue;
       for (const auto& [key, setting] : ops.all()) {
-        const DType dtype = AsCast(key, setting.value).dtype;
+        const DType dtype = AsCast(model.policy.known_ops, key, setting.value).dtype;
         const std::string problem = dtype != DType::kNone ? OperandProblem(dtype, hardware) : "";
         if (problem.empty()) continue;
         add(FindingKind::kChipLacks, Concat("the ", names.Name(device), " rule for ",

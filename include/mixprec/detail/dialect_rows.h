@@ -6,35 +6,15 @@
 #include <cstdint>
 #include <string_view>
 
-namespace mixprec {
+#include "mixprec/op_facts.h"
 
-enum class OpClass : std::uint8_t {
-  kProduct,  // Runs in the region's dtype.
-  kWide,     // Runs in float32.
-  kFollows,  // Is safe in either.
-  kMoves,    // Only moves data, so it takes either.
-  kReads,    // Takes its inputs in whatever dtype they have, and its results do not depend on it.
-  kKeeps,    // Keeps the dtypes that it has.
-};
-
-// What an op does to the range of its values.
-enum class RangeEffect : std::uint8_t {
-  kPlain,
-  kGrows,       // Its result can pass float16's range when its inputs are ordinary.
-  kBounds,      // Its result is ordinary whatever its inputs.
-  kInverts,     // A product with its result normalises.
-  kMultiplies,  // It grows if both inputs are one tensor.
-  kDivides,
-  kTakesAngle,  // It bounds, and a large input needs all of its digits.
-};
-
-namespace detail::dialect {
+namespace mixprec::detail::dialect {
 
 struct Rows {
   OpClass op_class;
   RangeEffect range;
   std::uint32_t kept_inputs;
-  // Each op is followed by a space. After `=` come its ATen counterparts, the closest first.
+  // Each op is followed by a space. After `=` comes its OpFacts::like.
   std::string_view ops;
 };
 
@@ -216,8 +196,6 @@ inline constexpr Rows kJax[] = {
 };
 // clang-format on
 
-}  // namespace detail::dialect
-
-}  // namespace mixprec
+}  // namespace mixprec::detail::dialect
 
 #endif  // MIXPREC_DETAIL_DIALECT_ROWS_H_

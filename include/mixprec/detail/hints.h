@@ -6,6 +6,9 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "mixprec/detail/text.h"
 
 namespace mixprec::detail {
 
@@ -38,6 +41,18 @@ std::string NearMiss(std::string_view text, const Names& candidates) {
     limit = distance - 1;
   }
   return nearest;
+}
+
+template <typename Names>
+std::string NearMissInAnyCase(std::string_view text, const Names& candidates) {
+  std::vector<std::string> folded;
+  folded.reserve(candidates.size());
+  for (const std::string_view candidate : candidates) folded.push_back(Fold(candidate));
+  const std::string nearest = NearMiss(Fold(text), folded);
+  for (const std::string_view candidate : candidates) {
+    if (Fold(candidate) == nearest) return std::string(candidate);
+  }
+  return "";
 }
 
 }  // namespace mixprec::detail

@@ -28,6 +28,9 @@ enum class FindingKind : std::uint8_t {
   kTorchRefuses = 11,
   kStorageKept = 12,
   kGraphNode = 13,
+  kUnknownOp = 14,
+  kDeadOpRule = 15,
+  kOwnType = 16,
 };
 
 struct FindingInfo {
@@ -52,6 +55,9 @@ inline constexpr FindingInfo kFindingKinds[] = {
     {FindingKind::kTorchRefuses, "torch_refuses", true},
     {FindingKind::kStorageKept, "storage_kept", true},
     {FindingKind::kGraphNode, "graph_node", true},
+    {FindingKind::kUnknownOp, "unknown_op", true},
+    {FindingKind::kDeadOpRule, "dead_op_rule", true},
+    {FindingKind::kOwnType, "own_type", true},
 };
 static_assert(detail::InEnumOrder(kFindingKinds));
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,6 +24,9 @@ namespace mixprec::rules {
 inline constexpr auto kEveryDevice = static_cast<DeviceType>(255);
 
 using Tree = SettingMap<Node, Precision>;
+// The JSON of each value under an `x-` key, by the keys that lead to it. An object is split into
+// its members, so that they layer one by one.
+using ExtensionValues = SettingMap<std::vector<std::string>, std::string>;
 class ModuleList;
 
 struct Layer {
@@ -33,7 +37,8 @@ struct Layer {
   std::map<DeviceType, OpRules> rules;
   std::optional<Sourced<Recipe>> recipe;
   std::optional<Sourced<DType>> storage;
-  SettingMap<std::string, std::string> extensions;  // The JSON of each `x-` key.
+  ExtensionValues extensions;
+  KnownOps known_ops;
   detail::Shared<ModuleList> modules;
 };
 
@@ -60,7 +65,7 @@ class ModuleList {
   [[nodiscard]] const std::vector<std::shared_ptr<const StoredModuleRule>>& rules() const {
     return rules_;
   }
-  // In the order of the rules and their patterns.
+  // In the order of the rules and their patterns. A pattern can match any of the module's names.
   [[nodiscard]] std::vector<ModuleMatch> Match(std::string_view dotted_path,
                                                const ModuleNames* model = nullptr) const;
   // The patterns that match nothing without the model's names.
@@ -73,6 +78,9 @@ class ModuleList {
   detail::Memo hash;
 
  private:
+  void AddMatches(std::string_view dotted_path, const ModuleNames* model,
+                  std::set<ModuleMatch>& matches) const;
+
   std::vector<std::shared_ptr<const StoredModuleRule>> rules_;
   // Each pattern is under one of its literal runs, or under "" if it has none.
   std::map<std::string, std::vector<ModuleMatch>, std::less<>> by_run_;
@@ -98,6 +106,17 @@ inline void ModuleList::Add(std::shared_ptr<const StoredModuleRule> rule) {
 
 inline std::vector<ModuleMatch> ModuleList::Match(std::string_view dotted_path,
                                                   const ModuleNames* model) const {
+  std::set<ModuleMatch> matches;
+  AddMatches(dotted_path, model, matches);
+  if (model != nullptr) {
+    for (const std::string& other : model->OtherNames(dotted_path))
+      AddMatches(other, model, matches);
+  }
+  return {matches.begin(), matches.end()};
+}
+
+inline void ModuleList::AddMatches(std::string_view dotted_path, const ModuleNames* model,
+                                   std::set<ModuleMatch>& matches) const {
   std::vector<const std::vector<ModuleMatch>*> candidates = {detail::FindOrNull(by_run_, "")};
   for (std::size_t start = 0; start < dotted_path.size();
        start = dotted_path.find('.', start + 1)) {
@@ -112,16 +131,20 @@ inline std::vector<ModuleMatch> ModuleList::Match(std::string_view dotted_path,
   // A path can have one run twice.
   std::sort(candidates.begin(), candidates.end(), std::less<>());
   candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
-  std::vector<ModuleMatch> matches;
   for (const std::vector<ModuleMatch>* group : candidates) {
     if (group == nullptr) continue;
     for (const ModuleMatch one : *group) {
-      if (rules_[one.rule]->patterns[one.pattern].Matches(dotted_path, model))
-        matches.push_back(one);
+      if (rules_[one.rule]->patterns[one.pattern].Matches(dotted_path, model)) matches.insert(one);
     }
   }
-  std::sort(matches.begin(), matches.end());
-  return matches;
+}
+
+// Calls `visit(layer, rule)` for the policy's own settings, and for those of each module rule.
+template <typename Visit>
+void ForEachPart(const Layer& policy, Visit visit) {
+  visit(policy, std::optional<std::size_t>());
+  const auto& rules = policy.modules->rules();
+  for (std::size_t i = 0; i < rules.size(); ++i) visit(rules[i]->settings, std::optional(i));
 }
 
 }  // namespace mixprec::rules

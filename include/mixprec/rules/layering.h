@@ -40,17 +40,32 @@ inline void AppendModuleRules(Layer& under, const Layer& over) {
   for (const auto& rule : over.modules->rules()) under.modules.Edit().Add(rule);
 }
 
+// Erases the values that one at `path` cannot stand beside: those above it and those inside it.
+inline void MakeRoom(ExtensionValues& values, const std::vector<std::string>& path) {
+  for (std::vector<std::string> above = path; above.size() > 1;) {
+    above.pop_back();
+    values.erase(above);
+  }
+  const auto is_inside = [&](const std::vector<std::string>& other) {
+    return other.size() > path.size() && std::equal(path.begin(), path.end(), other.begin());
+  };
+  for (auto it = values.upper_bound(path); it != values.end() && is_inside(it->first);)
+    it = values.erase(it);
+}
+
 inline void Lay(Layer& under, const Layer& over, Layering how) {
+  under.known_ops.Lay(over.known_ops);
   LayTree(under.fp32, over.fp32, how);
   LayOver(under.allows, over.allows);
   LayDevices(under.mode, over.mode, how);
   LayDevices(under.dtype, over.dtype, how);
   if (how == Layering::kSubtrees && over.recipe.has_value()) {
-    for (auto& [device, ops] : under.rules) ops.EndScaledRules();
+    for (auto& [device, ops] : under.rules) ops.EndScaledRules(under.known_ops);
   }
-  for (const auto& [device, ops] : over.rules) under.rules[device].Lay(ops, how);
+  for (const auto& [device, ops] : over.rules) under.rules[device].Lay(under.known_ops, ops, how);
   if (over.recipe.has_value()) under.recipe = over.recipe;
   if (over.storage.has_value()) under.storage = over.storage;
+  for (const auto& entry : over.extensions) MakeRoom(under.extensions, entry.first);
   LayOver(under.extensions, over.extensions);
   AppendModuleRules(under, over);
 }
@@ -58,7 +73,7 @@ inline void Lay(Layer& under, const Layer& over, Layering how) {
 inline void Cover(Layer& under, const Layer& over) { Lay(under, over, Layering::kSubtrees); }
 
 // Passes every setting through `sieve`, and gives the number that stay. A module rule stays or goes
-// whole.
+// whole. Declared ops are no settings, so it leaves them alone.
 inline std::size_t Sift(Layer& layer, Sieve sieve) {
   std::size_t kept = 0;
   const std::function<bool(Source&)> keep = [&](Source& source) {

@@ -26,6 +26,17 @@ inline Finding NeedsNames(const ModuleList& modules, ModuleMatch which) {
                       "counts from the end, so it matches only where the model's names are given");
 }
 
+inline std::vector<std::string> EveryName(const ModelPlan& model,
+                                          const std::vector<Module>& modules) {
+  std::vector<std::string> names = PathsOf(modules);
+  if (model.names == nullptr) return names;
+  for (const Module& module : modules) {
+    for (const std::string& other : model.names->OtherNames(DottedPath(module.name)))
+      names.push_back(other.substr(1));
+  }
+  return names;
+}
+
 // Gathers the modules of which the same can be said into one finding.
 class Gatherer {
  public:
@@ -67,7 +78,7 @@ inline void FindIdleRules(const ModelPlan& model, const std::vector<Module>& mod
     const std::vector<Pattern>& patterns = list.rules()[rule]->patterns;
     for (std::size_t i = 0; i < patterns.size(); ++i) {
       if (alive.count({rule, i}) != 0) continue;
-      if (!suggester) suggester.emplace(PathsOf(modules), model.names.get());
+      if (!suggester) suggester.emplace(detail::EveryName(model, modules), model.names.get());
       const std::string near = suggestions != 0 ? suggester->For(patterns[i].text()) : "";
       suggestions -= suggestions != 0 ? 1 : 0;
       findings.push_back(detail::AboutPattern(

@@ -42,7 +42,7 @@ struct ModelPlan {
   std::vector<std::size_t> plan_of{};
   std::vector<std::vector<ModuleMatch>> matches{};  // For each plan.
   std::vector<Finding> findings{};
-  // What it was made from. `names` is null unless some range counts from the end.
+  // What it was made from. `names` is null unless there are aliases or ranges from the end.
   Layer policy{};
   std::shared_ptr<const ModuleNames> names{};
 };
@@ -54,7 +54,8 @@ inline std::vector<std::string> PathsOf(const std::vector<Module>& modules) {
   return names;
 }
 
-// The plans, without findings. Pass `names` if these modules are only a part of the model.
+// The plans, without findings. Pass `names` if the modules have aliases, or are only a part of the
+// model.
 inline ModelPlan PlanModel(const Layer& policy, const Platform& platform,
                            const std::vector<Module>& modules,
                            std::shared_ptr<const ModuleNames> names = nullptr) {

@@ -66,6 +66,7 @@ struct Platform {
   // The model runs as if its caller had opened a region, unless the policy has a top-level dtype.
   bool opens_region = false;
   bool lacks_recipes = false;  // The runtime has no kernels for them.
+  bool keeps_storage = false;  // It leaves parameters and buffers as they are.
 };
 
 // How one product is computed. The first of `recipe`, `operands` and `algorithm` that has a value
@@ -112,11 +113,23 @@ struct ModulePlan {
     return storage != DType::kNone && !sources.storage.is_implied;
   }
 
+  // The float32 algorithm that the policy allows an op of the precision tree, and the one that
+  // runs.
+  [[nodiscard]] Resolution Allowed(Op op) const {
+    return ResolveNode(settings.fp32,
+                       {platform.backend, platform.backend != Backend::kGeneric ? op : Op::kAll},
+                       platform.accepts);
+  }
+  [[nodiscard]] Precision Algorithm(Op op) const {
+    const Precision allowed = detail::NoneAsIeee(Allowed(op).value);
+    return platform.runs ? platform.runs({platform.backend, op}, allowed) : allowed;
+  }
+
   // The rule that decides an op's casts. "mm" and "aten::mm" are "mm.default".
   [[nodiscard]] Sourced<OpRule> Rule(std::string_view op) const {
     const std::string key = detail::WithOverload(detail::StripPrefix(op, "aten::"));
     Sourced<OpRule> rule = ResolveRule(settings, platform.device, platform.facts, key);
-    rule.value = AsCast(key, rule.value);
+    rule.value = AsCast(settings.known_ops, key, rule.value);
     return rule;
   }
 
@@ -221,18 +234,9 @@ inline ModulePlan PlanModule(const Layer& policy, const Platform& platform,
   plan.sources.region =
       plan.region.is_open() ? default_dtype.source : ResolveMode(all, device).source;
 
-  const auto algorithm = [&](Op op) {
-    return ResolveNode(all.fp32,
-                       {platform.backend, platform.backend != Backend::kGeneric ? op : Op::kAll},
-                       platform.accepts);
-  };
-  const auto running = [&](Op op) {
-    const Precision allowed = detail::NoneAsIeee(algorithm(op).value);
-    return platform.runs ? platform.runs({platform.backend, op}, allowed) : allowed;
-  };
-  plan.matmul = running(Op::kMatmul);
-  plan.conv = running(Op::kConv);
-  plan.sources.algorithm = algorithm(Op::kMatmul).source;
+  plan.matmul = plan.Algorithm(Op::kMatmul);
+  plan.conv = plan.Algorithm(Op::kConv);
+  plan.sources.algorithm = plan.Allowed(Op::kMatmul).source;
   for (const AccumulationInfo& flag : kAccumulations) {
     const auto [allowed, source] = ResolveAllows(all, flag.id);
     if (allowed) plan.sums.Insert(flag.id);

@@ -30,6 +30,7 @@ inline Layer ModuleLayer(const Layer& layer, const std::vector<ModuleMatch>& mat
   Layer own;
   // What a rule's dtype can end.
   Layer beneath;
+  own.known_ops = beneath.known_ops = layer.known_ops;
   beneath.rules = layer.rules;
   beneath.recipe = layer.recipe;
   const auto lay = [&](const Layer& over) {

@@ -59,10 +59,8 @@ inline bool HasRows(std::string_view family) {
   return row != std::end(aten::kRows) && row->family == family;
 }
 
-// Whether some built-in table runs this family in the region's dtype.
-inline bool IsBuiltInProduct(std::string_view family) {
-  if (const DialectOp op = FindDialectOp(family); !op.name.empty())
-    return op.op_class == OpClass::kProduct;
+// Whether some device's table runs this family of PyTorch's in the region's dtype.
+inline bool IsAtenProduct(std::string_view family) {
   for (const auto* row = FirstRowOf(family); row != std::end(aten::kRows) && row->family == family;
        ++row) {
     for (const CastPolicy policy : row->policies) {

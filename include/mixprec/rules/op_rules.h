@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "mixprec/detail/shared.h"
-#include "mixprec/rules/op_keys.h"
+#include "mixprec/rules/known_ops.h"
 #include "mixprec/rules/recipe_spelling.h"
 #include "mixprec/rules/setting.h"
 
@@ -16,16 +16,16 @@ namespace mixprec::rules {
 // Stored like a rule, this takes back the users' rules beneath it. A file spells it "builtin".
 inline constexpr OpRule kBuiltInRule = CastPolicy::kFixedDType;
 
-// Whether a rule gives a built-in product a dtype of 8 bits or fewer. No value fits that without a
+// Whether a rule gives a product a dtype of 8 bits or fewer. No value fits that without a
 // scale, so the rule means the region's dtype and, for a linear layer, RecipeOfElement.
-inline bool IsScaledRule(std::string_view key, OpRule rule) {
+inline bool IsScaledRule(const KnownOps& known, std::string_view key, OpRule rule) {
   return rule.dtype != DType::kNone && Info(rule.dtype).bits <= 8 &&
-         detail::IsBuiltInProduct(detail::FamilyOf(key));
+         known.IsProduct(detail::FamilyOf(key));
 }
 
 // The rule that decides an op's casts.
-inline OpRule AsCast(std::string_view key, OpRule rule) {
-  return IsScaledRule(key, rule) ? CastPolicy::kLowerPrecisionFp : rule;
+inline OpRule AsCast(const KnownOps& known, std::string_view key, OpRule rule) {
+  return IsScaledRule(known, key, rule) ? CastPolicy::kLowerPrecisionFp : rule;
 }
 
 inline std::string ExplainScaledRule(std::string_view key, OpRule rule) {
@@ -71,13 +71,14 @@ class OpRules {
     });
   }
 
-  // The rule for an overload itself, or else for its family, or else for one of a dialect's op's
-  // counterparts. Does not allocate.
-  [[nodiscard]] const Sourced<OpRule>* Covering(std::string_view overload_key) const {
-    return Covering(overload_key, FindDialectOp(overload_key).counterparts);
+  // The rule for an overload itself, or else for its family, or else for an op that it is like.
+  // Does not allocate.
+  [[nodiscard]] const Sourced<OpRule>* Covering(const KnownOps& known,
+                                                std::string_view overload_key) const {
+    return Covering(overload_key, known.Find(overload_key).value_or(OpFacts()).like);
   }
 
-  void Lay(const OpRules& over, Layering how) {
+  void Lay(const KnownOps& known, const OpRules& over, Layering how) {
     if (all().empty()) *this = over;
     if (id() == over.id()) return;
     Map& under = Edit();
@@ -91,22 +92,21 @@ class OpRules {
       under[key] = setting;
     }
     if (how != Layering::kSubtrees) return;
-    // An inner rule for a counterpart also hides whatever else reached a dialect's op.
-    ForEachDialectOp([&](const DialectOp& op) {
-      if (op.counterparts.empty()) return;
-      const std::string family = std::string(op.dialect).append(op.name);
+    // An inner rule that reaches an op through its `like` also hides whatever else reached it.
+    known.ForEach([&](const std::string& family, const OpFacts& op) {
+      if (op.like.empty()) return;
       const std::string key = detail::WithOverload(family);
-      const Sourced<OpRule>* inner = over.Covering(key, op.counterparts);
-      if (inner == nullptr || Covering(key, op.counterparts)->value == inner->value) return;
+      const Sourced<OpRule>* inner = over.Covering(key, op.like);
+      if (inner == nullptr || Covering(key, op.like)->value == inner->value) return;
       under.erase(key);
       under[family] = *inner;
     });
   }
 
   // A recipe that covers these takes the place of those that meant one.
-  void EndScaledRules() {
+  void EndScaledRules(const KnownOps& known) {
     if (FixedDTypes() == 0) return;
-    for (auto& [key, rule] : Edit()) rule.value = AsCast(key, rule.value);
+    for (auto& [key, rule] : Edit()) rule.value = AsCast(known, key, rule.value);
   }
 
   // The rules that, laid over these, undo those that name a dtype.
@@ -139,12 +139,12 @@ class OpRules {
   }
 
   [[nodiscard]] const Sourced<OpRule>* Covering(std::string_view overload_key,
-                                                std::string_view counterparts) const {
+                                                std::string_view like) const {
     if (const Sourced<OpRule>* exact = Find(overload_key)) return exact;
     const Sourced<OpRule>* rule = Find(detail::FamilyOf(overload_key));
     if (rule != nullptr) return detail::WritesOut(overload_key) ? nullptr : rule;
-    while (!counterparts.empty() && (rule == nullptr || rule->value == kBuiltInRule)) {
-      const Sourced<OpRule>* next = Find(detail::TakeUntil(counterparts, ','));
+    while (!like.empty() && (rule == nullptr || rule->value == kBuiltInRule)) {
+      const Sourced<OpRule>* next = Find(detail::TakeUntil(like, ','));
       // `unlisted` is about ATen's table. For most ops it says nothing, and no fingerprint shows
       // it.
       if (next != nullptr && next->value != CastPolicy::kUnlisted) rule = next;

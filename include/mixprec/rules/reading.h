@@ -79,16 +79,19 @@ inline AutocastState ResolveState(const Layer& layer, DeviceType device, DeviceF
 inline const Sourced<OpRule>* UserRule(const Layer& layer, DeviceType device,
                                        std::string_view overload_key) {
   const OpRules* ops = detail::FindOrNull(layer.rules, device);
-  const Sourced<OpRule>* rule = ops != nullptr ? ops->Covering(overload_key) : nullptr;
+  const Sourced<OpRule>* rule =
+      ops != nullptr ? ops->Covering(layer.known_ops, overload_key) : nullptr;
   return rule != nullptr && rule->value != kBuiltInRule ? rule : nullptr;
 }
 
-// That, or else the rule in the table that the device uses.
+// That, or else the rule of a declared op's class, or that in the table that the device uses.
 inline Sourced<OpRule> ResolveRule(const Layer& layer, DeviceType device, DeviceFacts facts,
                                    std::string_view overload_key) {
   if (const Sourced<OpRule>* own = UserRule(layer, device, overload_key)) return *own;
   const DeviceType tables = ResolveState(layer, device, facts).tables;
   if (tables != device) return ResolveRule(layer, tables, BuiltInFacts(tables), overload_key);
+  if (const auto* op = layer.known_ops.FindDeclared(overload_key))
+    return {op->value.facts().Rule(), op->source};
   return {BuiltInRule(facts.table, overload_key)};
 }
 
@@ -103,13 +106,15 @@ inline void AddUsersOps(const Layer& layer, DeviceType device, std::set<std::str
   }
 }
 
-// Every name with a built-in or a user's rule.
+// Every name with a built-in or a user's rule, or a declaration.
 inline std::set<std::string> ListedOps(const Layer& layer, DeviceType device, DeviceFacts facts) {
   const DeviceType tables = ResolveState(layer, device, facts).tables;
   const std::vector<std::string> built_in =
       detail::BuiltInOps(tables != device ? tables : facts.table);
   std::set<std::string> ops(built_in.begin(), built_in.end());
   for (const DeviceType owner : {device, tables}) AddUsersOps(layer, owner, ops);
+  for (const auto& entry : layer.known_ops.declared())
+    ops.insert(detail::WithOverload(entry.first));
   return ops;
 }
 

@@ -70,10 +70,11 @@ void ReadOp(DeviceType device, const std::string& prefix, const Cursor& at, Read
             Format("{} is given twice; the rule spelt that way counts", Quote(*key)));
     if (yields) return;
   }
-  const std::string doubt = at.Hears(Diagnostic::Kind::kWarning) ? DoubtAboutOp(*key) : "";
+  const std::string doubt =
+      at.Hears(Diagnostic::Kind::kWarning) ? DoubtAboutOp(reading.known_ops, *key) : "";
   if (!doubt.empty()) at.Note(Diagnostic::Kind::kWarning, doubt);
   if (!rule.has_value()) return;
-  if (IsScaledRule(*key, *rule))
+  if (IsScaledRule(reading.known_ops, *key, *rule))
     at.Note(Diagnostic::Kind::kWarning, ExplainScaledRule(*key, *rule));
   reading.Put(reading.layer.rules[device].Edit(), *key, {*rule, reading.source}, name, at,
               SpellRule);

@@ -71,7 +71,14 @@ std::uint64_t HashOps(const Listing& listing, DeviceType device, const std::stri
   const auto on_gpu = [&](const std::string& op) { return RuleOnGpu(listing.layer, op); };
   const auto as_cuda = [](const std::string& /*op*/) { return kAsCuda; };
   const auto hash = [&] { return HashTouched(*ops, prefix + "ops.", own, built_in); };
-  return (BuiltInFacts(device).table == device ? ops->hash().Get(hash) : hash()) +
+  // These two rules look like none to the lines above, but they set a known op's facts aside.
+  std::uint64_t set_aside = 0;
+  for (const auto& [key, rule] : ops->all()) {
+    const bool is_unlisted = rule.value == CastPolicy::kUnlisted;
+    if ((is_unlisted || rule.value == kBuiltInRule) && listing.layer.known_ops.Find(key))
+      set_aside += HashLine(prefix + "ops." + key, is_unlisted ? "unlisted" : "builtin");
+  }
+  return set_aside + (BuiltInFacts(device).table == device ? ops->hash().Get(hash) : hash()) +
          (MayActAsCuda(listing, device) ? HashTouched(*ops, prefix + "ops_on_gpu.", on_gpu, as_cuda)
                                         : 0);
 }

@@ -8,6 +8,7 @@
 #include "mixprec/limits.h"
 #include "mixprec/names.h"
 #include "policy/schema.h"
+#include "policy/sections/declare_ops.h"
 #include "vocabulary/declaring.h"
 
 namespace mixprec::detail {
@@ -15,8 +16,8 @@ namespace declare_section {
 namespace {
 
 // Each enum numbers the array after it.
-enum class DeclareKey : std::uint8_t { kBackends, kDevices, kHardware, kIncidental };
-constexpr const char* kDeclareKeys[] = {"backends", "devices", "hardware", "incidental"};
+enum class DeclareKey : std::uint8_t { kBackends, kDevices, kHardware, kOps, kIncidental };
+constexpr const char* kDeclareKeys[] = {"backends", "devices", "hardware", "ops", "incidental"};
 
 enum class BackendKey : std::uint8_t { kAccepts, kOps };
 constexpr const char* kBackendKeys[] = {"accepts", "ops"};
@@ -219,10 +220,10 @@ std::set<std::string> NamesOfConcern(const Vocabulary& names, const Settings& se
 void ListFacts(const Json& facts, const std::vector<std::string>& path,
                std::vector<Answer>& answers) {
   if (!facts.is_object()) {
-    std::string value = facts.is_string() ? facts.get<std::string>() : facts.dump();
-    if (facts.is_array())
-      value = Format("{}", fmt::join(facts.get<std::vector<std::string>>(), " "));
-    return answers.push_back({Answer::Kind::kDetail, path, value});
+    std::vector<std::string> words;
+    for (const Json& item : facts)
+      words.push_back(item.is_string() ? item.get<std::string>() : item.dump());
+    return answers.push_back({Answer::Kind::kDetail, path, Join(words, " ")});
   }
   for (const auto& member : facts.items()) {
     std::vector<std::string> longer = path;
@@ -246,7 +247,8 @@ void ReadDeclarations(const std::vector<Cursor>& parts, const Source& source, Re
     for (const Cursor& list : part.Members()) {
       const auto key = list.Take(ParseEnum<DeclareKey>("key", list.key(), kDeclareKeys));
       if (key == DeclareKey::kIncidental) incidental = list.Items();
-      if (!key.has_value() || key == DeclareKey::kIncidental) continue;
+      if (key == DeclareKey::kOps) ReadDeclaredOps(list, source, claims, settings.base.known_ops);
+      if (!key.has_value() || key >= DeclareKey::kOps) continue;
       for (const Cursor& at : list.WholeMembers()) {
         if (at.GaveUp()) return;
         if (!claims.Claim(Qualified(*key, Fold(at.key())), at)) continue;
@@ -308,6 +310,8 @@ void WriteDeclarations(const Vocabulary& names, const Settings& settings, Json& 
   using namespace declare_section;  // NOLINT(google-build-using-namespace)
   const Json facts = AddedFacts(names);
   out = facts;
+  if (Json ops = DeclaredOpsJson(settings.base.known_ops); !ops.is_null())
+    out[Key(DeclareKey::kOps)] = std::move(ops);
   for (const Node node : names.Nodes()) {
     if (Index(node.op) < std::size(kOpNames)) continue;
     out[Key(DeclareKey::kBackends)][names.Name(Node{node.backend})][Key(BackendKey::kOps)]
@@ -344,6 +348,7 @@ Json DescribeDeclarations(Schema& schema) {
                 {Key(ProfileKey::kTf32Speedup), speedup},
                 {Key(ProfileKey::kBf16Speedup), speedup},
                 {Key(ProfileKey::kTensorCore), Schema::OneOf(NamesOf(kTensorCores))}})},
+      {Key(DeclareKey::kOps), DescribeDeclaredOps()},
       {Key(DeclareKey::kIncidental), words}};
   return Schema::Described("Names that this file brings along.", Schema::Object(lists));
 }
@@ -351,10 +356,12 @@ Json DescribeDeclarations(Schema& schema) {
 std::vector<Answer> ListDeclarations(const Vocabulary& names, const Settings& settings,
                                      const Hardware* hardware) {
   using namespace declare_section;  // NOLINT(google-build-using-namespace)
-  const Json facts = AddedFacts(names);
-  if (facts.is_null()) return {};
-  const std::set<std::string> concern = NamesOfConcern(names, settings);
   std::vector<Answer> answers;
+  if (const Json ops = DeclaredOpsJson(settings.base.known_ops); !ops.is_null())
+    ListFacts(ops, {kDeclareKey, Key(DeclareKey::kOps)}, answers);
+  const Json facts = AddedFacts(names);
+  if (facts.is_null()) return answers;
+  const std::set<std::string> concern = NamesOfConcern(names, settings);
   for (const auto& list : facts.items()) {
     for (const auto& entry : list.value().items()) {
       const bool matters =

@@ -1,5 +1,5 @@
-// The `declare` section: backends, device types and hardware that a file brings along. It stands
-// only at the top level.
+// The `declare` section: backends, device types, hardware and ops that a file brings along. It
+// stands only at the top level.
 #ifndef MIXPREC_SRC_POLICY_SECTIONS_DECLARE_H_
 #define MIXPREC_SRC_POLICY_SECTIONS_DECLARE_H_
 

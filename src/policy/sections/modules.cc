@@ -34,7 +34,7 @@ void ReadRule(const Cursor& object, Reading& reading) {
     if (claims.Claim(kDType, at)) rule.dtype = at.Parse(ParseModelDType).value_or(DType::kNone);
   }
   parts.erase(kDType);  // It is not the top-level key of that name.
-  ReadLayer(parts, {reading.names, reading.source, rule.settings});
+  ReadLayer(parts, {reading.names, reading.known_ops, reading.source, rule.settings});
   if (object.errors() == errors)
     object.Fail(AddModuleRule(reading.names, std::move(rule), reading.layer));
 }
@@ -168,6 +168,7 @@ absl::Status AddModuleRule(const Vocabulary& names, StoredModuleRule rule, Layer
   if (Sift(effect, [](const Source& /*origin*/) { return true; }) == 0) {
     return Invalid(R"(this rule sets nothing; add a setting such as "dtype": "float32")");
   }
+  layer.known_ops.Lay(std::exchange(rule.settings.known_ops, {}));
   layer.modules.Edit().Add(std::make_shared<StoredModuleRule>(std::move(rule)));
   return absl::OkStatus();
 }
@@ -182,7 +183,10 @@ Settings ForModule(const Vocabulary& names, const Settings& settings,
     layer.modules = {};
   };
   apply(result.base, "");
-  for (auto& [name, section] : result.hardware) apply(section, name);
+  for (auto& [name, section] : result.hardware) {
+    apply(section, name);
+    section.known_ops = {};
+  }
   return result;
 }
 

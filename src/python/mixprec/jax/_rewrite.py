@@ -92,6 +92,7 @@ class Rewriter:
             opens_region=True,
             follows_file=True,
             lacks_recipes=True,
+            keeps_storage=True,
         )
         model = resolve(hardware=chip)
         warn_of(one for one in model.findings if casts or one.kind != "other_device")

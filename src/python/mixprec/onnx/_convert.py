@@ -52,6 +52,7 @@ def _planned(
         opens_region=True,
         follows_file=device is None,
         lacks_recipes=True,
+        keeps_storage=True,
     )
     warn_of(resolved.findings)
     plans = plan_graph(resolved, flat.nodes)

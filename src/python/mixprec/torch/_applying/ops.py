@@ -49,6 +49,11 @@ def _overloads(family: str) -> list[str]:
     ]
 
 
+def ruled_ops(plan: _core.ModulePlan) -> list[str]:
+    """Those with a user's rule, and the declared ones that PyTorch has."""
+    return plan.users_ops() + [op for op in plan.declared_ops() if _packet(op) is not None]
+
+
 class OpRules(Tracked):
     """The user's op rules for one device in some modules. `used` has those that have fired."""
 
@@ -60,7 +65,7 @@ class OpRules(Tracked):
         self.families: dict[str, str] = {}
         # What each rule is called in a report, and whether PyTorch has its dtype.
         self.rules: dict[str, bool] = {}
-        for family in {_family_of(op) for op in plan.users_ops()}:
+        for family in {_family_of(op) for op in ruled_ops(plan)}:
             found = {name: self.label(f"{family}.{name}") for name in _overloads(family)}
             for name, label in found.items():
                 rule = plan.users_rule(f"{family}.{name}")

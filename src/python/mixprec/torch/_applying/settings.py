@@ -7,7 +7,7 @@ import torch
 
 from mixprec import _core
 from mixprec._policies.policy import Policy
-from mixprec.torch._applying.ops import OpRules
+from mixprec.torch._applying.ops import OpRules, ruled_ops
 from mixprec.torch._applying.usage import Tracked, by_token, while_tracing
 from mixprec.torch._state import regions
 from mixprec.torch._state.torch_flags import DeviceFlags
@@ -48,7 +48,7 @@ class Resolved:
         )
         plans = self.model.plans
         self.plans = [plans[position] for position in self.model.plan_of]
-        self.has_op_rules = any(plan.users_ops() for plan in plans)
+        self.has_op_rules = any(ruled_ops(plan) for plan in plans)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Resolved, (self.policy, self.target, self.names)
@@ -79,7 +79,7 @@ class Settings(Tracked):
         self.is_wide = self.dtype is torch.float32 or (self.opens and plan.region.is_full_precision)
         sets_flags = plan.has_own_flags and resolved.chip is None
         self.flags = DeviceFlags(plan.as_policy(), resolved.target.device) if sets_flags else None
-        self.ops = OpRules(plan, resolved.target.device) if plan.users_ops() else None
+        self.ops = OpRules(plan, resolved.target.device) if ruled_ops(plan) else None
         # Whether to install `ops` even if it is None, in place of an enclosing module's.
         self.swaps_ops = resolved.has_op_rules
         self.states: dict[tuple[regions.State, bool], regions.State] = {}
