@@ -137,10 +137,10 @@ void Report(ggml_cgraph* graph, const ggml_tensor* logits, const char* path) {
            .flush())
     Stop("cannot write the logits");
   const float* end = ggml_get_data_f32(logits) + ggml_nelements(logits);
-  const float* last = end - logits->ne[0];
-  if (!std::all_of(last, end, [](float logit) { return std::isfinite(logit); }))
+  const float* row = end - logits->ne[0];
+  if (!std::all_of(row, end, [](float logit) { return std::isfinite(logit); }))
     Stop("the logits are not finite");
-  std::printf("next token: %td\n", std::max_element(last, end) - last);
+  std::printf("next token: %td\n", std::max_element(row, end) - row);
 }
 
 }  // namespace
@@ -197,7 +197,8 @@ int main(int argc, char** argv) {
   ggml_tensor* logits = Build(context, checkpoint, weights, tokens);
   ggml_cgraph* built = ggml_new_graph_custom(context, 16 * modules.size(), false);
   ggml_build_forward_expand(built, logits);
-  const absl::StatusOr<mixprec::GgmlPlan> plan = mixprec::ApplyToGgml(*model, context, built);
+  const absl::StatusOr<mixprec::GgmlPlan> plan =
+      mixprec::ApplyToGgml(*model, built, context, context);
   Check(plan.status());
   Print(plan->findings);
   for (ggml_cgraph* graph : {plan->setup, plan->graph}) {

@@ -1,6 +1,7 @@
 // The ggml adapter on the parts of real graphs that the example lacks, and GGUF as ggml writes it.
 #include "mixprec/adapters/ggml.h"
 
+#include <ggml-cpp.h>
 #include <ggml-cpu.h>
 #include <gguf.h>
 
@@ -34,8 +35,8 @@ class Ggml : public Fresh {
     REQUIRE_OK(DeclareGgmlOps(policy));
     ggml_cgraph* built = ggml_new_graph(context);
     for (ggml_tensor* result : results) ggml_build_forward_expand(built, result);
-    const GgmlPlan plan = Get(
-        ApplyToGgml(Get(Resolve(FromJson(json, policy), {DeviceType::kCpu}, {})), context, built));
+    const GgmlPlan plan = Get(ApplyToGgml(
+        Get(Resolve(FromJson(json, policy), {DeviceType::kCpu}, {})), built, context, context));
     for (ggml_cgraph* graph : {plan.setup, plan.graph}) Compute(graph);
     return plan;
   }
@@ -70,6 +71,30 @@ TEST_CASE_METHOD(Ggml, "experts are cast, and a cache is read after it is writte
   ggml_set_f32(x, 2 * kFine);
   Compute(plan.graph);
   CHECK(ggml_get_f32_1d(scores, 0) == 1024);
+}
+
+TEST_CASE_METHOD(Ggml, "a backend allocates and runs the planned graphs, more than once") {
+  const ggml_backend_ptr backend(ggml_backend_cpu_init());
+  const ggml_context_ptr lasting(ggml_init({1 << 20, nullptr, true}));
+  const ggml_context_ptr nodes(ggml_init({1 << 20, nullptr, true}));
+  ggml_tensor* x = Filled("x", GGML_TYPE_F32, 1, 1, 1);
+  ggml_tensor* y = x;
+  for (const char* name : {"a.weight", "b.weight"})
+    y = ggml_mul_mat(nodes.get(), Filled(name, GGML_TYPE_F32, 256, 1, kFine), y);
+  ggml_cgraph* built = ggml_new_graph(nodes.get());
+  ggml_build_forward_expand(built, y);
+  Policy policy = With("dtype=bfloat16");
+  REQUIRE_OK(DeclareGgmlOps(policy));
+  const GgmlPlan plan = Get(
+      ApplyToGgml(Get(Resolve(policy, {DeviceType::kCpu}, {})), built, nodes.get(), lasting.get()));
+  const ggml_backend_buffer_ptr weights(
+      ggml_backend_alloc_ctx_tensors(lasting.get(), backend.get()));
+  const ggml_gallocr_ptr allocator(ggml_gallocr_new(ggml_backend_cpu_buffer_type()));
+  for (ggml_cgraph* graph : {plan.setup, plan.graph, plan.graph}) {
+    REQUIRE(ggml_gallocr_alloc_graph(allocator.get(), graph));
+    REQUIRE(ggml_backend_graph_compute(backend.get(), graph) == GGML_STATUS_SUCCESS);
+    if (graph == plan.graph) CHECK(ggml_get_f32_1d(y, 0) == 256 * 256);
+  }
 }
 
 TEST_CASE_METHOD(Ggml, "what ggml cannot do is a finding, and the graph still runs") {

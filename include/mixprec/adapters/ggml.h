@@ -9,6 +9,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "mixprec/analysis/planner.h"
@@ -100,11 +101,11 @@ struct GgmlPlan {
   std::vector<Finding> findings;
 };
 
-// Changes the nodes of `built`, unless it fails, so compute the result's graphs in its place. A
-// node's module is its weight's name, or else its own. `context` needs room for the casts and two
-// graphs.
-inline absl::StatusOr<GgmlPlan> ApplyToGgml(const ModelPlan& model, ggml_context* context,
-                                            ggml_cgraph* built) {
+// Changes the nodes of `built`, unless it fails, so compute the result's graphs in its place.
+// `context` needs room for those and the casts. Converted weights go into `lasting`, whose tensors
+// must keep their memory between runs. The two can be one context, if that allocates tensors.
+inline absl::StatusOr<GgmlPlan> ApplyToGgml(const ModelPlan& model, ggml_cgraph* built,
+                                            ggml_context* context, ggml_context* lasting) {
   const std::vector<ggml_tensor*> nodes(ggml_graph_nodes(built),
                                         ggml_graph_nodes(built) + ggml_graph_n_nodes(built));
   Graph graph;
@@ -144,7 +145,7 @@ inline absl::StatusOr<GgmlPlan> ApplyToGgml(const ModelPlan& model, ggml_context
   for (const GraphCast& cast : plan->to_convert) {
     ggml_tensor* weight = tensors[cast.tensor];
     ggml_tensor* made = ggml_set_name(
-        ggml_new_tensor(context, ToGgml(cast.to), GGML_MAX_DIMS, weight->ne), weight->name);
+        ggml_new_tensor(lasting, ToGgml(cast.to), GGML_MAX_DIMS, weight->ne), weight->name);
     ggml_build_forward_expand(result.setup, ggml_cpy(context, weight, made));
     for (const GraphUse use : cast.uses) nodes[use.node]->src[use.input] = made;
   }

@@ -76,7 +76,7 @@ std::uint64_t HashOps(const Listing& listing, DeviceType device, const std::stri
   for (const auto& [key, rule] : ops->all()) {
     const bool is_unlisted = rule.value == CastPolicy::kUnlisted;
     if ((is_unlisted || rule.value == kBuiltInRule) && listing.layer.known_ops.Find(key))
-      set_aside += HashLine(prefix + "ops." + key, is_unlisted ? "unlisted" : "builtin");
+      set_aside += HashLine(Concat(prefix, "ops.", key), is_unlisted ? "unlisted" : "builtin");
   }
   return set_aside + (BuiltInFacts(device).table == device ? ops->hash().Get(hash) : hash()) +
          (MayActAsCuda(listing, device) ? HashTouched(*ops, prefix + "ops_on_gpu.", on_gpu, as_cuda)
