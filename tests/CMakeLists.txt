@@ -36,7 +36,7 @@ function(mixprec_test name)
   target_link_libraries(${name}_test PRIVATE catch ${arg_LINK})
   mixprec_optimise(${name}_test -Og)
   mixprec_test_target(${name}_test)
-  add_test(NAME ${name} COMMAND ${name}_test --order rand --rng-seed 1)
+  add_test(NAME ${name} COMMAND ${name}_test --order rand --rng-seed 1 "~[alone]")
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABEL}")
 endfunction()
 
@@ -46,6 +46,7 @@ mixprec_test(core LINK mixprec::analysis
           property_test.cc recipe_test.cc resolve_test.cc
           model_keys_test.cc own_ops_test.cc runtime_test.cc scope_test.cc search_test.cc tree_test.cc
   THREADED c_api_test.cc modules_test.cc scenarios_test.cc threads_test.cc)
+add_test(NAME core.alone COMMAND core_test "[alone]")
 mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics
   SOURCES quantize_test.cc round_test.cc tensor_core_test.cc THREADED matmul_test.cc
   hard_cases_test.cc)

@@ -82,7 +82,7 @@ FRESH_TEST("queries answer for a declared op as for the built-in one, wherever i
     const auto compare = [&] {
       const Policy view = FromJson(ToJson(CurrentPolicy()));
       for (const std::string op : {"MatMul", "Softmax", "Add"}) {
-        CAPTURE(round, op, ToJson(view));
+        CAPTURE(round, op);
         const OpHandle twin = Get(GetOpHandle("twin::" + op));
         const OpHandle built_in = Get(GetOpHandle("onnx::" + op));
         CHECK(CurrentRule(kOwnDevice, twin) == CurrentRule(kOwnDevice, built_in));

@@ -55,7 +55,9 @@ constexpr const char* kOnePolicy =
 constexpr const char* kAnotherPolicy =
     R"({"fp32_precision": {"cuda": "bf16x3", "mkldnn": "tf32"}, "autocast.cuda.ops.mm": "promote"})";
 
-FRESH_TEST("readers, scopes, registration and reloads run at once") {
+// A reload rewrites the tables of every chip and op that the process has seen. After the other
+// tests that takes a hundred times as long, so CTest gives this one a process of its own.
+TEST_CASE_METHOD(Fresh, "readers, scopes, registration and reloads run at once", "[alone]") {
   const std::uint64_t one = FromJson(kOnePolicy).Fingerprint();
   const std::uint64_t another = FromJson(kAnotherPolicy).Fingerprint();
   const OpHandle mm = Get(GetOpHandle("mm"));
