@@ -93,6 +93,36 @@ FRESH_TEST("whatever a target will not do as written is a finding") {
         "scaled_rule");
 }
 
+FRESH_TEST("a tensor that has lost what its storage would keep is a finding") {
+  const Target cpu{DeviceType::kCpu};
+  const char* const wide = R"({"modules": [{"match": "fc", "dtype": "float32"}]})";
+  Module cast("fc");
+  cast.stored = cast.buffers = DType::kBFloat16;
+  CHECK(KindsFor(wide, cpu, {cast}) == "rounded_weights rounded_buffers");
+  CHECK(KindsFor(R"({"storage": "float16"})", cpu, {cast}).empty());
+  cast.keeps_storage = true;
+  CHECK(KindsFor(wide, cpu, {cast}) == "storage_kept rounded_buffers");
+  cast.stored = cast.buffers = DType::kFloat64;
+  CHECK(KindsFor(wide, cpu, {cast}).empty());
+}
+
+FRESH_TEST("a weight is fetched in the dtype that its product reads") {
+  Policy policy;
+  REQUIRE(ApplyJson(policy, R"({"dtype": "bfloat16", "modules": [
+      {"match": "wide", "dtype": "float32"}, {"match": "half", "storage": "float16"},
+      {"match": "scaled", "recipe": "fp8"}]})")
+              .ok());
+  const ModelPlan model =
+      Get(Resolve(policy, {DeviceType::kCpu}, {"fc", "wide", "half", "scaled"}));
+  CHECK(model[0].Fetched(DType::kFloat32, true) == DType::kBFloat16);
+  CHECK(model[0].Fetched(DType::kFloat32, false) == DType::kFloat32);
+  CHECK(model[1].Fetched(DType::kBFloat16, true) == DType::kFloat32);
+  CHECK(model[2].Fetched(DType::kFloat32, true) == DType::kFloat16);
+  CHECK(model[3].Fetched(DType::kFloat32, true) == DType::kFloat32);
+  CHECK(model.Entered(Region::On(DType::kFloat16)).dtype == DType::kFloat16);
+  CHECK(model.Entered(Region::On(DType::kFloat16), false).dtype == DType::kBFloat16);
+}
+
 FRESH_TEST("a kernel in a module's scope is told what the module's plan says") {
   Generator random(11);
   for (int trial = 0; trial < 300; ++trial) {

@@ -25,6 +25,10 @@ std::vector<std::string> UsersOps(Plan plan) {
   return ops;
 }
 
+std::vector<std::size_t> Listed(const std::set<std::size_t>& rules) {
+  return {rules.begin(), rules.end()};
+}
+
 std::vector<std::string> DeclaredOps(Plan plan) {
   std::vector<std::string> ops;
   for (const auto& entry : plan.settings.known_ops.declared()) ops.push_back(entry.first);
@@ -95,6 +99,9 @@ void BindModulePlan(nb::module_& m) {
           "device", [](Plan self) { return self.platform.device; },
           "Whose autocast settings apply.")
       .def_ro("matching", &ModulePlan::matching)
+      .def_prop_ro("rules_on_tensors", [](Plan self) { return Listed(self.acting.on_tensors); })
+      .def_prop_ro("rules_on_calls", [](Plan self) { return Listed(self.acting.on_calls); })
+      .def_prop_ro("rules_in_regions", [](Plan self) { return Listed(self.acting.in_regions); })
       .def_ro("enabled", &ModulePlan::enabled)
       .def_prop_ro(
           "dtype", [](Plan self) { return OrNone(self.dtype); }, "The one that its rules give.")
@@ -106,6 +113,8 @@ void BindModulePlan(nb::module_& m) {
           },
           "Whether default_dtype was set.")
       .def_ro("has_own_flags", &ModulePlan::has_own_flags)
+      .def("stored", &ModulePlan::Stored, "given"_a)
+      .def("fetched", &ModulePlan::Fetched, "given"_a, "is_linear"_a)
       .def("inside", &ModulePlan::Inside, "outside"_a)
       .def("users_ops", UsersOps)
       .def("declared_ops", DeclaredOps)
@@ -168,14 +177,17 @@ void BindPlans(nb::module_& m) {
   nb::class_<Module>(m, "Module")
       .def(
           "__init__",
-          [](Module* self, Text name, const ProductShape* linear,
-             const std::optional<Text>& stored) {
+          [](Module* self, Text name, const ProductShape* linear, const std::optional<Text>& stored,
+             const std::optional<Text>& buffers, bool keeps_storage) {
             Module module{std::string(name), linear != nullptr ? *linear : ProductShape()};
             module.is_linear = linear != nullptr;
             module.stored = DTypeOrNone(stored);
+            module.buffers = DTypeOrNone(buffers);
+            module.keeps_storage = keeps_storage;
             new (self) Module(std::move(module));
           },
-          "name"_a, "linear"_a.none() = nb::none(), "stored"_a.none() = nb::none());
+          "name"_a, "linear"_a.none() = nb::none(), "stored"_a.none() = nb::none(),
+          "buffers"_a.none() = nb::none(), "keeps_storage"_a = false);
   nb::class_<ModelPlan>(m, "ModelPlan", "The plans of a model's modules, by name.")
       .def(
           "__getitem__",
@@ -187,7 +199,7 @@ void BindPlans(nb::module_& m) {
       .def_ro("plan_of", &ModelPlan::plan_of, "For each module, its position among the plans.")
       .def_prop_ro("patterns", PatternsOf, "Each rule's patterns.")
       .def_prop_ro("recipes", RecipesOf, "The policy's own, and each rule's.")
-      .def("entered", &ModelPlan::Entered, "caller"_a);
+      .def("entered", &ModelPlan::Entered, "caller"_a, "names_dtype"_a);
   m.def(
       "resolve",
       [](const Policy& policy, const std::vector<Module>& modules,

@@ -85,7 +85,7 @@ absl::StatusOr<ModelPlan> Resolve(const Policy& policy, const Target& target,
   detail::FindScaledRules(model, findings);
   if (chip) FindChipLimits(names, model, *chip, tf32_veto, findings);
   FindRecipesNotRun(model, modules, findings);
-  if (target.keeps_storage) FindStorageKept(model, modules, findings);
+  FindStorageLimits(model, modules, findings);
   model.findings = std::move(findings);
   return model;
 }

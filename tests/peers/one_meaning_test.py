@@ -174,9 +174,11 @@ def test_each_framework_says_what_has_no_effect():
     elsewhere = {"autocast": {"mps": {"dtype": "float16"}}}
     stored = {"dtype": "bfloat16", "storage": "bfloat16"}
     for run in functools.partial(in_torch, opens=False), in_onnx, in_jax:
-        for policy, message in (elsewhere, "mps have no effect"), (stored, "storage"):
-            with pytest.warns(mixprec.PolicyWarning, match=message):
-                run(policy)
+        with pytest.warns(mixprec.PolicyWarning, match="mps have no effect"):
+            run(elsewhere)
+    for run in in_onnx, in_jax:
+        with pytest.warns(mixprec.PolicyWarning, match="storage"):
+            run(stored)
 
 
 @pytest.mark.filterwarnings("error::mixprec.PolicyWarning")

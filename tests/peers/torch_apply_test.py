@@ -113,8 +113,9 @@ def test_weights_stored_in_16_bits(subtests):
             batch = tree_map_only(
                 torch.Tensor, lambda x: x.bfloat16() if x.is_floating_point() else x, batch
             )
-            stored = [(p.data_ptr(), p.dtype, p._version) for p in model.parameters()]
+            stored = {name: x.clone() for name, x in model.state_dict().items()}
             policy = {**rules(name), "autocast": {"cpu": {"enabled": on}}}
+            warnings.filterwarnings("ignore", "buffers were already")
             seen = {}
             head = model.get_output_embeddings() or model.classifier
             head.register_forward_hook(lambda _, x, y, found=seen: found.update(x=x[0], y=y))
@@ -123,7 +124,7 @@ def test_weights_stored_in_16_bits(subtests):
             bias = None if head.bias is None else head.bias.float()
             exact = nn.functional.linear(seen["x"].float(), head.weight.float(), bias)
             assert torch.equal(result["logits"], exact)
-            assert [(p.data_ptr(), p.dtype, p._version) for p in model.parameters()] == stored
+            assert differing(model.state_dict(), stored) == []
             assert all(x.isfinite().all() for x in result.values())
 
 

@@ -31,6 +31,8 @@ enum class FindingKind : std::uint8_t {
   kUnknownOp = 14,
   kDeadOpRule = 15,
   kOwnType = 16,
+  kRoundedWeights = 17,
+  kRoundedBuffers = 18,
 };
 
 struct FindingInfo {
@@ -58,6 +60,8 @@ inline constexpr FindingInfo kFindingKinds[] = {
     {FindingKind::kUnknownOp, "unknown_op", true},
     {FindingKind::kDeadOpRule, "dead_op_rule", true},
     {FindingKind::kOwnType, "own_type", true},
+    {FindingKind::kRoundedWeights, "rounded_weights", false},  // Many are published in 16 bits.
+    {FindingKind::kRoundedBuffers, "rounded_buffers", true},
 };
 static_assert(detail::InEnumOrder(kFindingKinds));
 

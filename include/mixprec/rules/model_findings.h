@@ -123,21 +123,35 @@ inline void FindRecipesNotRun(const ModelPlan& model, const std::vector<Module>&
   gatherer.MoveTo(findings);
 }
 
-// For a runtime that leaves parameters as they are: the modules for which the policy asks
-// otherwise.
-inline void FindStorageKept(const ModelPlan& model, const std::vector<Module>& modules,
-                            std::vector<Finding>& findings) {
+// The modules whose tensors cannot get their storage, or have lost what it would have kept.
+inline void FindStorageLimits(const ModelPlan& model, const std::vector<Module>& modules,
+                              std::vector<Finding>& findings) {
   detail::Gatherer gatherer(modules);
   for (std::size_t i = 0; i < modules.size(); ++i) {
     const ModulePlan& plan = model[i];
-    // Full precision widens its operands, whatever they are stored in.
-    if (!plan.names_storage() || modules[i].stored == DType::kNone ||
-        modules[i].stored == plan.storage)
-      continue;
-    gatherer.Add(FindingKind::kStorageKept,
-                 std::string("storage in ") + Name(plan.storage) +
-                     " is not applied, so parameters stay in " + Name(modules[i].stored),
-                 i);
+    const Module& module = modules[i];
+    const auto changes = [&](DType given) {
+      return given != DType::kNone && plan.Stored(given) != given;
+    };
+    const auto find_rounded = [&](FindingKind kind, const char* what, DType given) {
+      if (!changes(given) || Info(given).bits >= Info(plan.storage).bits) return;
+      gatherer.Add(kind,
+                   detail::Concat(what, " were already in ", Name(given), ", and ",
+                                  Name(plan.storage), " cannot bring back what a cast has rounded"),
+                   i);
+    };
+    // A runtime that keeps every tensor widens the operands of full precision instead.
+    const bool is_kept =
+        module.keeps_storage || (plan.platform.keeps_storage && plan.names_storage());
+    if (is_kept && changes(module.stored)) {
+      gatherer.Add(FindingKind::kStorageKept,
+                   detail::Concat("storage in ", Name(plan.storage),
+                                  " is not applied, so parameters stay in ", Name(module.stored)),
+                   i);
+    } else {
+      find_rounded(FindingKind::kRoundedWeights, "parameters", module.stored);
+    }
+    find_rounded(FindingKind::kRoundedBuffers, "buffers", module.buffers);
   }
   gatherer.MoveTo(findings);
 }

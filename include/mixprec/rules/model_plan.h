@@ -25,15 +25,19 @@ struct Module {
   bool is_linear = false;
   ProductShape shape{};
   DType stored = DType::kNone;  // The dtype of its own parameters, if it has any and that is known.
+  DType buffers = DType::kNone;  // That of its buffers, if they have values that a cast can round.
+  bool keeps_storage = false;    // The runtime cannot change `stored`.
 };
 
 struct ModelPlan {
   // The plan of the module at this position.
   const ModulePlan& operator[](std::size_t module) const { return plans[plan_of[module]]; }
 
-  // The region in which the model starts. One that its caller has opened wins over the policy's.
-  [[nodiscard]] Region Entered(Region caller) const {
-    return caller.is_open() ? caller : unruled.region;
+  // The region in which the model starts. One that its caller has opened wins over the policy's,
+  // and has the policy's dtype if the caller named none.
+  [[nodiscard]] Region Entered(Region caller, bool names_dtype = true) const {
+    if (!caller.is_open()) return unruled.region;
+    return names_dtype ? caller : Region::On(unruled.default_dtype);
   }
 
   ModulePlan unruled;  // Of a module that no rule matches.

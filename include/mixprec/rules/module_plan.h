@@ -113,6 +113,21 @@ struct ModulePlan {
     return storage != DType::kNone && !sources.storage.is_implied;
   }
 
+  // The dtype that a parameter or a buffer gets. Full precision by itself narrows none.
+  [[nodiscard]] DType Stored(DType given) const {
+    if (storage == DType::kNone) return given;
+    return names_storage() || Info(given).bits < Info(storage).bits ? storage : given;
+  }
+
+  // The narrowest dtype in which a runtime can fetch a weight without changing a result. Autocast
+  // narrows that of a linear layer anyway, but a recipe scales it as it is stored.
+  [[nodiscard]] DType Fetched(DType given, bool is_linear) const {
+    const DType stored = Stored(given);
+    if (!is_linear || !recipe.empty()) return stored;
+    const DType operands = ArithmeticFor(region, {{}, stored}).operands;
+    return operands != DType::kNone && Info(operands).bits < Info(stored).bits ? operands : stored;
+  }
+
   // The float32 algorithm that the policy allows an op of the precision tree, and the one that
   // runs.
   [[nodiscard]] Resolution Allowed(Op op) const {
@@ -202,8 +217,12 @@ struct ModulePlan {
   } sources{};
   std::vector<std::size_t> matching{};  // The rules that match the module,
   std::vector<std::size_t> deciding{};  // and those of them that no later one overrides.
-  bool has_own_flags = false;           // Its rules set some algorithm or switch.
-  Layer settings{};                     // The whole policy inside the module.
+  // Those that decide by when they act: on its tensors, on any call, or on a call in a region.
+  struct Acting {
+    std::set<std::size_t> on_tensors, on_calls, in_regions;
+  } acting{};
+  bool has_own_flags = false;  // Its rules set some algorithm or switch.
+  Layer settings{};            // The whole policy inside the module.
 };
 
 // The region in which a model starts, if its caller has opened none.
@@ -259,6 +278,19 @@ inline ModulePlan PlanModule(const Layer& policy, const Platform& platform,
     return true;
   });
   plan.deciding.assign(rules.begin(), rules.end());
+
+  const auto note = [](std::set<std::size_t>& acting, const Source& source) {
+    if (source.module_rule >= 0) acting.insert(static_cast<std::size_t>(source.module_rule));
+  };
+  if (plan.names_storage()) note(plan.acting.on_tensors, plan.sources.storage);
+  for (const auto& entry : own.fp32) note(plan.acting.on_calls, entry.second.source);
+  for (const auto& entry : own.allows) note(plan.acting.on_calls, entry.second.source);
+  if (mode != nullptr) note(plan.acting.on_calls, mode->source);
+  if (dtype != nullptr) note(plan.acting.in_regions, dtype->source);
+  note(plan.acting.in_regions, plan.sources.recipe);
+  if (const OpRules* ops = detail::FindOrNull(own.rules, device)) {
+    for (const auto& entry : ops->all()) note(plan.acting.in_regions, entry.second.source);
+  }
   return plan;
 }
 

@@ -22,6 +22,10 @@ class WrongTypeError(Error, TypeError):
     """An argument of the wrong type."""
 
 
+class VersionError(Error, ImportError):
+    """A framework that is too old."""
+
+
 class PolicyWarning(UserWarning):
     """A setting that was accepted, but may not do what was meant."""
 

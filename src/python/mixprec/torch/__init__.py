@@ -2,13 +2,15 @@
 
 from mixprec.measure._findings import GradientFinding, ModuleFinding
 from mixprec.measure._report import AuditReport
+from mixprec.torch import _version  # noqa: F401 (It must come before the others.)
 from mixprec.torch._applying.apply import Applied, apply, remove
+from mixprec.torch._applying.fsdp import fsdp_groups
 from mixprec.torch._applying.ranks import check_ranks
 from mixprec.torch._applying.recipes import recipe_filters
 from mixprec.torch._applying.report import Report
 from mixprec.torch._measuring.audit import audit
 from mixprec.torch._measuring.tune import TuneResult, tune
-from mixprec.torch._state.torch_flags import read_flags
+from mixprec.torch._state.process import read_flags
 
 __all__ = [
     "Applied",
@@ -20,6 +22,7 @@ __all__ = [
     "apply",
     "audit",
     "check_ranks",
+    "fsdp_groups",
     "read_flags",
     "recipe_filters",
     "remove",

@@ -1,4 +1,4 @@
-"""Dtypes, and casting the tensors in arguments and modules."""
+"""Dtypes, and finding and casting the tensors in arguments and results."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -9,6 +9,7 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 NARROW = (torch.bfloat16, torch.float16)
+FLOATS = (*NARROW, torch.float32, torch.float64)
 
 
 def dtype_named(name: str | None) -> torch.dtype | None:
@@ -17,14 +18,45 @@ def dtype_named(name: str | None) -> torch.dtype | None:
     return dtype if isinstance(dtype, torch.dtype) else None
 
 
-def _is_leaf(value: Any) -> bool:
-    """Libraries register other classes as trees too, but a cache must stay the same object."""
-    return not isinstance(value, (tuple, list, dict))
+def name_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def parts_of(value: Any) -> list[Any]:
+    """What a tuple, list or dict holds. Of their subclasses, only those that pytree knows count.
+
+    Libraries register other classes as trees too, but a cache must stay the same object.
+    """
+    if type(value) is tuple or type(value) is list:
+        return list(value)
+    if type(value) is dict:
+        return list(value.values())
+    if not isinstance(value, (tuple, list, dict)):
+        return []
+    parts = pytree.tree_leaves(value, lambda part: part is not value)
+    return [part for part in parts if part is not value]
+
+
+def with_parts(value: Any, parts: list[Any]) -> Any:
+    """A container like `value`, from what parts_of gave."""
+    if type(value) is tuple or type(value) is list:
+        return type(value)(parts)
+    if type(value) is dict:
+        return dict(zip(value, parts, strict=True))
+    return pytree.tree_unflatten(parts, pytree.tree_structure(value, lambda x: x is not value))
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
     """In the order in which map_tensors meets them."""
-    return [x for x in pytree.tree_leaves(value, _is_leaf) if isinstance(x, torch.Tensor)]
+    if isinstance(value, torch.Tensor):
+        return [value]
+    found = []
+    for part in parts_of(value):
+        if isinstance(part, torch.Tensor):
+            found.append(part)
+        elif isinstance(part, (tuple, list, dict)):
+            found += tensors_in(part)
+    return found
 
 
 def map_tensors(
@@ -33,27 +65,27 @@ def map_tensors(
     only: Callable[[torch.Tensor], bool] = lambda _: True,
 ) -> Any:
     """Changes the tensors that `only` passes. A container without any stays the same object."""
+    if isinstance(value, torch.Tensor):
+        return change(value) if only(value) else value
+    if not isinstance(value, (tuple, list, dict)) or not any(only(x) for x in tensors_in(value)):
+        return value
+    return with_parts(value, [map_tensors(change, part, only) for part in parts_of(value)])
 
-    def is_leaf(node: Any) -> bool:
-        return _is_leaf(node) or not any(only(x) for x in tensors_in(node))
 
-    def changed(leaf: Any) -> Any:
-        return change(leaf) if isinstance(leaf, torch.Tensor) and only(leaf) else leaf
-
-    return changed(value) if is_leaf(value) else pytree.tree_map(changed, value, is_leaf=is_leaf)
+def tensors_anywhere(value: Any) -> list[torch.Tensor]:
+    """Also those in any mapping or dataclass, as a batch or a module's result can be."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    parts = parts_of(value)
+    if not parts and isinstance(value, Mapping):
+        parts = list(value.values())
+    elif not parts and dataclasses.is_dataclass(value):
+        parts = [getattr(value, one.name, None) for one in dataclasses.fields(value)]
+    return [x for part in parts for x in tensors_anywhere(part)]
 
 
 def floats_in(value: Any) -> list[torch.Tensor]:
-    """The floating-point tensors of a module's result, which can be any mapping or dataclass."""
-    found = []
-    for leaf in pytree.tree_leaves(value, _is_leaf):
-        if isinstance(leaf, torch.Tensor):
-            found += [leaf] if leaf.is_floating_point() else []
-        elif isinstance(leaf, Mapping):
-            found += floats_in([*leaf.values()])
-        elif dataclasses.is_dataclass(leaf):
-            found += floats_in([getattr(leaf, one.name, None) for one in dataclasses.fields(leaf)])
-    return found
+    return [x for x in tensors_anywhere(value) if x.is_floating_point()]
 
 
 def is_ordinary(tensor: torch.Tensor) -> torch.Tensor:
@@ -68,29 +100,3 @@ def is_weight(tensor: torch.Tensor) -> bool:
 def widened(value: Any) -> Any:
     """With its 16-bit tensors in float32."""
     return map_tensors(lambda x: x.float(), value, lambda x: x.dtype in NARROW)
-
-
-def narrow_storage(module: nn.Module) -> torch.dtype | None:
-    """The dtype of a weight or buffer beneath `module` that is stored in 16 bits, if any is."""
-    stored = (tensor.dtype for tensor in (*module.parameters(), *module.buffers()))
-    return next((dtype for dtype in stored if dtype in NARROW), None)
-
-
-def widened_copy(module: Any, statistics: list[tuple[torch.Tensor, torch.Tensor]]) -> Any:
-    """A shallow copy of a module tree with float32 weights, through which gradients still flow.
-
-    Running statistics are updated in the copy, so `statistics` gets each with its copy.
-    """
-    if module is None:
-        return None
-    copy = object.__new__(type(module))
-    copy.__dict__.update(module.__dict__)
-    copy.__dict__.update(
-        _parameters=widened(dict(module._parameters)),
-        _buffers=widened(dict(module._buffers)),
-        _modules={name: widened_copy(child, statistics) for name, child in module._modules.items()},
-    )
-    for name, buffer in module._buffers.items():
-        if module.training and name.startswith("running_") and copy._buffers[name] is not buffer:
-            statistics.append((buffer, copy._buffers[name]))
-    return copy

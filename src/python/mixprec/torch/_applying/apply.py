@@ -1,58 +1,47 @@
 """Putting a policy on a model, and taking it off again."""
 
+import contextlib
 import functools
 import sys
-from collections.abc import Callable
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import nn
-from torch._functorch import config as functorch_config
 
 from mixprec import _core
 from mixprec._errors import Error, hardware_name, warn, wrong_type
 from mixprec._policies.policy import Policy, PolicyLike
-from mixprec.torch._applying.governed import governance, governed_class, release
+from mixprec.torch._applying import mending, storage
+from mixprec.torch._applying.classes import govern, governed_class, release
 from mixprec.torch._applying.plan import Governing, plan_governing
 from mixprec.torch._applying.report import Report, make_report
-from mixprec.torch._state import torch_flags
-from mixprec.torch._tensors import NARROW, dtype_named
+from mixprec.torch._applying.seat import Seat, seat_of
+from mixprec.torch._state import claims, process, torch_flags
 
-_FUNCTORCH: Any = functorch_config
 # What a PyTorch user can do about a finding.
 _ADVICE = {
     "recipe_not_run": "; pass simulate= to see its effect, or give recipe_filters() to a library "
-    "that runs it"
+    "that runs it",
+    "rounded_buffers": "; load the model in float32, and cast it after apply",
 }
 
 
-class _Globals:
-    """The state of PyTorch that a policy sets outside the model."""
+class _Hold:
+    """What `remove` has to undo. It refers to no module, so a model that is dropped is freed."""
 
-    def __init__(
-        self, flags: torch_flags.Flags, dtypes: dict[str, torch.dtype], backward: object
-    ) -> None:
-        self.flags, self.dtypes, self.backward = flags, dtypes, backward
+    def __init__(self, modules: Iterable[nn.Module]) -> None:
+        self.modules = weakref.WeakSet(modules)
+        self.undo = contextlib.ExitStack()
 
-    @classmethod
-    def now(cls) -> "_Globals":
-        devices = ("cpu", "cuda", "xpu", "mps", "mtia", "maia", "xla")
-        dtypes = {device: torch.get_autocast_dtype(device) for device in devices}
-        return cls(torch_flags.snapshot(), dtypes, _FUNCTORCH.backward_pass_autocast)
-
-    def write(self) -> None:
-        torch_flags.write(self.flags)
-        for device, dtype in self.dtypes.items():
-            # An open region owns the dtype, and puts the one before it back when it ends.
-            if not torch.is_autocast_enabled(device):
-                torch.set_autocast_dtype(device, dtype)
-        _FUNCTORCH.backward_pass_autocast = self.backward
-        _forget_derived_state()
+    def remove(self) -> None:
+        modules, self.modules = list(self.modules), weakref.WeakSet()
+        self.undo.close()
+        _release(modules)
 
 
-# The state before the first policy that is still applied, and then each policy's.
-_layers: list[_Globals] = []
-_in_force: list["Applied"] = []
+# By the plan of each model, which lives as long as some module has it.
+_holds: "weakref.WeakKeyDictionary[object, _Hold]" = weakref.WeakKeyDictionary()
 
 
 class Applied:
@@ -60,19 +49,13 @@ class Applied:
 
     __module__ = "mixprec.torch"
 
-    def __init__(self, model: nn.Module, governing: Governing, wanted: _Globals) -> None:
-        self._model, self._governing, self._wanted = model, governing, wanted
+    def __init__(self, governing: Governing, hold: _Hold) -> None:
+        self._governing, self._hold = governing, hold
         self._not_held: list[str] = []
 
     def remove(self) -> None:
-        """Restores the model's classes and PyTorch's flags. A second call does nothing."""
-        if self not in _in_force:
-            return
-        _in_force.remove(self)
-        for module in self._governing.duties:
-            release(module)
-        _layers.remove(self._wanted)
-        (_layers[-1] if _in_force else _layers.pop()).write()
+        """Restores the model's classes and dtypes, and PyTorch's flags. It acts only once."""
+        self._hold.remove()
 
     def report(self) -> Report:
         """Which rules each module got, which have never fired, and what PyTorch cannot hold."""
@@ -88,8 +71,9 @@ class Applied:
 def apply(model: nn.Module, policy: PolicyLike, *, simulate: str | None = None) -> Applied:
     """Puts `model` under `policy` at once, and sets PyTorch's precision flags for the process.
 
-    Call it once the model has its final dtype and parts. It warns of a pattern that matches
-    nothing, and of a setting that has no effect on the model's device or that PyTorch cannot hold.
+    Call it once the model has its parts. It changes the dtypes of parameters and buffers in place,
+    and they keep them when the model is cast. It warns of a pattern that matches nothing, and of a
+    setting that has no effect on the model's device or that PyTorch cannot hold.
 
     With `simulate`, a chip's name, the linear layers are computed on the CPU as that chip would
     compute them under the policy, and PyTorch's flags stay as they are.
@@ -102,45 +86,45 @@ def put_in_force(
     policy: Policy,
     simulate: str | None,
     warn: Callable[[str], None] | None,
+    *,
     opens_region: bool = False,
+    is_trial: bool = False,
 ) -> Applied:
-    """Without `warn`, nothing is checked for a warning or a report."""
-    modules = set(model.modules())
-    if any(map(governance, modules)) or any(modules & {*one._model.modules()} for one in _in_force):
+    """A trial leaves the model's own parameters and the process's flags alone.
+
+    Without `warn`, nothing is checked for a warning or a report.
+    """
+    if any(seat_of(module) is not None for module in model.modules()):
         raise Error(
             "this model, or a part of it, already has a policy; "
             "call remove() on the result of apply(), or mixprec.torch.remove(model), first"
         )
-    governing = plan_governing(model, policy, simulate, opens_region)
-    resolved, before = governing.resolved, _Globals.now()
-    unruled, device = resolved.model.unruled, resolved.target.device
-    dtypes = dict((_layers or [before])[0].dtypes)
-    dtype = dtype_named(unruled.default_dtype)
-    if device in dtypes and dtype in NARROW and (unruled.names_dtype or simulate is not None):
-        dtypes[device] = dtype
-    flags = torch_flags.flags_for(unruled.as_policy()) if simulate is None else before.flags
-    # A compiled backward pass would otherwise run float32 modules under the caller's autocast.
-    backward = "off" if governing.duties else before.backward
-    applied = Applied(model, governing, _Globals(flags, dtypes, backward))
-
-    _layers.extend([applied._wanted] if _layers else [before, applied._wanted])
-    _in_force.append(applied)
+    governing, seats = plan_governing(model, policy, simulate, opens_region)
+    resolved, hold = governing.resolved, _Hold(())
+    applied = Applied(governing, hold)
+    flags = None if is_trial or resolved.flags is None else resolved.flags.flags
     try:
-        make_class: Any = functools.cache(governed_class)
-        for module, own in governing.duties.items():
-            module.__class__ = make_class(type(module), own, "forward" in vars(module))
-        applied._wanted.write()
-        if warn is None:
-            return applied
-        matters, rest = _not_held(governing) if simulate is None else (governing.not_held, [])
-        applied._not_held = matters + rest
-        if any(other._wanted.flags != applied._wanted.flags for other in _in_force):
-            warn("PyTorch has one set of precision flags, so this policy's replace another model's")
-        for finding in resolved.model.findings:
-            if finding.is_warning:
-                warn(finding.message + _ADVICE.get(finding.kind, ""))
-        for line in matters:
-            warn(f"PyTorch cannot hold {line}")
+        hold.undo.callback(process.Layer(resolved, flags).remove)
+        # A warning can be an error, so those come before the model is changed.
+        if warn is not None:
+            matters, rest = _not_held(governing, is_written=flags is not None)
+            applied._not_held = matters + rest
+            for finding in governing.findings:
+                if finding.is_warning:
+                    warn(finding.message + _ADVICE.get(finding.kind, ""))
+            for line in matters:
+                warn(f"PyTorch cannot hold {line}")
+        _expect_switches(seats)
+        class_for = functools.cache(governed_class)
+        hold.modules.update(seats)
+        for module, seat in seats.items():
+            govern(module, seat, class_for)
+        if is_trial:
+            hold.undo.enter_context(storage.borrowed(_holding(seats)))
+        else:
+            storage.store(_holding(seats))
+            _holds[resolved] = hold
+        _forget_derived_state()
     except BaseException:
         applied.remove()
         raise
@@ -150,11 +134,30 @@ def put_in_force(
 def remove(model: nn.Module) -> None:
     """Takes any policy off `model`. This also serves a copy or a pickle of a governed model."""
     modules = set(unwrapped(model).modules())
-    for applied in [one for one in _in_force if one._model in modules]:
-        applied.remove()
-    for module in modules:
+    for hold in list(_holds.values()):
+        own = set(hold.modules)
+        if own and own <= modules:
+            hold.remove()
+    _release(modules)
+
+
+def _holding(modules: Iterable[nn.Module]) -> list[tuple[nn.Module, storage.Held]]:
+    seats = [(module, seat_of(module)) for module in modules]
+    return [(module, seat.held) for module, seat in seats if seat and seat.held is not None]
+
+
+def _release(modules: Iterable[nn.Module]) -> None:
+    seats = {module: seat for module in modules if (seat := seat_of(module)) is not None}
+    storage.store(_holding(seats), restores=True)
+    for module in seats:
         release(module)
-    _forget_derived_state()
+    for duties in {seat.duties for seat in seats.values()}:
+        for settings in duties.settings.values():
+            # A copy that still has the plan is added again when it runs.
+            claims.switching.discard(settings.resolved)
+            mending.users.discard(settings.resolved)
+    if seats:
+        _forget_derived_state()
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
@@ -175,12 +178,25 @@ def _forget_derived_state() -> None:
         torch.compiler.reset()
 
 
-def _not_held(governing: Governing) -> tuple[list[str], list[str]]:
+def _expect_switches(seats: dict[nn.Module, Seat]) -> None:
+    """Lets threads that start together know of a module's flags before the first switch."""
+    with claims.alone():
+        for duties, device in {(seat.duties, seat.device) for seat in seats.values()}:
+            settings = duties.settings[device]
+            if not torch_flags.in_force(settings.wanted(duties.traits.kinds)):
+                claims.switching.add(settings.resolved)
+
+
+def _not_held(governing: Governing, is_written: bool) -> tuple[list[str], list[str]]:
     """What PyTorch cannot hold: on the model's device, and elsewhere."""
     matters, rest = dict.fromkeys(governing.not_held), dict[str, None]()
-    device = governing.resolved.target.device
+    resolved = governing.resolved
+    if resolved.flags is None:
+        return list(matters), []
+    device = resolved.target.device
     distinct = dict.fromkeys(governing.settings.values())
-    wanted_and_held = [(governing.resolved.model.unruled, torch_flags.read_flags()._native)]
+    in_process = process.read_flags()._native if is_written else resolved.flags.as_held
+    wanted_and_held = [(resolved.unruled, in_process)]
     wanted_and_held += [(one.plan, one.flags.as_held) for one in distinct if one.flags is not None]
     for plan, held in wanted_and_held:
         for answer in _core.lost_in_torch_flags(plan.as_policy(), held):

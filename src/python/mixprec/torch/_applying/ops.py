@@ -1,19 +1,14 @@
 """Op rules, for the calls that a module's code makes."""
 
 import functools
-import types
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 from mixprec import _core
 from mixprec.torch._applying.usage import Tracked, by_token, while_tracing
 from mixprec.torch._state import regions
 from mixprec.torch._tensors import dtype_named, map_tensors, tensors_in
-
-_OVERRIDES: Any = torch.overrides
 
 # The Python functions whose names are not those of their ops.
 _OP_NAMES = {
@@ -65,12 +60,14 @@ class OpRules(Tracked):
         self.families: dict[str, str] = {}
         # What each rule is called in a report, and whether PyTorch has its dtype.
         self.rules: dict[str, bool] = {}
+        self.fixed_dtypes: set[torch.dtype | None] = set()
         for family in {_family_of(op) for op in ruled_ops(plan)}:
             found = {name: self.label(f"{family}.{name}") for name in _overloads(family)}
             for name, label in found.items():
                 rule = plan.users_rule(f"{family}.{name}")
                 if rule is not None and label is not None:
                     self.rules[label] = rule.dtype is None or dtype_named(rule.dtype) is not None
+                    self.fixed_dtypes.add(dtype_named(rule.dtype))
             if not any(found.values()):
                 self.rules[f"{family}, which has no such overload in PyTorch"] = False
             elif all(self.rules[label] for label in found.values() if label is not None):
@@ -133,64 +130,23 @@ def _decide(
     return _decide_once(token, op, region, inputs, has_dtype_arg)
 
 
-class Redispatching(TorchFunctionMode):
-    """A mode that also sees the ops which PyTorch's own Python functions call."""
-
-    inside: object = None
-
-    def goes_inside(self, func: Callable[..., Any]) -> bool:
-        # Tensor.unflatten and its like call a native method that reports itself as them.
-        is_python = isinstance(func, types.FunctionType) and func is not self.inside
-        return is_python and not torch.compiler.is_compiling()
-
-    def pass_on(self, func: Callable[..., Any], classes: Any, args: Any, kwargs: Any) -> Any:
-        if not self.goes_inside(func):
-            return func(*args, **kwargs)
-        outer, self.inside = self.inside, func
-        try:
-            with self:
-                return _OVERRIDES.redispatch_function(func, classes, args, kwargs)
-        finally:
-            self.inside = outer
-
-
-class OpRuleMode(Redispatching):
-    """A thread has at most one. A module swaps its rules in, so an outer module's never show."""
-
-    def __init__(self, rules: OpRules | None) -> None:
-        super().__init__()
-        self.rules = rules
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        classes: Any,
-        args: Any = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        kwargs = kwargs or {}
-        rules = self.rules
-        if rules is None:
-            return func(*args, **kwargs)
-        family, _, overload = op_name(func).partition(".")
-        if family not in rules.families:
-            return self.pass_on(func, classes, args, kwargs)
-        region = regions.dtype_if_on(regions.current(rules.runs_on))
-        if region is None or kwargs.get("out") is not None or kwargs.get("inplace"):
-            return func(*args, **kwargs)
-        overload = overload or rules.families[family] or _resolve(family, args, kwargs)
-        inputs = tuple((tensor.dtype, tensor.device.type) for tensor in tensors_in((args, kwargs)))
-        has_dtype_arg = any(isinstance(one, torch.dtype) for one in (*args, *kwargs.values()))
-        casts = _decide(rules.token, f"{family}.{overload}", region, inputs, has_dtype_arg)
-        if casts is None:
-            return func(*args, **kwargs)
-        dtypes, dtype_arg = casts
-        targets = list(dtypes)
-        args, kwargs = map_tensors(lambda tensor: tensor.to(targets.pop(0)), (args, kwargs))
-        if dtype_arg is not None:
-            kwargs = {**kwargs, "dtype": dtype_arg}
-        with torch.autocast(rules.runs_on, enabled=False):
-            return func(*args, **kwargs)
+def with_casts(
+    rules: OpRules, family: str, overload: str, args: Any, kwargs: dict[str, Any]
+) -> tuple[Any, dict[str, Any]] | None:
+    """A call's arguments as its rule has them, or None if no rule decides the call."""
+    region = regions.dtype_if_on(regions.current(rules.runs_on))
+    if region is None or kwargs.get("out") is not None or kwargs.get("inplace"):
+        return None
+    overload = overload or rules.families[family] or _resolve(family, args, kwargs)
+    inputs = tuple((tensor.dtype, tensor.device.type) for tensor in tensors_in((args, kwargs)))
+    has_dtype_arg = any(isinstance(one, torch.dtype) for one in (*args, *kwargs.values()))
+    casts = _decide(rules.token, f"{family}.{overload}", region, inputs, has_dtype_arg)
+    if casts is None:
+        return None
+    dtypes, dtype_arg = casts
+    targets = list(dtypes)
+    args, kwargs = map_tensors(lambda tensor: tensor.to(targets.pop(0)), (args, kwargs))
+    return args, kwargs if dtype_arg is None else {**kwargs, "dtype": dtype_arg}
 
 
 def _resolve(family: str, args: Any, kwargs: dict[str, Any]) -> str:
@@ -200,24 +156,3 @@ def _resolve(family: str, args: Any, kwargs: dict[str, Any]) -> str:
         return str(torch._C._jit_resolve_packet(_packet(family)._qualified_op_name, *args, **given))
     except RuntimeError:
         return "default"
-
-
-def open_modes() -> list[TorchFunctionMode]:
-    return list(_OVERRIDES._get_current_function_mode_stack())
-
-
-def call_under(rules: OpRules | None, call: Callable[[], Any]) -> Any:
-    for mode in open_modes():
-        if isinstance(mode, OpRuleMode):
-            outer = mode.rules
-            if outer is rules:
-                return call()
-            try:
-                mode.rules = rules
-                return call()
-            finally:
-                mode.rules = outer
-    if rules is None:
-        return call()
-    with OpRuleMode(rules):
-        return call()

@@ -1,68 +1,55 @@
-"""Which of a model's modules need governing, and what each does around its forward."""
+"""What each of a model's modules has to do under a policy."""
 
 import collections
 import dataclasses
+from collections.abc import Iterator
 
 import torch
 from torch import nn
 
 from mixprec import _core
-from mixprec._errors import Error, printable
+from mixprec._errors import Error, printable, shown
 from mixprec._policies.policy import Policy
+from mixprec.torch._applying import storage
+from mixprec.torch._applying.fsdp_state import gathered_dtypes
 from mixprec.torch._applying.recipes import linear_shape
+from mixprec.torch._applying.seat import Duties, Seat, Traits
 from mixprec.torch._applying.settings import Resolved, Settings, Target
 from mixprec.torch._applying.simulate import Simulated
 from mixprec.torch._state.devices import chip_of, devices_of
-from mixprec.torch._tensors import NARROW, narrow_storage
+from mixprec.torch._tensors import NARROW, name_of
 
-# On a CPU these refuse a float32 input if their weights are stored in 16 bits.
-_NORMS = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase)
+# The kinds of product in PyTorch's own layers. Where a library lacks a kernel, it uses matmul.
+_LAYERS = {
+    (nn.Linear, nn.Bilinear, nn.RNNCellBase): ("matmul",),
+    (nn.modules.conv._ConvNd,): ("conv", "matmul"),
+    (nn.RNNBase,): ("rnn", "matmul"),
+}
+_FUSED = (nn.TransformerEncoder, nn.TransformerEncoderLayer)
 
 _Named = list[tuple[str, nn.Module]]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Duties:
-    """All that one module does around its own forward."""
-
-    settings: dict[str, Settings]
-    """For each type of device to which it may be moved."""
-    device: str
-    """Where it runs when its arguments do not show that."""
-    shares_weights: bool = False
-    """With a module under other rules, which may have cached them in another dtype."""
-    has_narrow_weights: bool = False
-    narrow_result: torch.dtype | None = None
-    """What a float32 module gives back when no autocast would mend the dtypes after it."""
-    takes_float32: bool = False
-    """A norm that a float32 module's result can reach."""
-    simulated: Simulated | None = None
-
-    def __deepcopy__(self, memo: object) -> "Duties":
-        return self
-
-
 @dataclasses.dataclass
 class Governing:
-    """How one model is put under a policy."""
+    """How one model is put under a policy. It has no hold on the model."""
 
     resolved: Resolved
     """For the device that it is on."""
     not_held: list[str]
-    duties: dict[nn.Module, Duties] = dataclasses.field(default_factory=dict)
-    rules: dict[str, list[int]] = dataclasses.field(default_factory=dict)
-    """For each name, the rules that decide a setting."""
+    findings: list[_core.Finding] = dataclasses.field(default_factory=list)
     settings: dict[str, Settings] = dataclasses.field(default_factory=dict)
-    """For each name whose module is governed."""
+    """For each name."""
+    with_tensors: set[Settings] = dataclasses.field(default_factory=set)
     simulated: dict[str, Simulated] = dataclasses.field(default_factory=dict)
 
 
 def plan_governing(
     model: nn.Module, policy: Policy, simulate: str | None, opens_region: bool
-) -> Governing:
+) -> tuple[Governing, dict[nn.Module, Seat]]:
     # A module that is used in two places has two names.
     named = [(printable(name), one) for name, one in model.named_modules(remove_duplicate=False)]
-    names, described = [name for name, _ in named], [_described(*pair) for pair in named]
+    names = [name for name, _ in named]
     not_held: list[str] = []
     if simulate is None:
         views = {one.type: _on_chip(policy, one, not_held) for one in devices_of(model)}
@@ -71,18 +58,38 @@ def plan_governing(
     else:
         raise Error("a simulation runs on the CPU; call model.cpu() first")
     resolved = [
-        Resolved(view, Target(device, simulate, opens_region), names, described)
+        Resolved(view, Target(device, simulate, opens_region), names)
         for device, view in views.items()
     ]
     governing = Governing(resolved[0], not_held)
-    _add_duties(governing, model, named, {one.target.device: one.settings() for one in resolved})
-    return governing
+    by_device = {one.target.device: one.settings() for one in resolved}
+    listed = by_device[resolved[0].target.device]
+    positions = _ruling_positions(named, listed, not_held)
+    own = {module: listed[position] for module, position in positions.items()}
+    governing.settings = {name: own[module] for name, module in named}
+    governing.with_tensors = {own[one] for one in own if any(storage.own_tensors(one))}
+    tensors = _Tensors(own)
+    gathered = gathered_dtypes(model)
+    governing.findings = (
+        resolved[0].resolve([tensors.described(*pair, gathered) for pair in named]).findings
+    )
 
-
-def _described(name: str, module: nn.Module) -> _core.Module:
-    tensors = (*module.parameters(recurse=False), *module.buffers(recurse=False))
-    stored = next((str(x.dtype) for x in tensors if x.dtype in (torch.float32, *NARROW)), None)
-    return _core.Module(name, linear_shape(module), stored)
+    seats, shared = {}, dict[object, Duties]()
+    for module, (device, dtype, holds_others) in _survey(model, own, tensors).items():
+        name, position = names[positions[module]], positions[module]
+        reason = _cannot_govern(module)
+        if reason is not None:
+            if reason and (own[module].rules or not name):
+                not_held.append(f"the rules for {shown(name) or 'the model'}, {reason}")
+            continue
+        settings = {device: one[position] for device, one in by_device.items()}
+        traits = _traits(module, holds_others, tensors)
+        duties = shared.setdefault((traits, *settings.values()), Duties(settings, traits))
+        if simulate is not None:
+            governing.simulated[name] = Simulated(own[module])
+            duties = Duties(settings, traits, governing.simulated[name])
+        seats[module] = Seat(duties, device, dtype, tensors.held(module))
+    return governing, seats
 
 
 def _on_chip(policy: Policy, device: torch.device, not_held: list[str]) -> Policy:
@@ -95,74 +102,124 @@ def _on_chip(policy: Policy, device: torch.device, not_held: list[str]) -> Polic
         return policy
 
 
-def _ruling_positions(governing: Governing, named: _Named) -> dict[nn.Module, int]:
+def _ruling_positions(
+    named: _Named, settings: list[Settings], not_held: list[str]
+) -> dict[nn.Module, int]:
     """For each module, the position of its name whose rules it gets: the one with the latest."""
-    names, rules = governing.resolved.names, [plan.rules for plan in governing.resolved.plans]
     chosen: dict[nn.Module, int] = {}
     for position, (name, module) in enumerate(named):
         other = chosen.setdefault(module, position)
-        if rules[position] != rules[other]:
-            chosen[module] = max(position, other, key=lambda one: rules[one][::-1])
-            governing.not_held.append(
-                f"different rules for {names[other]} and {name}, which are one module; "
-                f"it has those of {names[chosen[module]]}"
+        if settings[position].rules != settings[other].rules:
+            chosen[module] = max(position, other, key=lambda one: settings[one].rules[::-1])
+            not_held.append(
+                f"different rules for {shown(named[other][0])} and {shown(name)}, which are one "
+                f"module; it has those of {shown(named[chosen[module]][0])}"
             )
-    governing.rules = {name: rules[chosen[module]] for name, module in named}
     return chosen
 
 
-def _add_duties(
-    governing: Governing, model: nn.Module, named: _Named, by_device: dict[str, list[Settings]]
-) -> None:
-    names, target = governing.resolved.names, governing.resolved.target
-    own = by_device[target.device]
-    chosen = _ruling_positions(governing, named)
-    owners = collections.defaultdict(set)
-    for module, position in chosen.items():
-        for weight in module.parameters(recurse=False):
-            owners[weight].add(own[position].dtype)
-    is_wide = {name: settings.is_wide for name, settings in zip(names, own, strict=True)}
-    storage = next((p.dtype for p in model.parameters() if p.dtype in NARROW), None)
-    guards_norms = storage is not None and any(is_wide.values())
-    # The last module with weights gives the model's result, so it need not narrow that.
-    last = ([name for name, one in named if one._parameters] or [""])[-1]
+class _Tensors:
+    """The storage of a model's tensors, each of which may have several owners."""
 
-    shared: dict[tuple[object, ...], Duties] = {}
-    for module, position in chosen.items():
-        name = names[position]
-        settings = {device: listed[position] for device, listed in by_device.items()}
-        guards = guards_norms and isinstance(module, _NORMS)
-        is_idle = all(one.is_idle() for one in settings.values()) and target.simulate is None
-        if (is_idle and not guards) or type(module).forward is nn.Module.forward:
-            continue
-        reason = _cannot_govern(module)
-        if reason is not None:
-            governing.not_held += [f"the rules for {name or 'the model'}, {reason}"] * bool(reason)
-            continue
-        parent = name.rpartition(".")[0]
-        is_outermost = is_wide[name] and not (name and _runs_wide(parent, is_wide, model))
-        gives_result = not name or last == name or last.startswith(name + ".")
-        traits = (
-            any(len(owners[weight]) > 1 for weight in module.parameters()),
-            (is_wide[name] or guards) and narrow_storage(module) is not None,
-            storage if is_outermost and not gives_result else None,
-            guards,
+    def __init__(self, settings: dict[nn.Module, Settings]) -> None:
+        self.settings = settings
+        owners = collections.defaultdict(list)
+        found = [
+            (module, name, tensor, storage.identity(tensor))
+            for module in settings
+            for name, tensor in storage.own_tensors(module)
+        ]
+        for module, _, _, memory in found:
+            owners[memory].append(settings[module])
+        self.tables: dict[nn.Module, dict[str, storage.Table]] = collections.defaultdict(dict)
+        self.sharing: set[nn.Module] = set()
+        for module, name, tensor, memory in found:
+            table = storage.widest(one.storage for one in owners[memory])
+            is_free = storage.is_plain(tensor) and storage.fits(tensor, table[tensor.dtype])
+            self.tables[module][name] = table if is_free else storage.AS_GIVEN
+            if len({one.dtype for one in owners[memory]}) > 1:
+                self.sharing.add(module)
+
+    def held(self, module: nn.Module) -> storage.Held | None:
+        tables = {k: x for k, x in self.tables[module].items() if x != storage.AS_GIVEN}
+        stock = {name: x.dtype for name, x in storage.own_tensors(module) if name in tables}
+        return storage.Held(tables, stock) if tables else None
+
+    def differs(self, module: nn.Module) -> bool:
+        """Whether some tensor cannot have the module's own storage."""
+        return any(one != self.settings[module].storage for one in self.tables[module].values())
+
+    def described(
+        self, name: str, module: nn.Module, gathered: dict[nn.Module, torch.dtype]
+    ) -> _core.Module:
+        """With the dtype of a tensor that the module's storage would change."""
+        wanted, stored, buffers, is_kept = self.settings[module].storage, None, None, False
+        for key, tensor in storage.own_tensors(module) if wanted is not storage.AS_GIVEN else ():
+            is_buffer = key in module._buffers
+            dtype = tensor.dtype if is_buffer else gathered.get(module, tensor.dtype)
+            if wanted[dtype] is dtype:
+                continue
+            if self.tables[module][key][dtype] is not wanted[dtype]:
+                stored, is_kept = name_of(dtype), True
+            elif not is_buffer:
+                stored = stored or name_of(dtype)
+            elif not tensor.is_meta and not torch.equal(tensor, tensor.round()):
+                buffers = name_of(dtype)  # Masks, counts and empty caches have lost nothing.
+        return _core.Module(name, linear_shape(module), stored, buffers, is_kept)
+
+
+def _survey(
+    model: nn.Module, settings: dict[nn.Module, Settings], tensors: _Tensors
+) -> dict[nn.Module, tuple[str, torch.dtype, bool]]:
+    """For each module: its device, its dtype, and whether a part of it has other settings."""
+    found: dict[nn.Module, tuple[str | None, torch.dtype | None, bool]] = {}
+    order = list(_children_first(model, set()))
+    for module in order:
+        children = [child for child in module.children() if child in found]
+        parts = [(x.device.type, x.dtype) for _, x in storage.own_tensors(module)]
+        dtypes = [dtype for _, dtype in parts] + [found[child][1] for child in children]
+        devices = [device for device, _ in parts] + [found[child][0] for child in children]
+        found[module] = (
+            next(filter(None, devices), None),
+            next((one for one in dtypes if one in NARROW), next(filter(None, dtypes), None)),
+            tensors.differs(module)
+            or any(found[one][2] or settings[one] is not settings[module] for one in children),
         )
-        duties = shared.setdefault(
-            (*settings.values(), *traits), Duties(settings, target.device, *traits)
-        )
-        if target.simulate is not None:
-            governing.simulated[name] = Simulated(own[position])
-            duties = dataclasses.replace(duties, simulated=governing.simulated[name])
-        governing.duties[module] = duties
-    governing.settings = {name: own[chosen[one]] for name, one in named if one in governing.duties}
+    # A module without tensors is like its parent.
+    whole: dict[nn.Module, tuple[str, torch.dtype, bool]] = {}
+    around = {model: ("cpu", torch.float32)}
+    for module in reversed(order):
+        device, dtype, holds_others = found[module]
+        whole[module] = device or around[module][0], dtype or around[module][1], holds_others
+        around.update(dict.fromkeys(module.children(), whole[module][:2]))
+    return whole
 
 
-def _runs_wide(name: str, is_wide: dict[str, bool], model: nn.Module) -> bool:
-    """Whether the nearest module at or above `name` that has a forward is a float32 one."""
-    while name and type(model.get_submodule(name)).forward is nn.Module.forward:
-        name = name.rpartition(".")[0]
-    return is_wide[name]
+def _children_first(module: nn.Module, seen: set[nn.Module]) -> Iterator[nn.Module]:
+    seen.add(module)
+    for child in module.children():
+        if child not in seen:
+            yield from _children_first(child, seen)
+    yield module
+
+
+def _traits(module: nn.Module, holds_others: bool, tensors: _Tensors) -> Traits:
+    is_leaf = not module._modules
+    is_plain = is_leaf and type(module).__module__.startswith("torch.nn.modules.")
+    is_plain = is_plain and "forward" not in vars(module)
+    kinds = next((found for layers, found in _LAYERS.items() if isinstance(module, layers)), ())
+    if not kinds and not is_plain:
+        # A leaf with only vectors is a norm or its like. The mode catches what this guess misses.
+        rank = max((x.dim() for x in module._parameters.values() if x is not None), default=2)
+        kinds = ("conv", "matmul") if rank > 2 else () if is_leaf and rank < 2 else ("matmul",)
+    return Traits(
+        kinds,
+        is_plain,
+        holds_others,
+        shares_weights=module in tensors.sharing,
+        borrows=is_leaf and tensors.held(module) is not None and tensors.differs(module),
+        has_fused_path=holds_others and isinstance(module, _FUSED),
+    )
 
 
 def _cannot_govern(module: nn.Module) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from mixprec._core import Finding
 from mixprec._errors import shown
 from mixprec.torch._applying.plan import Governing
+from mixprec.torch._applying.settings import CALLED, IN_REGION, Resolved, Settings
 
 _IDLE_RULES = ("dead_pattern", "shadowed_rule")
 
@@ -67,43 +68,55 @@ def _grouped(heading: str, facts: Mapping[str, Iterable[str]]) -> list[str]:
 
 
 def make_report(governing: Governing, not_held: list[str]) -> Report:
-    resolved = governing.resolved
-    findings = resolved.model.findings
+    resolved, findings = governing.resolved, governing.findings
     not_run = sorted(i for one in findings if one.kind == "recipe_not_run" for i in one.modules)
-    deciding = {rule for rules in governing.rules.values() for rule in rules}
-    fired = {
-        rule
-        for name, own in governing.settings.items()
-        if own.used
-        for rule in governing.rules[name]
-    }
     distinct = list(dict.fromkeys(governing.settings.values()))
     ops = [own.ops for own in distinct if own.ops is not None]
     ops_fired = {label for rules in ops for label in rules.used}
     op_labels = dict.fromkeys(label for rules in ops for label, held in rules.rules.items() if held)
     return Report(
-        governing.rules,
+        {name: own.rules for name, own in governing.settings.items()},
         [
             *(one.message for one in findings if one.kind in _IDLE_RULES),
-            *(
-                f"module rule {rule}: none of its modules has been called"
-                for rule in sorted(deciding - fired)
-            ),
+            *_idle_dtype(resolved, distinct),
+            *_idle_rules(distinct, governing.with_tensors),
             *(
                 f"{label}: no such call was made under autocast"
                 for label in op_labels
                 if label not in ops_fired
             ),
         ],
-        not_held
-        + [
-            f"the precision flags of {own.example} and its like, in compiled code"
-            for own in distinct
-            if "compiled without its flags" in own.used
-        ],
+        [*dict.fromkeys([*not_held, *(line for own in distinct for line in own.not_held)])],
         resolved.model.patterns,
-        {resolved.names[i]: resolved.plans[i].recipe for i in not_run},
+        {resolved.names[i]: governing.settings[resolved.names[i]].plan.recipe for i in not_run},
         {name: dict(one.ran) for name, one in governing.simulated.items() if one.ran},
         {name: sorted(one.left_out) for name, one in governing.simulated.items() if one.left_out},
         findings,
     )
+
+
+def _idle_dtype(resolved: Resolved, settings: list[Settings]) -> list[str]:
+    if not resolved.opens or any(CALLED in one.used for one in settings):
+        return []
+    return [f"the dtype {resolved.unruled.region.dtype}: the model has not been called"]
+
+
+def _idle_rules(settings: list[Settings], with_tensors: set[Settings]) -> list[str]:
+    """A rule fires once something that it decides has acted on one of its modules."""
+    fired, reasons = set(), dict[int, str]()
+    for own in settings:
+        plan, is_called = own.plan, CALLED in own.used
+        uncalled = "none of its modules has been called"
+        for rules, has_acted, reason in [
+            (own.rules, False, "it sets nothing that PyTorch reads on this device"),
+            (plan.rules_on_tensors, own in with_tensors, "its modules have no tensors"),
+            (plan.rules_on_calls, is_called, uncalled),
+            (
+                plan.rules_in_regions,
+                IN_REGION in own.used,
+                "its modules were called only with autocast off" if is_called else uncalled,
+            ),
+        ]:
+            fired.update(rules if has_acted else ())
+            reasons.update(dict.fromkeys(rules, reason))
+    return [f"module rule {rule}: {reasons[rule]}" for rule in sorted(reasons.keys() - fired)]

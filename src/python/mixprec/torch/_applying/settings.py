@@ -6,12 +6,25 @@ from typing import Any
 import torch
 
 from mixprec import _core
+from mixprec._errors import shown, warn
 from mixprec._policies.policy import Policy
+from mixprec.torch._applying import storage
 from mixprec.torch._applying.ops import OpRules, ruled_ops
 from mixprec.torch._applying.usage import Tracked, by_token, while_tracing
-from mixprec.torch._state import regions
-from mixprec.torch._state.torch_flags import DeviceFlags
-from mixprec.torch._tensors import NARROW, dtype_named
+from mixprec.torch._state import process, regions, torch_flags
+from mixprec.torch._tensors import NARROW, dtype_named, name_of
+
+# How far a thread is into a model's code.
+OUTSIDE = 0
+IN_OTHER_MODEL = 1
+IN_WRAPPER = 2  # Another library's code around a forward, which may open a region as a caller does.
+IN_METHOD = 3  # It may change weights between two forwards, so casts of them are not cached.
+INSIDE = 4
+STAGES = 5
+
+# What a module has been seen to do.
+CALLED = "called"
+IN_REGION = "in a region"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,97 +37,141 @@ class Target:
     opens_region: bool
 
 
-class Resolved:
+class Resolved(Tracked):
     """A model's plan for one target. A pickle has only what that was resolved from."""
 
-    def __init__(
-        self,
-        policy: Policy,
-        target: Target,
-        names: list[str],
-        modules: list[_core.Module] | None = None,
-    ) -> None:
-        """`modules` are the named ones with their shapes and dtypes, which only findings need."""
+    def __init__(self, policy: Policy, target: Target, names: list[str]) -> None:
+        super().__init__()
         self.policy, self.target, self.names = policy, target, names
         self.chip = policy._chip_or_none(target.simulate)
-        self.model = _core.resolve(
-            policy._native,
-            modules or [_core.Module(name) for name in names],
-            device=target.device if self.chip is None else None,
-            hardware=self.chip,
-            opens_region=target.opens_region,
-            lacks_recipes=self.chip is None,
-            keeps_storage=True,
-        )
-        plans = self.model.plans
-        self.plans = [plans[position] for position in self.model.plan_of]
+        self.model = self.resolve([_core.Module(name) for name in names])
+        self.unruled, plans = self.model.unruled, self.model.plans
+        self.plan_of = self.model.plan_of
+        self.opens = self.unruled.region.is_open
+        self.flags = None
+        if self.chip is None:
+            self.flags = torch_flags.DeviceFlags(self.unruled.as_policy(), target.device)
         self.has_op_rules = any(ruled_ops(plan) for plan in plans)
+        # The 16-bit dtypes that the policy brings into the model.
+        given = {dtype_named(name) for p in plans for name in (p.region.dtype, p.dtype, p.storage)}
+        for plan in plans if self.has_op_rules else ():
+            given |= OpRules(plan, target.device).fixed_dtypes
+        self.narrow_dtypes = tuple(dtype for dtype in NARROW if dtype in given)
+        self.stores_narrow = any(dtype_named(plan.storage) in NARROW for plan in plans)
+        is_all_wide = all(p.region.is_full_precision and p.storage == "float32" for p in plans)
+        # Whether dtypes can meet that do not in the stock model.
+        self.mixes = bool(self.narrow_dtypes) or (
+            not is_all_wide and (given != {None} or self.has_op_rules)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Resolved, (self.policy, self.target, self.names)
 
+    def resolve(self, modules: list[_core.Module]) -> _core.ModelPlan:
+        """The findings follow from what `modules` say of their shapes and dtypes."""
+        return _core.resolve(
+            self.policy._native,
+            modules,
+            device=self.target.device if self.chip is None else None,
+            hardware=self.chip,
+            opens_region=self.target.opens_region,
+            lacks_recipes=self.chip is None,
+        )
+
     def settings(self) -> list["Settings"]:
-        """For each name. Modules that the same rules match share theirs, but not with the model."""
-        shared: dict[tuple[int, ...], Settings] = {}
-        found = [Settings(self, 0)]
-        for position, plan in enumerate(self.plans[1:], 1):
-            rules = tuple(plan.matching)
-            if rules not in shared:
-                shared[rules] = Settings(self, position)
-            found.append(shared[rules])
-        return found
+        """For each name. Modules that the same rules match share theirs."""
+        by_rules: dict[tuple[int, ...], Settings] = {}
+        plans, by_plan = self.model.plans, dict[int, Settings]()
+        for position, index in enumerate(self.plan_of):
+            if index not in by_plan:
+                rules = tuple(plans[index].matching)
+                if rules not in by_rules:
+                    by_rules[rules] = Settings(self, position, plans[index])
+                by_plan[index] = by_rules[rules]
+        return [by_plan[index] for index in self.plan_of]
 
 
 class Settings(Tracked):
-    """The plan of the module at a position among the names. Position 0 is the model itself."""
+    """The plan of the module at a position among the names."""
 
-    def __init__(self, resolved: Resolved, position: int) -> None:
+    def __init__(
+        self, resolved: Resolved, position: int, plan: _core.ModulePlan | None = None
+    ) -> None:
         super().__init__()
-        self.resolved, self.position = resolved, position
-        self.plan = plan = resolved.plans[position]
-        self.example = resolved.names[position] or "the model"
-        # Whether autocast goes on here, unless the caller has a region.
-        self.opens = position == 0 and resolved.model.unruled.region.is_open
+        self.resolved, self.position, self.runs_on = resolved, position, resolved.target.device
+        self.plan = plan = plan or resolved.model.plans[resolved.plan_of[position]]
+        self.rules = plan.rules
+        self.example = shown(resolved.names[position]) or "the model"
         self.dtype = dtype_named(plan.dtype)
-        self.is_wide = self.dtype is torch.float32 or (self.opens and plan.region.is_full_precision)
-        sets_flags = plan.has_own_flags and resolved.chip is None
-        self.flags = DeviceFlags(plan.as_policy(), resolved.target.device) if sets_flags else None
-        self.ops = OpRules(plan, resolved.target.device) if ruled_ops(plan) else None
-        # Whether to install `ops` even if it is None, in place of an enclosing module's.
-        self.swaps_ops = resolved.has_op_rules
-        self.states: dict[tuple[regions.State, bool], regions.State] = {}
+        self.storage = storage.table_for(plan)
+        self.stores_float32 = plan.storage == "float32"
+        self.flags = None
+        if plan.has_own_flags and resolved.chip is None:
+            self.flags = torch_flags.DeviceFlags(plan.as_policy(), self.runs_on)
+        self.ops = OpRules(plan, self.runs_on) if ruled_ops(plan) else None
+        self.states: dict[tuple[regions.State, int, bool], regions.State] = {}
+        self.not_held: dict[str, None] = {}
+        """What has gone against the plan at run time."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Settings, (self.resolved, self.position)
 
-    def is_idle(self) -> bool:
-        return not (self.plan.rules or self.ops or self.opens)
+    def wanted(self, kinds: tuple[str, ...]) -> torch_flags.Wanted:
+        """The flags that these kinds of product need here. It is empty for the process's own."""
+        if self.flags is not None:
+            return self.flags.wanted(kinds)
+        flags = self.resolved.flags
+        return () if flags is None or process.has(flags.flags) else flags.wanted(kinds)
 
-    def state_inside(self, outside: regions.State, shares_weights: bool) -> regions.State:
-        """PyTorch's autocast state for the region that the plan gives."""
+    def fall_short(self, line: str) -> None:
+        if line not in self.not_held:
+            self.not_held[line] = None
+            warn(f"PyTorch cannot hold {line}")
+
+    def state_inside(self, outside: regions.State, stage: int, shares: bool) -> regions.State:
+        """PyTorch's autocast state for the region that the plan gives.
+
+        `shares` is for a module whose weights another may have cached in another dtype.
+        """
         is_on, outer_dtype, caches = outside
-        around = regions.region_of(regions.dtype_if_on(outside))
-        region = self.plan.inside(self.resolved.model.entered(around) if self.opens else around)
+        given = around = regions.region_of(regions.dtype_if_on(outside))
+        if stage < IN_WRAPPER or (stage == IN_WRAPPER and around.is_open):
+            around, outer_dtype = self._entered(around, outer_dtype, stage)
+        region = self.plan.inside(around)
+        self.used.update([CALLED, IN_REGION] if region.is_open else [CALLED])
         dtype = dtype_named(region.dtype) or outer_dtype
-        if is_on and region == around and self.dtype is None:
+        if is_on and region == given and self.dtype is None:
             return outside
         if region.is_full_precision:
             return regions.FLOAT32
         if region.is_open:
-            return True, dtype, caches and not (shares_weights and dtype is not outer_dtype)
+            return True, dtype, caches and not (shares and dtype is not outside[1])
         if dtype in NARROW:
             return False, dtype, caches
         if outside == regions.FLOAT32:
             return False, dtype_named(self.plan.default_dtype) or dtype, True
         return False, outer_dtype, caches
 
+    def _entered(
+        self, caller: _core.Region, dtype: torch.dtype, stage: int
+    ) -> tuple[_core.Region, torch.dtype]:
+        """The model's region, and the dtype of one that its code opens."""
+        model = self.resolved
+        own = dtype_named(model.unruled.default_dtype) or dtype
+        if not (model.unruled.names_dtype or model.chip is not None):
+            return model.model.entered(caller, True), dtype
+        is_named = stage != IN_OTHER_MODEL and regions.names_dtype(self.runs_on, dtype)
+        if caller.is_open and is_named and dtype is not own:
+            line = f"the dtype {name_of(own)}, where a caller opened a {name_of(dtype)} region"
+            self.not_held[line] = None
+        return model.model.entered(caller, is_named), own if own in NARROW else dtype
+
 
 @while_tracing
-def state_inside(token: int, outside: regions.State, shares_weights: bool) -> regions.State:
+def state_inside(token: int, outside: regions.State, stage: int, shares: bool) -> regions.State:
     """Settings.state_inside, remembered, for a module that is being called."""
     settings: Settings = by_token(token)
-    key = outside, shares_weights
+    key = outside, stage, shares
     if key not in settings.states:
-        settings.used.add("called")
         settings.states[key] = settings.state_inside(*key)
     return settings.states[key]

@@ -7,45 +7,11 @@ from typing import Any
 import torch
 
 from mixprec import _core
-from mixprec.torch._applying.ops import OpRuleMode, op_name, open_modes
 from mixprec.torch._applying.settings import Settings
 from mixprec.torch._state import regions
 from mixprec.torch._tensors import NARROW, dtype_named, is_weight, tensors_in
 
 _STORED = (torch.float32, *NARROW)
-# Ops that multiply and add, and that PyTorch's CPU kernels compute unless they are a linear layer.
-_PRODUCTS = frozenset(
-    [
-        "linear",
-        "addmm",
-        "mm",
-        "matmul",
-        "bmm",
-        "baddbmm",
-        "addbmm",
-        "einsum",
-        "tensordot",
-        "bilinear",
-        "mv",
-        "addmv",
-        "dot",
-        "_grouped_mm",
-        "grouped_mm",
-        "scaled_dot_product_attention",
-        "conv1d",
-        "conv2d",
-        "conv3d",
-        "conv_transpose1d",
-        "conv_transpose2d",
-        "conv_transpose3d",
-        "lstm",
-        "gru",
-        "rnn_tanh",
-        "rnn_relu",
-        "lstm_cell",
-        "gru_cell",
-    ]
-)
 
 
 @dataclasses.dataclass
@@ -144,68 +110,35 @@ _LAYERS: dict[str, Callable[..., _Operands]] = {
 }
 
 
-class SimulationMode(OpRuleMode):
-    """Takes the products of linear layers, and leaves other calls to the op rules."""
-
-    def __init__(self, layer: Simulated) -> None:
-        super().__init__(None)
-        self.layer = layer
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        classes: Any,
-        args: Any = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        op, kwargs = op_name(func).partition(".")[0], kwargs or {}
-        if op in _PRODUCTS:
-            result = self._simulate(op, args, kwargs)
-            if result is not None:
-                return result
-            self.layer.left_out.add(op)
-        if self.rules is None:
-            return self.pass_on(func, classes, args, kwargs)
-        return super().__torch_function__(func, classes, args, kwargs)
-
-    def _simulate(self, op: str, args: Any, kwargs: dict[str, Any]) -> torch.Tensor | None:
-        """None for a call that is no linear layer's, or that PyTorch should refuse."""
-        try:
-            x, w, bias, has_weight = _LAYERS[op](*args, **kwargs)
-        except (KeyError, TypeError, AttributeError):
-            return None
-        given = tensors_in((x, w, bias))
-        if w.ndim != 2 or x.shape[-1:] != w.shape[:1] or not (x.numel() and w.numel()):
-            return None
-        if not all(one.is_cpu and one.dtype in _STORED and not one.is_sparse for one in given):
-            return None
-        region = regions.region_of(regions.dtype_if_on(regions.current("cpu")))
-        dtypes = self._casts(op, given, region)
-        dtype = dtypes.pop()
-        if dtypes or dtype not in _STORED:
-            return None
-        rows = x.reshape(-1, w.shape[0])
-        shape = (rows.shape[0], w.shape[0], w.shape[1])
-        call = _Call(self.layer, region, op, dtype, has_weight, shape)
-        result: torch.Tensor = _Product.apply(call, rows, w, bias)
-        return result.reshape(*x.shape[:-1], w.shape[1])
-
-    def _casts(self, op: str, given: list[torch.Tensor], region: _core.Region) -> set[Any]:
-        """The dtypes that autocast gives the operands on the chip's device."""
-        plan = self.layer.settings.plan
-        if region.is_open and self.rules is not None and (label := self.rules.label(op)):
-            self.rules.used.add(label)
-        inputs = [_core.Input(str(one.dtype), plan.device) for one in given]
-        return {dtype_named(name) for name in plan.decide(region, op, inputs).dtypes}
-
-
-def call_simulated(layer: Simulated, call: Callable[[], Any]) -> Any:
-    mode = next((one for one in open_modes() if isinstance(one, SimulationMode)), None)
-    if mode is None:
-        with SimulationMode(layer):
-            return call()
-    outer, mode.layer = mode.layer, layer
+def simulated(layer: Simulated, op: str, args: Any, kwargs: dict[str, Any]) -> torch.Tensor | None:
+    """A product's result. None if it is no linear layer's, or if PyTorch should refuse it."""
     try:
-        return call()
-    finally:
-        mode.layer = outer
+        x, w, bias, has_weight = _LAYERS[op](*args, **kwargs)
+    except (KeyError, TypeError, AttributeError):
+        return None
+    given = tensors_in((x, w, bias))
+    if w.ndim != 2 or x.shape[-1:] != w.shape[:1] or not (x.numel() and w.numel()):
+        return None
+    if not all(one.is_cpu and one.dtype in _STORED and not one.is_sparse for one in given):
+        return None
+    region = regions.region_of(regions.dtype_if_on(regions.current("cpu")))
+    dtypes = _casts(layer.settings, op, given, region)
+    dtype = dtypes.pop()
+    if dtypes or dtype not in _STORED:
+        return None
+    rows = x.reshape(-1, w.shape[0])
+    shape = (rows.shape[0], w.shape[0], w.shape[1])
+    call = _Call(layer, region, op, dtype, has_weight, shape)
+    result: torch.Tensor = _Product.apply(call, rows, w, bias)
+    return result.reshape(*x.shape[:-1], w.shape[1])
+
+
+def _casts(
+    settings: Settings, op: str, given: list[torch.Tensor], region: _core.Region
+) -> set[Any]:
+    """The dtypes that autocast gives the operands on the chip's device."""
+    plan, rules = settings.plan, settings.ops
+    if region.is_open and rules is not None and (label := rules.label(op)):
+        rules.used.add(label)
+    inputs = [_core.Input(str(one.dtype), plan.device) for one in given]
+    return {dtype_named(name) for name in plan.decide(region, op, inputs).dtypes}

@@ -9,8 +9,6 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from mixprec._errors import warn
-
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _tokens = itertools.count()
 _by_token: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
@@ -33,12 +31,3 @@ class Tracked:
 
 def by_token(token: int) -> Any:
     return _by_token[token]
-
-
-@while_tracing
-def warn_if_flags_differ(token: int) -> bool:
-    settings = _by_token[token]
-    if not settings.flags.in_force():
-        settings.used.add("compiled without its flags")
-        warn(f"{settings.example}: compiled code cannot switch a module's precision flags")
-    return True

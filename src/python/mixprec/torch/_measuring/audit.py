@@ -165,7 +165,7 @@ def audit(
         for batch in trials.batches:
             with trials.under(tried) as applied:
                 got = auditor.run(batch, is_exact=False)
-                with probing(trials, applied, probed):
+                with probing(trials, probed):
                     trials.run(batch)
             with trials.under(FULL_PRECISION):
                 error = max(error, output_error(got, auditor.run(batch, is_exact=True)))
@@ -188,7 +188,7 @@ def audit(
             for one in findings
         ]
     )
-    plan = applied._governing.resolved.model.unruled
+    plan = applied._governing.resolved.unruled
     dtype = plan.region.dtype or "its own dtypes"
     return AuditReport(
         f"{type(trials.model).__name__} in {dtype} on {simulate or plan.device}",

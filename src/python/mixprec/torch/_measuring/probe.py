@@ -15,12 +15,11 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from mixprec import _core
-from mixprec.torch._applying.apply import Applied
-from mixprec.torch._applying.ops import OpRuleMode, Redispatching, op_name
-from mixprec.torch._applying.simulate import SimulationMode
+from mixprec.torch._applying.mode import OpMode, Redispatching
+from mixprec.torch._applying.ops import op_name
 from mixprec.torch._measuring.statistics import Range, hooks_on
 from mixprec.torch._measuring.trials import FULL_PRECISION, Trials, relative_error
-from mixprec.torch._state import regions, torch_flags
+from mixprec.torch._state import claims, regions, torch_flags
 from mixprec.torch._tensors import NARROW, floats_in, is_ordinary, is_weight, map_tensors, widened
 
 _C: Any = torch._C
@@ -55,7 +54,8 @@ class _Probe(Redispatching):
     def __init__(self, device: str, found: dict[str, Probed]) -> None:
         super().__init__()
         self.device, self.found = device, found
-        self.flags = torch_flags.DeviceFlags(FULL_PRECISION.resolve()[""].as_policy(), device)
+        exact = torch_flags.DeviceFlags(FULL_PRECISION.resolve()[""].as_policy(), device)
+        self.flags = exact.wanted(torch_flags.FLOAT32_KINDS)
         self.notes: Any = WeakIdKeyDictionary()
         self.stack: list[str] = []
 
@@ -68,8 +68,10 @@ class _Probe(Redispatching):
     ) -> Any:
         op, kwargs = op_name(func).partition(".")[0], kwargs or {}
         inputs = floats_in((args, kwargs))
-        if not (self.stack and inputs) or op in _INERT or self.goes_inside(func):
-            result = self.pass_on(func, classes, args, kwargs)
+        if self.goes_inside(func, classes):
+            return self.call_inside(func, args, kwargs)
+        if not (self.stack and inputs) or op in _INERT:
+            result = func(*args, **kwargs)
             if op == "__get__" and floats_in(result) and args[0] in self.notes:
                 self.notes[result] = self.notes[args[0]]
             return result
@@ -93,9 +95,8 @@ class _Probe(Redispatching):
                 rough = floats_in(func(*narrow_args, **narrow_kwargs))
             except RuntimeError:
                 rough = []  # The model saw float32 here, and so left out a cast that it makes.
-        flags = contextlib.nullcontext() if self.flags.in_force() else self.flags.held()
         with _C.DisableTorchFunction():
-            with torch.autocast(self.device, enabled=False), flags:
+            with torch.autocast(self.device, enabled=False), claims.Claim(self.flags):
                 args, kwargs = widened((args, kwargs))
                 args = [
                     torch.float32 if one is torch.float16 or one is torch.bfloat16 else one
@@ -206,7 +207,7 @@ def _product(op: str, inputs: list[torch.Tensor], result: torch.Tensor) -> _core
 
 
 @contextlib.contextmanager
-def probing(trials: Trials, applied: Applied, found: dict[str, Probed]) -> Iterator[None]:
+def probing(trials: Trials, found: dict[str, Probed]) -> Iterator[None]:
     """Adds what the runs inside the block show to `found`."""
     probe = _Probe(trials.device.type, found)
 
@@ -221,7 +222,5 @@ def probing(trials: Trials, applied: Applied, found: dict[str, Probed]) -> Itera
                 found[name].see(x, probe.dtype_of(x))
 
     # The policy's own mode must lie beneath the probe, so it is opened here and not by the model.
-    layer = next(iter(applied._governing.simulated.values()), None)
-    rules = OpRuleMode(None) if layer is None else SimulationMode(layer)
-    with torch.no_grad(), hooks_on(trials.names, leave, enter), rules, probe:
+    with torch.no_grad(), hooks_on(trials.names, leave, enter), OpMode(None), probe:
         yield

@@ -59,8 +59,10 @@ class Trials:
 
     def _restore(self) -> None:
         for store, key, tensor, saved in self._saved:
-            store[key] = tensor
-            tensor.data.copy_(saved)
+            # Under a policy, a parameter may have a stand-in.
+            if not isinstance(tensor, nn.Parameter):
+                store[key] = tensor
+            store[key].data.copy_(saved)
 
     def under(self, policy: Policy, *, quietly: bool = False) -> Applied:
         """In the region that the policy gives. Each warning is given once."""
@@ -71,9 +73,14 @@ class Trials:
                 warn(line)
 
         if policy is FULL_PRECISION:
-            return put_in_force(self.model, policy, None, None)
+            return put_in_force(self.model, policy, None, None, is_trial=True)
         return put_in_force(
-            self.model, policy, self.simulate, None if quietly else say, opens_region=True
+            self.model,
+            policy,
+            self.simulate,
+            None if quietly else say,
+            opens_region=True,
+            is_trial=True,
         )
 
     def run(self, batch: Any) -> Any:

@@ -165,7 +165,7 @@ def _add_units(
 ) -> tuple[list[str], float]:
     """The modules that compute in a narrow dtype, and their cost on the top rung."""
     probed: dict[str, Probed] = {}
-    with trials.under(Policy._of(problem.lowest())) as applied, probing(trials, applied, probed):
+    with trials.under(Policy._of(problem.lowest())), probing(trials, probed):
         for batch in trials.batches[:seen]:
             trials.run(batch)
     units = {

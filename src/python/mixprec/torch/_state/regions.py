@@ -13,6 +13,9 @@ State = tuple[bool, torch.dtype, bool]
 
 FLOAT32: State = (False, torch.float32, False)
 
+_DEFAULT_DTYPES = {"cpu": torch.bfloat16, "xla": torch.bfloat16}
+"""Of a region that names none. It is float16 on other devices."""
+
 
 def current(device: str) -> State:
     return (
@@ -30,6 +33,11 @@ def dtype_if_on(state: State) -> torch.dtype | None:
 def region_of(dtype: torch.dtype | None) -> Region:
     """From the result of dtype_if_on."""
     return Region.off() if dtype is None else Region.on(str(dtype))
+
+
+def names_dtype(device: str, dtype: torch.dtype) -> bool:
+    """Whether a region with this dtype must have named it."""
+    return dtype is not _DEFAULT_DTYPES.get(device, torch.float16)
 
 
 def entering(device: str, state: State) -> torch.autocast:

@@ -1,7 +1,6 @@
 """PyTorch's precision flags, which belong to the whole process."""
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +8,6 @@ import torch
 from mixprec import _core
 from mixprec._errors import Error
 from mixprec._policies.hardware import hardware
-from mixprec._policies.policy import Policy
 from mixprec.torch._state.devices import chip_of
 
 _C: Any = torch._C
@@ -84,11 +82,8 @@ def _accumulation() -> dict[str, bool]:
     return allows
 
 
-def read_flags() -> Policy:
-    """A policy with the precisions and accumulation flags that PyTorch has now."""
-    return Policy._of(
-        _flags_now("highest", True, {node: _get(node) for node in _NODES}).as_policy()
-    )
+def as_policy() -> _core.Policy:
+    return _flags_now("highest", True, {node: _get(node) for node in _NODES}).as_policy()
 
 
 def _flags_now(level: str, cudnn: bool, nodes: dict[str, str]) -> _core.TorchFlags:
@@ -141,48 +136,94 @@ def write(wanted: Flags) -> None:
             _set(node, value)
     allows = flags.allows
     for accessor, names in _ACCUMULATION.items():
-        # A CPU without float16 arithmetic refuses its flag, which reading back then shows.
-        with contextlib.suppress(RuntimeError):
-            getattr(_C, f"_set_{accessor}")(*(allows[name] for name in names))
+        _store(accessor, [allows[name] for name in names])
+
+
+Wanted = tuple[tuple[str, Any], ...]
+"""Some flags, each with its value. A flag is a node, or the end of an accessor's name."""
+
+_XPU = "onednn_allow_tf32"
+FLOAT32_KINDS = ("conv", "rnn", "matmul")
+"""The kinds of product that read a node. Products in 16 bits read the kind "sums"."""
 
 
 class DeviceFlags:
-    """The flags that a module needs, and a quick test of those that its device's kernels read."""
+    """A policy's flags, and those of them that each kind of product reads on one device."""
 
     def __init__(self, policy: _core.Policy, device: str) -> None:
         self.flags = flags_for(policy)
-        leaves = [node for node in _NODES if node.startswith(f"{BACKENDS.get(device)}.")]
         stored = self.flags.stored
         self.as_held = stored.as_policy()
-        own = {node: value for node, value in stored.nodes.items() if value != "none"}
-        self._precisions = [
-            (_NODES[node], own.get(node) or self.as_held.fp32_precision(node)) for node in leaves
-        ]
-        self._allows = [
-            (f"_get_{accessor}", tuple(stored.allows[name] for name in names))
+        self._by_kind: dict[str, Wanted] = dict.fromkeys(FLOAT32_KINDS, ())
+        for kind in FLOAT32_KINDS:
+            node = f"{BACKENDS.get(device)}.{kind}"
+            if node in _NODES:
+                own = stored.nodes[node]
+                value = self.as_held.fp32_precision(node) if own == "none" else own
+                self._by_kind[kind] = ((node, value),)
+            elif device == "xpu":
+                self._by_kind[kind] = ((_XPU, (stored.onednn_allow_tf32,)),)
+        self._by_kind["sums"] = tuple(
+            (accessor, tuple(stored.allows[name] for name in names))
             for accessor, names in _ACCUMULATION.items()
             if names[0].startswith(device)
-        ]
-        self._is_xpu = device == "xpu"
-
-    def in_force(self) -> bool:
-        for node, wanted in self._precisions:
-            value = _C._get_fp32_precision_getter(*node)
-            if value != wanted and (value, wanted) != ("none", "ieee"):
-                return False
-        for getter, allowed in self._allows:
-            values = getattr(_C, getter)()
-            if (values if len(allowed) > 1 else (values,)) != allowed:
-                return False
-        return (
-            not self._is_xpu or _C._get_onednn_allow_tf32() == self.flags.stored.onednn_allow_tf32
         )
+        self._wanted: dict[tuple[str, ...], Wanted] = {}
 
-    @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
-        before = snapshot()
-        try:
-            write(self.flags)
-            yield
-        finally:
-            write(before)
+    def wanted(self, kinds: tuple[str, ...]) -> Wanted:
+        if kinds not in self._wanted:
+            self._wanted[kinds] = tuple(one for kind in kinds for one in self._by_kind[kind])
+        return self._wanted[kinds]
+
+
+def _read(flag: str) -> Any:
+    if flag in _NODES:
+        value = _get(flag)
+        return "ieee" if value == "none" else value
+    values = getattr(_C, f"_get_{flag}")()
+    return values if isinstance(values, tuple) else (values,)
+
+
+def _store(flag: str, value: Any) -> None:
+    if flag in _NODES:
+        _set(flag, value)
+        return
+    # A CPU without float16 arithmetic refuses its flag, which reading back then shows.
+    with contextlib.suppress(RuntimeError):
+        getattr(_C, f"_set_{flag}")(*value)
+
+
+def _stored_at(node: str) -> str:
+    """The node's own value, which is "none" if it follows its parent."""
+    value, parent = _get(node), node.rpartition(".")[0] or "generic"
+    if node == "generic" or value == "none" or (value != _get(parent) and node not in _CUDNN_NODES):
+        return value
+    before = _stored_at(parent)
+    _set(parent, "tf32" if value == "ieee" else "ieee")
+    follows = _get(node) != value
+    _set(parent, before)
+    return "none" if follows else value
+
+
+def in_force(wanted: Wanted) -> bool:
+    return all(_read(flag) == value for flag, value in wanted)
+
+
+def switch(wanted: Wanted) -> Wanted:
+    """Writes only the flags that differ, and gives what switch_back needs."""
+    undo = []
+    # A cuDNN node that was never set cannot get that state back, so its parent is tried first.
+    for flag, value in wanted:
+        if flag in _CUDNN_NODES and _read(flag) != value and _stored_at(flag) == "none":
+            undo.append(("cuda", _stored_at("cuda")))
+            _set("cuda", value)
+    for flag, value in wanted:
+        if _read(flag) != value:
+            undo.append((flag, _stored_at(flag) if flag in _NODES else _read(flag)))
+            _store(flag, value)
+    return tuple(undo)
+
+
+def switch_back(undo: Wanted) -> None:
+    for flag, value in reversed(undo):
+        _store(flag, value)
