@@ -258,11 +258,18 @@ def planner():
             report(f"plan {n:,} nodes, {label}", took, unit="ms")
 
 
-def tuning():
+def with_torch(script):
     if HAS_PEERS:
-        tests = pathlib.Path(__file__).parents[1]
-        env = {**os.environ, "PYTHONPATH": f"{BUILD / 'python'}:{tests / 'peers'}"}
-        subprocess.run([sys.executable, "-B", tests / "bench/tuning.py"], env=env, check=True)
+        env = {**os.environ, "PYTHONPATH": f"{BUILD / 'python'}:{ROOT / 'tests/peers'}"}
+        subprocess.run([sys.executable, "-B", ROOT / "tests/bench" / script], env=env, check=True)
+
+
+def applying():
+    with_torch("applying.py")
+
+
+def tuning():
+    with_torch("tuning.py")
 
 
 def numpy_matmul(size):
@@ -406,6 +413,7 @@ if __name__ == "__main__":
         calls,
         scopes,
         python,
+        applying,
         patterns,
         fp8,
         tensor_cores,

@@ -1,12 +1,15 @@
 """Small real models from transformers, with seeded weights, and one training step on them."""
 
 import contextlib
+import copy
 import functools
 import pathlib
 import runpy
 
+import mixprec.torch
 import torch
 import transformers
+from torch import nn
 from torch.utils._pytree import tree_map_only
 
 transformers.logging.set_verbosity_error()
@@ -50,6 +53,14 @@ def rules(name):
 
 def by_hand(model, name):
     return keep_in_float32(model, FLOAT32[name][1])
+
+
+def llama_by_hand(model):
+    """What llama.json says, for a model that is stored in 16 bits. The head gets its own weight."""
+    paths = FLOAT32["llama"][1]
+    for path in paths:
+        model.set_submodule(path, copy.deepcopy(model.get_submodule(path)).float())
+    return keep_in_float32(model, paths)
 
 
 def keep_in_float32(model, paths):
@@ -161,3 +172,38 @@ def differing(ours, theirs):
 
     assert ours.keys() == theirs.keys()
     return [name for name in ours if bits(ours[name]) != bits(theirs[name])]
+
+
+def chain(**names):
+    """The named modules in a row, or else two linear layers, and an input."""
+    torch.manual_seed(0)
+    model = nn.Sequential()
+    for name, module in (names or {"a": nn.Linear(8, 8), "b": nn.Linear(8, 8)}).items():
+        model.add_module(name, module)
+    return model, torch.randn(4, 8)
+
+
+def wide(*patterns, region=None):
+    """A policy that keeps those modules in float32."""
+    rule = {"match": list(patterns), "dtype": "float32"}
+    return {"modules": [rule], **({"dtype": region} if region else {})}
+
+
+def torch_state():
+    def or_error(read):
+        with contextlib.suppress(RuntimeError):
+            return read()
+        return "error"
+
+    backends = torch.backends
+    return {
+        "policy": mixprec.torch.read_flags().to_json(),
+        "level": or_error(torch.get_float32_matmul_precision),
+        "cublas": or_error(lambda: backends.cuda.matmul.allow_tf32),
+        "cudnn": or_error(lambda: backends.cudnn.allow_tf32),
+        "autocast": (torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")),
+        "cache": torch.is_autocast_cache_enabled(),
+        "nesting": (torch.autocast_increment_nesting(), torch.autocast_decrement_nesting()),
+        "modes": torch._C._len_torch_function_stack(),
+        "backward": torch._functorch.config.backward_pass_autocast,
+    }

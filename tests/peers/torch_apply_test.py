@@ -16,10 +16,12 @@ from models import (
     FLOAT32,
     build,
     by_hand,
+    chain,
     checkpoint,
     differing,
     rules,
     step,
+    torch_state,
 )
 from torch import nn
 from torch.utils._pytree import tree_map_only
@@ -154,40 +156,12 @@ def test_ctrl_c_leaks_nothing():
         assert differing(step(model, batch), expected) == []
 
 
-def torch_state():
-    def or_error(read):
-        with contextlib.suppress(RuntimeError):
-            return read()
-        return "error"
-
-    backends = torch.backends
-    return {
-        "policy": mixprec.torch.read_flags().to_json(),
-        "level": or_error(torch.get_float32_matmul_precision),
-        "cublas": or_error(lambda: backends.cuda.matmul.allow_tf32),
-        "cudnn": or_error(lambda: backends.cudnn.allow_tf32),
-        "autocast": (torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")),
-        "cache": torch.is_autocast_cache_enabled(),
-        "nesting": (torch.autocast_increment_nesting(), torch.autocast_decrement_nesting()),
-        "modes": torch._C._len_torch_function_stack(),
-        "backward": torch._functorch.config.backward_pass_autocast,
-    }
-
-
-def two_layers(**names):
-    torch.manual_seed(0)
-    model = nn.Sequential()
-    for name, module in (names or {"a": nn.Linear(8, 8), "b": nn.Linear(8, 8)}).items():
-        model.add_module(name, module)
-    return model, torch.randn(4, 8)
-
-
 def with_rule(match, **settings):
     return {**ENABLED, "modules": [{"match": match, **settings}]}
 
 
 def test_backward_inside_a_region_keeps_a_float32_module_exact():
-    model, x = two_layers()
+    model, x = chain()
     gradients = []
     with mixprec.torch.apply(model, with_rule("b", dtype="float32")):
         for region in [contextlib.nullcontext, BFLOAT16]:
@@ -198,37 +172,9 @@ def test_backward_inside_a_region_keeps_a_float32_module_exact():
     assert torch.equal(*gradients)
 
 
-def test_a_modules_flags_hold_in_its_forward_and_its_backward():
-    seen = []
-
-    class Spy(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            seen.append(torch.backends.mkldnn.matmul.fp32_precision)
-            return x + 1
-
-        @staticmethod
-        def backward(ctx, gradient):
-            seen.append(torch.backends.mkldnn.matmul.fp32_precision)
-            return gradient
-
-    class Spying(nn.Module):
-        def forward(self, x):
-            torch.get_float32_matmul_precision()
-            return Spy.apply(x) * 2
-
-    model, x = two_layers(a=Spying(), b=Spying(), c=Spying())
-    policy = {**with_rule("b", dtype="float32"), "legacy.float32_matmul_precision": "medium"}
-    with mixprec.torch.apply(model, policy):
-        before = torch_state()
-        model(x.requires_grad_()).sum().backward()
-        assert torch_state() == before
-    assert seen == ["bf16", "ieee", "bf16"] * 2
-
-
 def test_a_shared_module_has_both_of_its_names():
     shared = nn.Linear(8, 8)
-    model, x = two_layers(a=shared, b=shared)
+    model, x = chain(a=shared, b=shared)
     with pytest.warns(mixprec.PolicyWarning, match="a and b, which are one module"):
         applied = mixprec.torch.apply(model, with_rule("b", dtype="float32"))
     with applied:
@@ -236,14 +182,14 @@ def test_a_shared_module_has_both_of_its_names():
 
 
 def test_one_weight_in_two_dtypes():
-    model, x = two_layers()
+    model, x = chain()
     model.b.weight = model.a.weight
     with mixprec.torch.apply(model, with_rule("b", dtype="float16")):
         assert model(x).dtype == torch.float16
 
 
 def test_a_modules_dtype_switches_autocast_neither_on_nor_off():
-    model, x = two_layers()
+    model, x = chain()
     with mixprec.torch.apply(model, {"modules": [{"match": "b", "dtype": "float16"}]}):
         assert model(x).dtype == torch.float32
         with torch.autocast("cpu", torch.float32, enabled=False):
@@ -256,7 +202,7 @@ def test_a_modules_dtype_switches_autocast_neither_on_nor_off():
 
 
 def test_a_modules_dtype_ends_a_fixed_dtype():
-    model, x = two_layers()
+    model, x = chain()
     policy = {**with_rule("b", dtype="bfloat16"), "autocast.cpu.ops.linear": "float16"}
     with mixprec.torch.apply(model, policy), BFLOAT16():
         assert [model.a(x).dtype, model(x).dtype] == [torch.float16, torch.bfloat16]
@@ -279,7 +225,7 @@ def test_op_rules_reach_overloads_and_the_inside_of_python_functions():
             ]
             return [one.dtype for one in found] + [half.clone().exp_().dtype]
 
-    model, x = two_layers(calls=Calls())
+    model, x = chain(calls=Calls())
     ops = {"linear": "fp32", "sum.dim_IntList": "fp32", "matmul": "float16", "exp": "fp32"}
     ops["softmax.int"] = "fp32_set_opt_dtype"
     with mixprec.torch.apply(model, {"autocast.cpu": {"enabled": True, "ops": ops}}):
@@ -293,16 +239,8 @@ def test_op_rules_reach_overloads_and_the_inside_of_python_functions():
         model(x)
 
 
-def test_running_statistics_in_16_bits_are_still_updated():
-    model, x = two_layers(norm=nn.BatchNorm1d(8))
-    with mixprec.torch.apply(model.bfloat16(), with_rule("norm", dtype="float32")):
-        model(x.bfloat16())
-    expected = (0.1 * x.bfloat16().float().mean(0)).bfloat16()
-    assert torch.equal(model.norm.running_mean, expected)
-
-
 def test_a_module_with_its_own_forward_or_a_later_subclass():
-    model, x = two_layers()
+    model, x = chain()
     model.b.forward = functools.partial(nn.Linear.forward, model.b)
     with mixprec.torch.apply(model, with_rule(["a", "b"], dtype="float32")):
         nn.utils.parametrizations.weight_norm(model.a)
@@ -312,53 +250,13 @@ def test_a_module_with_its_own_forward_or_a_later_subclass():
 
 
 def test_a_hardware_section_applies_for_the_models_chip():
-    model, x = two_layers()
+    model, x = chain()
     sections = {
         "host": with_rule("b", dtype="float16"),
         "sm_90": with_rule("b", dtype="float32"),
     }
     with mixprec.torch.apply(model, {"hardware": sections}):
         assert model(x).dtype == torch.float16
-
-
-def test_flags_are_set_read_back_and_restored(subtests):
-    model, _ = two_layers()
-    policies = [
-        {"fp32_precision": "tf32"},
-        {"fp32_precision": "ieee", "accumulation.cuda.matmul.allow_fp16_accumulation": True},
-        {"legacy.float32_matmul_precision": "medium", "legacy.cudnn.allow_tf32": False},
-        {"fp32_precision.mkldnn": "bf16", "fp32_precision.cuda.matmul": "tf32"},
-        {"accumulation.cuda.matmul.allow_bf16_reduced_precision_reduction_split_k": False},
-    ]
-    for outer, inner in itertools.product([{}, *policies], policies):
-        with subtests.test(f"{outer} {inner}"), mixprec.torch.apply(two_layers()[0], outer):
-            before, policy = torch_state(), mixprec.Policy(inner)
-            warnings.filterwarnings("ignore", "PyTorch has one set")
-            with mixprec.torch.apply(model, inner):
-                state = torch_state()
-                found = {one.key.split(".")[1] for one in policy.diff(mixprec.torch.read_flags())}
-            assert found <= {"xpu", "xla"}
-            for key, flag in [
-                ("level", "float32_matmul_precision"),
-                ("cublas", "cuda.matmul.allow_tf32"),
-                ("cudnn", "cudnn.allow_tf32"),
-            ]:
-                assert str(state[key]).lower() == policy.explain(flag).value
-            assert torch_state() == before
-
-
-def test_inheritance_is_restored():
-    model, _ = two_layers()
-    torch.backends.mkldnn.conv.fp32_precision = "ieee"
-    torch.backends.fp32_precision = "ieee"
-    try:
-        mixprec.torch.apply(model, {"fp32_precision.mkldnn": "bf16"}).remove()
-        torch.backends.fp32_precision = "tf32"
-        mkldnn = torch.backends.mkldnn
-        assert [mkldnn.conv.fp32_precision, mkldnn.matmul.fp32_precision] == ["ieee", "tf32"]
-    finally:
-        torch.backends.fp32_precision = torch.backends.mkldnn.conv.fp32_precision = "none"
-        torch.backends.cudnn.allow_tf32 = True
 
 
 def test_nothing_is_dropped_in_silence():
@@ -393,7 +291,7 @@ def test_nothing_is_dropped_in_silence():
 
 
 def test_bad_input_changes_nothing():
-    model, _ = two_layers()
+    model, _ = chain()
     before = torch_state()
     for target, policy, message in [
         (model, with_rule("re:.*b$", dtype="float32"), 'write "b"'),

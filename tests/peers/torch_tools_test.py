@@ -1,26 +1,26 @@
-"""A governed model under PyTorch's other tools: the compiler, export, copies and DDP."""
+"""A governed model under PyTorch's other tools: the compiler, export and copies."""
 
 import copy
 import io
 import json
-import sys
-import warnings
 
 import mixprec
 import mixprec.torch
 import pytest
 import torch
-import torch.distributed as distributed
+import transformers
 from models import (
     BFLOAT16,
     ENABLED,
     FLOAT32,
-    batch_for,
     build,
     by_hand,
+    chain,
+    checkpoint,
     differing,
     rules,
     step,
+    wide,
 )
 from torch import nn
 
@@ -133,47 +133,49 @@ def test_copies_pickles_and_saved_models(shell, subtests):
             assert "float32" in [one["dtype"] for one in names["modules"].values()]
 
 
-def test_two_ranks_train_under_ddp_and_compare_policies(shell):
-    path = shell.write("policy.json", rules("llama"))
-    script = f"{sys.executable} {__file__} $rank {path} {shell.folder}/store"
-    both = f"rank=0; {script} & rank=1; {script}; second=$?; wait $! && exit $second"
-    done = shell.run("sh", "-c", both, env={"GLOO_SOCKET_IFNAME": "lo"})
-    difference = "modules.1 is lm_head: dtype=float16 on rank 0, but absent on rank 1"
-    assert done.stdout.count(difference) == 2
-    assert done.stdout.count("cuda.matmul is ieee on rank 0, but tf32 on rank 1") == 2
-    assert done.stdout.count("rank 1: missing.json: cannot open") == 2
+def test_checkpoints_compile_as_one_graph_with_16_bit_weights():
+    model, batch = build("gpt2", layers=1, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0)
+    with mixprec.torch.apply(checkpoint(model, False), wide("attn", "mlp.c_fc", region="bfloat16")):
+        compiled = torch.compile(model.bfloat16(), fullgraph=True, backend="aot_eager")
+        assert_equal(step(compiled, batch)["logits"], step(model, batch)["logits"])
 
 
-def run_rank(rank, path, store):
-    warnings.simplefilter("error", mixprec.PolicyWarning)
-    distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
-    mixprec.torch.check_ranks(path)
-    own = [
-        {"modules": [{"match": "lm_head", "dtype": "float16"}]},
-        {"fp32_precision.cuda.matmul": "tf32"},
-    ]
-    for layers in [[path, own[rank]], [[path, "missing.json"][rank]]]:
-        try:
-            mixprec.torch.check_ranks(mixprec.Policy(*layers) if len(layers) > 1 else layers[0])
-        except mixprec.Error as error:
-            print(error, flush=True)
+@pytest.mark.parametrize("region", [None, "bfloat16"])
+def test_a_static_cache_compiles_as_one_graph(region):
+    def tokens(run):
+        cache = transformers.StaticCache(model.config, max_cache_len=8)
+        cache.early_initialization(2, 2, 8, torch.bfloat16, torch.device("cpu"))
+        steps = batch["input_ids"][:, :2].split(1, 1)
+        return torch.cat([logits(run, {"input_ids": x, "past_key_values": cache}) for x in steps])
 
-    def train(model, region):
-        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-        losses = []
-        for _ in range(4):
-            losses.append(step(model, batch_for("llama", seed=rank), region)["loss"])
-            optimizer.step()
-        assert losses[-1] < losses[0]
-        return {name: weight.detach() for name, weight in model.named_parameters()}
-
-    wrap = nn.parallel.DistributedDataParallel
-    expected = train(wrap(by_hand(build("llama")[0], "llama")), BFLOAT16)
-    model = wrap(build("llama")[0])
-    with mixprec.torch.apply(model, path):
-        assert differing(train(model, torch.enable_grad), expected) == []
-    distributed.destroy_process_group()
+    model, batch = build("llama")
+    with mixprec.torch.apply(model.eval(), wide(*FLOAT32["llama"][0], region=region)):
+        compiled = torch.compile(model.bfloat16(), fullgraph=True, backend="aot_eager")
+        assert_equal(tokens(compiled), tokens(model))
 
 
-if __name__ == "__main__":
-    run_rank(int(sys.argv[1]), *sys.argv[2:])
+@pytest.mark.parametrize("region", [None, "bfloat16"])
+def test_graph_breaks_and_compiled_blocks_keep_the_policy(region):
+    class Breaks(nn.Linear):
+        def forward(self, x):
+            y = super().forward(x)
+            torch._dynamo.graph_break()
+            self.last = y @ self.weight
+            return self.last
+
+    model, x = chain(**{name: Breaks(8, 8) for name in "abc"})
+    with mixprec.torch.apply(model, wide("b", region=region)):
+        expected = model.bfloat16()(x.bfloat16()), model.b.last
+        for compiled in [model], model:
+            for one in compiled:
+                one.compile(backend="aot_eager")
+            assert_equal(model(x.bfloat16()), expected[0])
+            assert_equal(model.b.last, expected[1])
+
+
+def test_an_exported_program_has_the_casts_for_a_16_bit_norm():
+    model, x = chain(a=nn.Linear(8, 8), norm=nn.LayerNorm(8))
+    with mixprec.torch.apply(model.bfloat16(), wide("a", region="bfloat16")):
+        expected, program = model(x), torch.export.export(model, (x,))
+        saved = copy.deepcopy(program.module())
+    assert_equal(saved(x), expected)

@@ -7,7 +7,7 @@ import mixprec.torch
 import pytest
 import torch
 from catalogue import FLAN_T5, GPT2, MINILM, RESNET, SMOLLM2, cases
-from models import differing, keep_in_float32
+from models import differing, keep_in_float32, llama_by_hand, wide
 
 pytestmark = pytest.mark.filterwarnings("error::mixprec.PolicyWarning")
 
@@ -94,3 +94,51 @@ def test_the_pictures_are_still_recognised(trained):
         cat, coffee = model(**batch).argmax(1).tolist()
     # ImageNet's classes for house cats, and for an espresso and a cup.
     assert cat in range(281, 286) and coffee in (967, 968)
+
+
+@pytest.mark.parametrize("trained", cases(SMOLLM2))
+@pytest.mark.parametrize("cache", [pytest.param(None, marks=pytest.mark.slow), "static"])
+def test_llama_json_on_a_model_that_is_stored_in_bfloat16(trained, cache):
+    def generate(model, **options):
+        options |= {"return_dict_in_generate": True, "output_logits": True, "do_sample": False}
+        output = model.generate(**batch, max_new_tokens=12, disable_compile=True, **options)
+        return {"tokens": output.sequences, "logits": torch.stack(output.logits)}
+
+    model, batch = trained.load()
+    assert model.dtype == torch.bfloat16
+    with torch.autocast("cpu"):  # The edit by hand raises with a static cache.
+        expected = generate(llama_by_hand(copy.deepcopy(model)))
+    with mixprec.torch.apply(model, "examples/policies/llama.json") as applied:
+        found = generate(model, cache_implementation=cache)
+        assert (applied.report().never_fired, applied.report().not_held) == ([], [])
+    assert differing(found, expected) in ([], ["logits"] * (cache == "static"))
+    assert model.dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("trained", cases(FLAN_T5))
+@pytest.mark.parametrize("region", [None, "float16"])
+@torch.no_grad()
+def test_t5_is_finite_in_float16_with_its_overflowing_layers_wide(trained, region):
+    def note(name, module, inputs, output):
+        largest[name] = float(output.abs().max())
+
+    model, batch = trained.load()
+    largest = {}
+    layers = {name: one for name, one in model.named_modules() if name.endswith(".wo")}
+    hooks = [one.register_forward_hook(functools.partial(note, k)) for k, one in layers.items()]
+    exact = result(model, batch)
+    for hook in hooks:
+        hook.remove()
+    overflowing = [name for name in layers if largest[name] > torch.finfo(torch.float16).max]
+    assert 0 < len(overflowing) < 8
+
+    def error(model):
+        return float((result(model, batch) - exact).norm() / exact.norm())
+
+    # In float16, T5's own code clamps an infinity, which gives finite nonsense.
+    assert not error(copy.deepcopy(model).half()) < 0.05
+    with mixprec.torch.apply(model, wide(*overflowing, region=region)):
+        model.half()
+        stored = {name for name, x in model.named_parameters() if x.dtype == torch.float32}
+        assert stored == {f"{name}.weight" for name in overflowing}
+        assert error(model) < 0.005

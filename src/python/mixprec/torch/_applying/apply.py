@@ -16,7 +16,8 @@ from mixprec.torch._applying import mending, storage
 from mixprec.torch._applying.classes import govern, governed_class, release
 from mixprec.torch._applying.plan import Governing, plan_governing
 from mixprec.torch._applying.report import Report, make_report
-from mixprec.torch._applying.seat import Seat, seat_of
+from mixprec.torch._applying.seat import Seat, holding, seat_of
+from mixprec.torch._applying.survey import survey
 from mixprec.torch._state import claims, process, torch_flags
 
 # What a PyTorch user can do about a finding.
@@ -114,15 +115,16 @@ def put_in_force(
                     warn(finding.message + _ADVICE.get(finding.kind, ""))
             for line in matters:
                 warn(f"PyTorch cannot hold {line}")
-        _expect_switches(seats)
         class_for = functools.cache(governed_class)
         hold.modules.update(seats)
         for module, seat in seats.items():
             govern(module, seat, class_for)
+        survey(model)
+        _expect_switches(seats)
         if is_trial:
-            hold.undo.enter_context(storage.borrowed(_holding(seats)))
+            hold.undo.enter_context(storage.borrowed(holding(seats)))
         else:
-            storage.store(_holding(seats))
+            storage.store(holding(seats))
             _holds[resolved] = hold
         _forget_derived_state()
     except BaseException:
@@ -141,14 +143,9 @@ def remove(model: nn.Module) -> None:
     _release(modules)
 
 
-def _holding(modules: Iterable[nn.Module]) -> list[tuple[nn.Module, storage.Held]]:
-    seats = [(module, seat_of(module)) for module in modules]
-    return [(module, seat.held) for module, seat in seats if seat and seat.held is not None]
-
-
 def _release(modules: Iterable[nn.Module]) -> None:
     seats = {module: seat for module in modules if (seat := seat_of(module)) is not None}
-    storage.store(_holding(seats), restores=True)
+    storage.store(holding(seats), restores=True)
     for module in seats:
         release(module)
     for duties in {seat.duties for seat in seats.values()}:

@@ -8,11 +8,12 @@ import torch
 from torch import nn
 
 from mixprec.torch._applying import backward, mending
-from mixprec.torch._applying.mode import Work, call_under
+from mixprec.torch._applying.mode import OpMode, Work, call_under
 from mixprec.torch._applying.seat import Seat
 from mixprec.torch._applying.settings import (
     IN_METHOD,
     IN_OTHER_MODEL,
+    IN_STOCK,
     IN_WRAPPER,
     INSIDE,
     OUTSIDE,
@@ -29,8 +30,8 @@ from mixprec.torch._tensors import (
     NARROW,
     is_weight,
     map_tensors,
+    parts_of,
     tensors_anywhere,
-    tensors_in,
     widened,
 )
 
@@ -50,10 +51,48 @@ class _Here(threading.local):
 here = _Here()
 
 
+def run_resting(
+    seat: Seat, method: Callable[..., Any], leads_to: int, module: nn.Module, args: Any, kwargs: Any
+) -> Any:
+    """A quicker `run`, for a module without rules that is called with autocast off."""
+    if torch.compiler.is_dynamo_compiling():
+        return run(seat, method, leads_to, module, args, kwargs)
+    depth, settings = _C._len_torch_function_stack(), seat.settings
+    outer = _C._get_function_stack_at(0) if depth == 1 else None
+    is_ours = type(outer) is OpMode and outer.work is not None and not outer.work.claims_flags
+    if (depth and not is_ours) or settings.resolved.opens_wide:
+        return run(seat, method, leads_to, module, args, kwargs)
+    seat.is_entry = False
+    try:
+        if depth:
+            _C._pop_torch_function_stack()
+        if seat.casts_inputs:
+            args, kwargs = _as_its_weights(module, args, kwargs)
+        elif _meets_others(seat, args, kwargs):
+            with OpMode(Work(settings, mends=True)):
+                return method(module, *args, **kwargs)
+        elif seat.dtype in NARROW:
+            here.place = seat.rests_at + IN_STOCK - INSIDE
+        return method(module, *args, **kwargs)
+    finally:
+        here.place = seat.rests_at
+        if depth:
+            _C._push_on_torch_function_stack(outer)
+
+
 def run(
     seat: Seat, method: Callable[..., Any], leads_to: int, module: nn.Module, args: Any, kwargs: Any
 ) -> Any:
     """`leads_to` is the stage that `method` stands for."""
+    if _C._len_torch_function_stack():
+        # An outer module's mode must not see what is done here.
+        return call_under(None, lambda: _run(seat, method, leads_to, module, args, kwargs))
+    return _run(seat, method, leads_to, module, args, kwargs)
+
+
+def _run(
+    seat: Seat, method: Callable[..., Any], leads_to: int, module: nn.Module, args: Any, kwargs: Any
+) -> Any:
     duties, device = seat.duties, _device_of(seat, args, kwargs)
     settings = duties.settings.get(device)
     if settings is None:
@@ -64,6 +103,7 @@ def run(
     stage = (
         place % STAGES if place // STAGES == model.token else IN_OTHER_MODEL if place else OUTSIDE
     )
+    stage = min(stage, INSIDE)
     if not is_traced:
         if not place and _C._current_graph_task_id() != -1:
             stage = OUTSIDE if seat.is_entry else INSIDE
@@ -96,8 +136,8 @@ def run(
         widening = Widening()
         args = [widening.of(x) for x in args]
         kwargs = {name: widening.of(x) for name, x in kwargs.items()}
-    elif seat.may_mix and not inside[0] and traits.is_plain and traits.kinds:
-        args, kwargs = _as_its_weights(module, (args, kwargs))
+    elif seat.may_mix and not inside[0] and seat.casts_inputs:
+        args, kwargs = _as_its_weights(module, args, kwargs)
     if seat.may_mix:
         _mend_in_regions(model.token, seat.dtype in NARROW)
     work = _work(seat, settings, module, inside, is_wide, is_traced, args, kwargs)
@@ -139,18 +179,9 @@ def run(
     if outside == regions.FLOAT32 and inside[0]:
         # The float32 module around this one has no autocast that would widen the result.
         return widened(output)
-    if (
-        traits.borrows
-        and not is_wide
-        and seat.stored in NARROW
-        and not (inside[0] and traits.kinds)
-    ):
-        return map_tensors(lambda x: x.to(seat.stored), output, _is_wide_result)
+    if traits.borrows and leads_to == INSIDE and not is_wide:
+        return map_tensors(lambda x: x.to(seat.stored), output, lambda x: x.dtype in FLOATS)
     return output
-
-
-def _is_wide_result(tensor: torch.Tensor) -> bool:
-    return tensor.dtype is torch.float32 and not is_weight(tensor)
 
 
 def _device_of(seat: Seat, args: Any, kwargs: Any) -> str:
@@ -167,16 +198,33 @@ def _is_given_a_batch(args: Any, kwargs: Any) -> bool:
     return any(x.dim() > 0 and not is_weight(x) for x in tensors_anywhere((args, kwargs)))
 
 
-def _as_its_weights(module: nn.Module, given: Any) -> Any:
-    for weight in module._parameters.values():
-        if weight is not None and weight.dtype in FLOATS:
-            dtype = weight.dtype
-            return map_tensors(
-                lambda x: x.to(dtype),  # noqa: B023 (It is called at once.)
-                given,
-                lambda x: x.dtype is not dtype and x.dtype in FLOATS,  # noqa: B023
-            )
-    return given
+def _has_other_floats(values: Any, dtype: torch.dtype) -> bool:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            if value.dtype is not dtype and value.dtype in FLOATS:
+                return True
+        elif isinstance(value, (tuple, list, dict)) and _has_other_floats(parts_of(value), dtype):
+            return True
+    return False
+
+
+def _meets_others(seat: Seat, args: Any, kwargs: Any) -> bool:
+    """Whether the module's own code can have tensors of more than one dtype."""
+    traits = seat.duties.traits
+    if traits.is_plain and not seat.has_tensors:
+        return False
+    return traits.holds_others or _has_other_floats((*args, *kwargs.values()), seat.stored)
+
+
+def _as_its_weights(module: nn.Module, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    dtype = next(x for x in module._parameters.values() if x is not None).dtype
+    if dtype not in FLOATS or not _has_other_floats((*args, *kwargs.values()), dtype):
+        return args, kwargs
+
+    def cast(value: Any) -> Any:
+        return map_tensors(lambda x: x.to(dtype), value, lambda x: x.dtype in FLOATS)
+
+    return [cast(x) for x in args], {name: cast(x) for name, x in kwargs.items()}
 
 
 def _work(
@@ -201,18 +249,7 @@ def _work(
         mends = seat.may_mix and any(one is not region for one in others)
         mends = mends or (seat.may_mix and seat.dtype in NARROW and _is_exporting())
     elif not is_wide:
-        is_cast = traits.is_plain and (bool(traits.kinds) or not module._parameters)
-        mends = (
-            seat.may_mix
-            and not is_cast
-            and (
-                traits.holds_others
-                or any(
-                    x.dtype in FLOATS and x.dtype is not seat.stored
-                    for x in tensors_in((args, kwargs))
-                )
-            )
-        )
+        mends = seat.may_mix and not seat.casts_inputs and _meets_others(seat, args, kwargs)
     elif traits.is_plain or not model.mixes:
         mends = widens_weights
     else:
@@ -222,9 +259,10 @@ def _work(
     claims_flags = not is_traced and (
         claims.is_contested() or (settings.flags is not None and not traits.is_plain)
     )
-    simulated, has_rules = seat.duties.simulated, settings.ops is not None
-    if mends or claims_flags or has_rules or simulated is not None or traits.has_fused_path:
-        return Work(settings, simulated, mends, is_wide, widens_weights, claims_flags, has_rules)
+    simulated = seat.duties.simulated
+    sees_all = settings.ops is not None or simulated is not None or widens_weights
+    if mends or claims_flags or sees_all or traits.has_fused_path:
+        return Work(settings, simulated, mends, is_wide, widens_weights, claims_flags, sees_all)
     return None
 
 

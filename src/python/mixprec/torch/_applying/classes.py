@@ -16,11 +16,15 @@ from torch import nn
 from torch.nn.utils import parametrize
 
 from mixprec.torch._applying import storage
-from mixprec.torch._applying.calls import here, run
-from mixprec.torch._applying.seat import Seat, seat_of
+from mixprec.torch._applying.calls import here, run, run_resting
+from mixprec.torch._applying.seat import Seat, holding, seat_of
 from mixprec.torch._applying.settings import IN_METHOD, IN_WRAPPER, INSIDE
+from mixprec.torch._applying.survey import survey, survey_one
 
 _Method = Callable[..., Any]
+
+# Every call of a module asks this, and naming a device takes several times as long.
+_is_any_autocast_enabled: Any = torch._C._is_any_autocast_enabled
 
 # These are known to leave the weights alone, so autocast may keep its casts of them throughout.
 _CACHING = ("forward", "generate")
@@ -28,13 +32,13 @@ _CACHING = ("forward", "generate")
 
 def _governed(method: _Method, leads_to: int) -> _Method:
     def governed(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        seat = self.__dict__.get("_mixprec")
-        if seat is None or (
-            here.place == seat.rests_at
-            and (not seat.may_mix or torch.is_autocast_enabled(seat.device))
-        ):
+        seat = getattr(self, "_mixprec", None)
+        if seat is None:
             return method(self, *args, **kwargs)
-        return run(seat, method, leads_to, self, args, kwargs)
+        beyond = here.place - seat.rests_at
+        if beyond == 1 or (beyond == 0 and (not seat.may_mix or _is_any_autocast_enabled())):
+            return method(self, *args, **kwargs)
+        return (run_resting if beyond == 0 else run)(seat, method, leads_to, self, args, kwargs)
 
     # The compiler limits the number of versions of one code object.
     governed.__code__ = governed.__code__.replace(co_name=getattr(method, "__name__", "forward"))
@@ -126,21 +130,24 @@ def _members(base: Any) -> dict[str, Any]:
         if name == "forward" and seat_of(self) is not None:
             value = _wrap_own_forward(self, value)
         base.__setattr__(self, name, value)
+        if name == "__class__" and seat_of(self) is not None:
+            survey(self)  # FSDP2 does this last.
 
     def _apply(self: nn.Module, fn: storage.Convert, *args: Any, **kwargs: Any) -> Any:
         seat = seat_of(self)
-        if seat is not None:
-            device = fn(torch.empty(0, device="cpu")).device.type
-            moves = device != "cpu" or seat.device == "cpu" or _leaves(fn, seat.device)
-            seat.move(device if moves else seat.device, storage.converted(fn, seat.dtype))
-            fn = fn if seat.held is None else seat.held.through_cast(self, fn)
-        return base._apply(self, fn, *args, **kwargs)
-
-    def _load_from_state_dict(self: nn.Module, *args: Any, **kwargs: Any) -> None:
-        base._load_from_state_dict(self, *args, **kwargs)
-        seat = seat_of(self)
         if seat is not None and seat.held is not None:
-            storage.store([(self, seat.held)], has_holders=False)  # With assign=True, they are new.
+            fn = seat.held.through_cast(self, fn)
+        result = base._apply(self, fn, *args, **kwargs)
+        survey_one(self)
+        return result
+
+    @functools.wraps(base.load_state_dict)
+    def load_state_dict(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        # With assign=True, the tensors are new and have the dtypes of the state dict.
+        with storage.again_after(holding(self.modules())):
+            result = base.load_state_dict(self, *args, **kwargs)
+        survey(self)
+        return result
 
     def __reduce_ex__(self: Any, protocol: int) -> Any:  # noqa: N807
         if stock_class(self) is not base:
@@ -148,12 +155,11 @@ def _members(base: Any) -> dict[str, Any]:
         return _blank, (base,), self.__getstate__()
 
     return {
-        one.__name__: one for one in (__setattr__, _apply, _load_from_state_dict, __reduce_ex__)
+        "__setattr__": __setattr__,
+        "_apply": _apply,
+        "load_state_dict": load_state_dict,
+        "__reduce_ex__": __reduce_ex__,
     }
-
-
-def _leaves(convert: storage.Convert, device: str) -> bool:
-    return convert(torch.empty(0, device=device)).device.type != device
 
 
 _classes: "weakref.WeakValueDictionary[object, type[nn.Module]]" = weakref.WeakValueDictionary()
@@ -167,7 +173,7 @@ def governed_class(base: type[nn.Module]) -> type[nn.Module]:
         members = {name: _wrap(name, method) for name, method in methods.items()} | _members(base)
         # Other libraries look a model up by its class's name, and save that name.
         members |= {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
-        made = type(base)(base.__name__, (base,), {**members, "_mixprec_base": base})  # type: ignore[misc]
+        made = type(base)(base.__name__, (base,), {**members, "_mixprec_base": base, "_mixprec": None})  # type: ignore[misc]
         _classes[key] = made
     return made
 

@@ -33,12 +33,7 @@ def _rebuild_reducer(ddp: Any) -> None:
     if not distributed.is_initialized():
         return
     ddp._remove_autograd_hooks()
-    parameters, are_sparse = ddp._build_parameters_for_reducer()
-    names = ddp._build_debug_param_to_name_mapping(parameters)
-    ddp._ddp_init_helper(parameters, are_sparse, names, ddp.static_graph)
-    ddp._has_rebuilt_buckets = False
-    if ddp.static_graph:
-        ddp._static_graph_delay_allreduce_enqueued = False
-        ddp.reducer._set_static_graph()
+    fresh = {"_has_rebuilt_buckets": False, "_static_graph_delay_allreduce_enqueued": False}
+    ddp.__setstate__({**vars(ddp), **fresh})
     for hook, state in ddp._comm_hooks:
         distributed._register_comm_hook(ddp.reducer, state, hook)

@@ -15,7 +15,7 @@ import torch
 
 from mixprec.torch._applying.usage import while_tracing
 from mixprec.torch._products import PRODUCTS
-from mixprec.torch._tensors import FLOATS, NARROW, is_weight, map_tensors, tensors_in, widened
+from mixprec.torch._tensors import FLOATS, NARROW, is_weight, map_tensors, tensors_in
 
 _C: Any = torch._C
 
@@ -45,6 +45,7 @@ _COMPOSITE = ("einsum", "tensordot")
 
 _STRICT = frozenset([*PRODUCTS, *_NORMS, *_OTHERS])
 _WRITERS = frozenset(["__setitem__", *(op + "_" for op in _STRICT)])
+WATCHED = frozenset([*_STRICT, *_WRITERS, *_JOINS])
 
 
 def _common_dtype(op: str, floats: list[torch.Tensor], is_wide: bool) -> torch.dtype | None:
@@ -94,22 +95,15 @@ def call_mended(
             return call(*args, **kwargs)
         with torch.autocast(device, enabled=False):
             return call(*args, **kwargs)
-    if torch.compiler.is_dynamo_compiling():
-        return call(*args, **kwargs)
-    try:
-        return call(*args, **kwargs)
-    except RuntimeError as error:
-        # The tables above have the common ops. A rare one shows itself here.
-        dtypes = {x.dtype for x in tensors_in((args, kwargs)) if x.dtype in FLOATS}
-        is_mixed = len(dtypes) > 1 or (is_on and _other_narrow(device) in dtypes)
-        if (
-            not is_mixed
-            or not computes(op)
-            or "out" in kwargs
-            or error.__class__ is not RuntimeError
-        ):
-            raise
-    return call(*widened(args), **widened(kwargs))
+    return call(*args, **kwargs)
+
+
+def is_about_dtypes(error: RuntimeError, op: str, args: Any, kwargs: Any, device: str) -> bool:
+    """Whether to make the call again in float32. A rare op that no table has shows itself so."""
+    dtypes = {x.dtype for x in tensors_in((args, kwargs)) if x.dtype in FLOATS}
+    is_foreign = torch.is_autocast_enabled(device) and _other_narrow(device) in dtypes
+    is_repeatable = type(error) is RuntimeError and computes(op) and "out" not in kwargs
+    return (len(dtypes) > 1 or is_foreign) and is_repeatable
 
 
 def _other_narrow(device: str) -> torch.dtype:

@@ -14,7 +14,7 @@ from mixprec.torch._applying.settings import Settings
 from mixprec.torch._applying.simulate import Simulated, simulated
 from mixprec.torch._products import ATTENTION_LAYER, PRODUCTS
 from mixprec.torch._state import claims, torch_flags
-from mixprec.torch._tensors import NARROW, is_weight, map_tensors, tensors_in
+from mixprec.torch._tensors import NARROW, is_weight, map_tensors, tensors_in, widened
 
 _C: Any = torch._C
 _OVERRIDES: Any = torch.overrides
@@ -63,7 +63,8 @@ class Work(NamedTuple):
     widens_weights: bool = False
     """A float32 module whose weights are stored in 16 bits."""
     claims_flags: bool = False
-    has_rules: bool = False
+    sees_all: bool = False
+    """It has op rules, a simulation or such weights. Otherwise few ops need a second look."""
 
 
 class OpMode(Redispatching):
@@ -83,6 +84,21 @@ class OpMode(Redispatching):
         work, kwargs = self.work, kwargs or {}
         if work is None:
             return func(*args, **kwargs)
+        if torch.compiler.is_dynamo_compiling():
+            return self._call(work, func, classes, args, kwargs)
+        try:
+            if work.sees_all or _is_watched(func):
+                return self._call(work, func, classes, args, kwargs)
+            return func(*args, **kwargs)
+        except RuntimeError as error:
+            op, device = op_name(func).partition(".")[0], work.settings.runs_on
+            if not (work.mends and mending.is_about_dtypes(error, op, args, kwargs, device)):
+                raise
+        return self._call(work, func, classes, widened(args), widened(kwargs))
+
+    def _call(
+        self, work: Work, func: Callable[..., Any], classes: Any, args: Any, kwargs: Any
+    ) -> Any:
         op, _, overload = op_name(func).partition(".")
         settings, call = work.settings, func
         if work.widens_weights:
@@ -90,7 +106,7 @@ class OpMode(Redispatching):
                 return torch.float32
             if mending.computes(op):
                 args, kwargs = map_tensors(lambda x: x.float(), (args, kwargs), _is_narrow_weight)
-        rules = settings.ops if work.has_rules else None
+        rules = settings.ops if work.sees_all else None
         if rules is not None and op in rules.families:
             call = functools.partial(_under_rule, settings, op, overload, call)
         elif (rules is not None or work.simulated is not None) and (
@@ -104,6 +120,11 @@ class OpMode(Redispatching):
         if not work.mends:
             return call(*args, **kwargs)
         return mending.call_mended(op, call, args, kwargs, settings.runs_on, work.is_wide)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_watched(func: Callable[..., Any]) -> bool:
+    return op_name(func).partition(".")[0] in mending.WATCHED
 
 
 def _is_narrow_weight(tensor: torch.Tensor) -> bool:

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator
 
 import torch
 from torch import nn
@@ -11,13 +10,13 @@ from mixprec import _core
 from mixprec._errors import Error, printable, shown
 from mixprec._policies.policy import Policy
 from mixprec.torch._applying import storage
-from mixprec.torch._applying.fsdp_state import gathered_dtypes
 from mixprec.torch._applying.recipes import linear_shape
 from mixprec.torch._applying.seat import Duties, Seat, Traits
 from mixprec.torch._applying.settings import Resolved, Settings, Target
 from mixprec.torch._applying.simulate import Simulated
+from mixprec.torch._applying.survey import gathered_dtypes
 from mixprec.torch._state.devices import chip_of, devices_of
-from mixprec.torch._tensors import NARROW, name_of
+from mixprec.torch._tensors import name_of
 
 # The kinds of product in PyTorch's own layers. Where a library lacks a kernel, it uses matmul.
 _LAYERS = {
@@ -75,20 +74,21 @@ def plan_governing(
     )
 
     seats, shared = {}, dict[object, Duties]()
-    for module, (device, dtype, holds_others) in _survey(model, own, tensors).items():
-        name, position = names[positions[module]], positions[module]
+    holding_others = _holding_others(own, tensors)
+    for module, position in positions.items():
+        name = names[position]
         reason = _cannot_govern(module)
         if reason is not None:
             if reason and (own[module].rules or not name):
                 not_held.append(f"the rules for {shown(name) or 'the model'}, {reason}")
             continue
         settings = {device: one[position] for device, one in by_device.items()}
-        traits = _traits(module, holds_others, tensors)
+        traits = _traits(module, module in holding_others, tensors)
         duties = shared.setdefault((traits, *settings.values()), Duties(settings, traits))
         if simulate is not None:
             governing.simulated[name] = Simulated(own[module])
             duties = Duties(settings, traits, governing.simulated[name])
-        seats[module] = Seat(duties, device, dtype, tensors.held(module))
+        seats[module] = Seat(duties, tensors.held(module))
     return governing, seats
 
 
@@ -137,7 +137,7 @@ class _Tensors:
             table = storage.widest(one.storage for one in owners[memory])
             is_free = storage.is_plain(tensor) and storage.fits(tensor, table[tensor.dtype])
             self.tables[module][name] = table if is_free else storage.AS_GIVEN
-            if len({one.dtype for one in owners[memory]}) > 1:
+            if len({(one.dtype, one.plan.storage) for one in owners[memory]}) > 1:
                 self.sharing.add(module)
 
     def held(self, module: nn.Module) -> storage.Held | None:
@@ -168,39 +168,14 @@ class _Tensors:
         return _core.Module(name, linear_shape(module), stored, buffers, is_kept)
 
 
-def _survey(
-    model: nn.Module, settings: dict[nn.Module, Settings], tensors: _Tensors
-) -> dict[nn.Module, tuple[str, torch.dtype, bool]]:
-    """For each module: its device, its dtype, and whether a part of it has other settings."""
-    found: dict[nn.Module, tuple[str | None, torch.dtype | None, bool]] = {}
-    order = list(_children_first(model, set()))
-    for module in order:
-        children = [child for child in module.children() if child in found]
-        parts = [(x.device.type, x.dtype) for _, x in storage.own_tensors(module)]
-        dtypes = [dtype for _, dtype in parts] + [found[child][1] for child in children]
-        devices = [device for device, _ in parts] + [found[child][0] for child in children]
-        found[module] = (
-            next(filter(None, devices), None),
-            next((one for one in dtypes if one in NARROW), next(filter(None, dtypes), None)),
-            tensors.differs(module)
-            or any(found[one][2] or settings[one] is not settings[module] for one in children),
-        )
-    # A module without tensors is like its parent.
-    whole: dict[nn.Module, tuple[str, torch.dtype, bool]] = {}
-    around = {model: ("cpu", torch.float32)}
-    for module in reversed(order):
-        device, dtype, holds_others = found[module]
-        whole[module] = device or around[module][0], dtype or around[module][1], holds_others
-        around.update(dict.fromkeys(module.children(), whole[module][:2]))
-    return whole
-
-
-def _children_first(module: nn.Module, seen: set[nn.Module]) -> Iterator[nn.Module]:
-    seen.add(module)
-    for child in module.children():
-        if child not in seen:
-            yield from _children_first(child, seen)
-    yield module
+def _holding_others(settings: dict[nn.Module, Settings], tensors: _Tensors) -> set[nn.Module]:
+    """The modules of which some part has other settings. `settings` has parents first."""
+    found: set[nn.Module] = set()
+    for module, own in reversed(settings.items()):
+        children = module.children()
+        if tensors.differs(module) or any(x in found or settings[x] is not own for x in children):
+            found.add(module)
+    return found
 
 
 def _traits(module: nn.Module, holds_others: bool, tensors: _Tensors) -> Traits:
@@ -217,7 +192,7 @@ def _traits(module: nn.Module, holds_others: bool, tensors: _Tensors) -> Traits:
         is_plain,
         holds_others,
         shares_weights=module in tensors.sharing,
-        borrows=is_leaf and tensors.held(module) is not None and tensors.differs(module),
+        borrows=isinstance(module, nn.Embedding) and module in tensors.sharing,
         has_fused_path=holds_others and isinstance(module, _FUSED),
     )
 

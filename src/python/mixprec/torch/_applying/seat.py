@@ -1,6 +1,7 @@
 """What a governed module keeps of its policy."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -25,7 +26,7 @@ class Traits:
     shares_weights: bool
     """With a module that has another dtype."""
     borrows: bool
-    """A leaf whose weights are wide only for a module that shares them."""
+    """An embedding whose table may be wide only for a module that shares it."""
     has_fused_path: bool
     """It would skip its children, unless a mode is on."""
 
@@ -46,29 +47,44 @@ class Duties:
 class Seat:
     """One module's own state. It is the attribute `_mixprec`, so that copies take it along."""
 
-    def __init__(self, duties: Duties, device: str, dtype: torch.dtype, held: Held | None) -> None:
-        self.duties, self.held = duties, held
+    def __init__(
+        self,
+        duties: Duties,
+        held: Held | None,
+        device: str = "cpu",
+        dtype: torch.dtype = torch.float32,
+        has_tensors: bool = False,
+    ) -> None:
+        self.duties, self.held, self.has_tensors = duties, held, has_tensors
         self.is_entry = False
         """Whether the last call came from outside the model. A recomputation cannot tell."""
         self.move(device, dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Seat, (self.duties, self.device, self.dtype, self.held)
+        return Seat, (self.duties, self.held, self.device, self.dtype, self.has_tensors)
 
     def move(self, device: str, dtype: torch.dtype) -> None:
         """`dtype` is that of its tensors without the policy: a 16-bit one, if any has that."""
         duties = self.duties
         self.device = device if device in duties.settings else "cpu"
         self.dtype = dtype
-        settings = duties.settings[self.device]
+        self.settings = settings = duties.settings[self.device]
         model = settings.resolved
         self.stored = settings.storage[dtype]
         self.may_mix = model.mixes and (dtype in NARROW or bool(model.narrow_dtypes))
+        self.casts_inputs = duties.traits.is_plain and bool(duties.traits.kinds)
+        """Outside a region, one of PyTorch's own products gets its inputs in its weights' dtype."""
         is_idle = not (settings.rules or model.has_op_rules or duties.traits.borrows)
         is_idle = is_idle and duties.simulated is None and not duties.traits.has_fused_path
-        self.rests_at = model.token * STAGES + INSIDE if is_idle else -1
-        """The place of a thread at which the module has nothing to do."""
+        self.rests_at = model.token * STAGES + INSIDE if is_idle else -STAGES
+        """The place of a thread at which the module has little to do. At the next, it has nothing."""
 
 
 def seat_of(module: nn.Module) -> Seat | None:
     return module.__dict__.get("_mixprec")
+
+
+def holding(modules: Iterable[nn.Module]) -> list[tuple[nn.Module, Held]]:
+    """Those that have tensors whose dtypes the policy decides."""
+    seats = [(module, seat_of(module)) for module in modules]
+    return [(module, seat.held) for module, seat in seats if seat and seat.held is not None]

@@ -20,7 +20,8 @@ IN_OTHER_MODEL = 1
 IN_WRAPPER = 2  # Another library's code around a forward, which may open a region as a caller does.
 IN_METHOD = 3  # It may change weights between two forwards, so casts of them are not cached.
 INSIDE = 4
-STAGES = 5
+IN_STOCK = 5  # A part with no rules, to which nothing of another dtype has come.
+STAGES = 6
 
 # What a module has been seen to do.
 CALLED = "called"
@@ -48,6 +49,7 @@ class Resolved(Tracked):
         self.unruled, plans = self.model.unruled, self.model.plans
         self.plan_of = self.model.plan_of
         self.opens = self.unruled.region.is_open
+        self.opens_wide = self.unruled.region.is_full_precision
         self.flags = None
         if self.chip is None:
             self.flags = torch_flags.DeviceFlags(self.unruled.as_policy(), target.device)

@@ -120,7 +120,7 @@ def _changes(
                 yield module, name, tensor, dtype
 
 
-def store(holding: _Holding, *, restores: bool = False, has_holders: bool = True) -> None:
+def store(holding: _Holding, *, restores: bool = False) -> None:
     """Gives the tensors their storage in place or, with `restores`, their own dtypes back."""
     changes = {id(x): (x, dtype, identity(x)) for _, _, x, dtype in _changes(holding, restores)}
     made: dict[object, torch.Tensor] = {}
@@ -132,8 +132,18 @@ def store(holding: _Holding, *, restores: bool = False, has_holders: bool = True
             tensor.data = made[memory]
             if tensor.is_leaf and tensor.grad is not None:
                 tensor.grad.data = tensor.grad.to(dtype)
-    if has_holders:
-        follow_new_dtypes(before)
+    follow_new_dtypes(before)
+
+
+@contextlib.contextmanager
+def again_after(holding: _Holding) -> Iterator[None]:
+    """Gives their storage to the tensors that the block puts in place of others."""
+    before = [(module, held, dict(held.tensors(module))) for module, held in holding]
+    yield
+    for module, held, old in before:
+        new = [(name, x) for name, x in held.tensors(module) if x is not old.get(name)]
+        held.stock.update({name: x.dtype for name, x in new})
+    store((module, held) for module, held, _ in before)
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ class Widening:
     def __init__(self) -> None:
         self.given: list[torch.Tensor] = []
         self.wide: list[torch.Tensor] = []
+        self.versions: list[int] = []
         self.containers: list[tuple[Any, Any]] = []
 
     def of(self, value: Any) -> Any:
@@ -37,12 +38,13 @@ class Widening:
                 wide = given.detach().float()
         self.given.append(given)
         self.wide.append(wide)
+        self.versions.append(_version(wide))
         return wide
 
     def write_back(self) -> None:
         """Casts back the tensors that were changed in place, and the lists and dicts."""
-        for given, wide in zip(self.given, self.wide, strict=True):
-            if _was_written(wide):
+        for given, wide, version in zip(self.given, self.wide, self.versions, strict=True):
+            if _version(wide) != version:
                 given.copy_(wide)
         for given, made in self.containers:
             kept = with_parts(made, [self._original(part) for part in parts_of(made)])
@@ -83,11 +85,12 @@ def _noted_version() -> int:
     return _traced_version[0]
 
 
-def _was_written(tensor: torch.Tensor) -> bool:
+def _version(tensor: torch.Tensor) -> int:
+    """It grows with each write."""
     if not torch.compiler.is_dynamo_compiling():
-        return tensor._version > 0
+        return tensor._version
     # Traced code cannot branch on the count, but the tracer knows it.
     from torch._dynamo.comptime import comptime
 
     comptime(_note_version)
-    return _noted_version() > 0
+    return _noted_version()
