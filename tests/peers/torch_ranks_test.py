@@ -142,7 +142,9 @@ def check_fsdp(rank, family, stored, applies_first):
             mean = sum(one[f"gradient {i}"].float() for one in steps) / 2
             # Only the order of some float32 sums differs.
             found = ours.grad.full_tensor()
-            torch.testing.assert_close(found, mean.to(ours.dtype), rtol=torch.finfo(ours.dtype).eps * 4, atol=1e-7)
+            torch.testing.assert_close(
+                found, mean.to(ours.dtype), rtol=torch.finfo(ours.dtype).eps * 4, atol=1e-7
+            )
             theirs.grad = found.to(theirs.dtype)
         if stored != torch.float32 and not applies_first:
             break  # A weight that was sharded in 16 bits is updated in 16 bits.

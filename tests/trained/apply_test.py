@@ -1,5 +1,6 @@
 """On trained models, `apply` gives the same bits as the edit that people make by hand."""
 
+import contextlib
 import copy
 import functools
 
@@ -7,6 +8,7 @@ import mixprec.torch
 import pytest
 import torch
 from catalogue import FLAN_T5, GPT2, MINILM, RESNET, SMOLLM2, cases
+from hand_casts import CastWhereItRaises
 from models import differing, keep_in_float32, llama_by_hand, wide
 
 pytestmark = pytest.mark.filterwarnings("error::mixprec.PolicyWarning")
@@ -99,19 +101,20 @@ def test_the_pictures_are_still_recognised(trained):
 @pytest.mark.parametrize("trained", cases(SMOLLM2))
 @pytest.mark.parametrize("cache", [pytest.param(None, marks=pytest.mark.slow), "static"])
 def test_llama_json_on_a_model_that_is_stored_in_bfloat16(trained, cache):
-    def generate(model, **options):
-        options |= {"return_dict_in_generate": True, "output_logits": True, "do_sample": False}
+    def generate(model):
+        options = {"return_dict_in_generate": True, "output_logits": True, "do_sample": False}
+        options["cache_implementation"] = cache
         output = model.generate(**batch, max_new_tokens=12, disable_compile=True, **options)
         return {"tokens": output.sequences, "logits": torch.stack(output.logits)}
 
     model, batch = trained.load()
     assert model.dtype == torch.bfloat16
-    with torch.autocast("cpu"):  # The edit by hand raises with a static cache.
+    with torch.autocast("cpu"), CastWhereItRaises() if cache else contextlib.nullcontext():
         expected = generate(llama_by_hand(copy.deepcopy(model)))
     with mixprec.torch.apply(model, "examples/policies/llama.json") as applied:
-        found = generate(model, cache_implementation=cache)
+        found = generate(model)
         assert (applied.report().never_fired, applied.report().not_held) == ([], [])
-    assert differing(found, expected) in ([], ["logits"] * (cache == "static"))
+    assert differing(found, expected) == []
     assert model.dtype == torch.bfloat16
 
 

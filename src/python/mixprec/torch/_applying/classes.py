@@ -16,12 +16,10 @@ from torch import nn
 from torch.nn.utils import parametrize
 
 from mixprec.torch._applying import storage
-from mixprec.torch._applying.calls import here, run, run_resting
+from mixprec.torch._applying.calls import Method, here, run, run_resting
+from mixprec.torch._applying.entering import IN_METHOD, IN_WRAPPER, INSIDE
 from mixprec.torch._applying.seat import Seat, holding, seat_of
-from mixprec.torch._applying.settings import IN_METHOD, IN_WRAPPER, INSIDE
 from mixprec.torch._applying.survey import survey, survey_one
-
-_Method = Callable[..., Any]
 
 # Every call of a module asks this, and naming a device takes several times as long.
 _is_any_autocast_enabled: Any = torch._C._is_any_autocast_enabled
@@ -30,7 +28,7 @@ _is_any_autocast_enabled: Any = torch._C._is_any_autocast_enabled
 _CACHING = ("forward", "generate")
 
 
-def _governed(method: _Method, leads_to: int) -> _Method:
+def _governed(method: Method, leads_to: int) -> Method:
     def governed(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         seat = getattr(self, "_mixprec", None)
         if seat is None:
@@ -45,7 +43,7 @@ def _governed(method: _Method, leads_to: int) -> _Method:
     return governed
 
 
-def _governed_generator(method: _Method) -> _Method:
+def _governed_generator(method: Method) -> Method:
     """Its body runs a step at a time, and the caller's own code runs between the steps."""
 
     def governed(self: nn.Module, /, *args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
@@ -67,7 +65,7 @@ def _governed_generator(method: _Method) -> _Method:
     return governed
 
 
-def _own_methods(base: type[nn.Module]) -> dict[str, _Method]:
+def _own_methods(base: type[nn.Module]) -> dict[str, Method]:
     """Its forward, and the methods that PyTorch does not define."""
     members = {name: x for kind in reversed(base.__mro__) for name, x in vars(kind).items()}
     return {
@@ -87,7 +85,7 @@ def _own_methods(base: type[nn.Module]) -> dict[str, _Method]:
     }
 
 
-def _wrap(name: str, method: _Method) -> _Method:
+def _wrap(name: str, method: Method) -> Method:
     if inspect.isgeneratorfunction(method):
         return functools.wraps(method)(_governed_generator(method))
     return functools.wraps(method)(_governed(method, INSIDE if name in _CACHING else IN_METHOD))
@@ -105,7 +103,7 @@ def _wrap_own_forward(module: nn.Module, forward: Any) -> Any:
     return functools.update_wrapper(wrapper, forward, updated=())
 
 
-def _call_own_forward(module: nn.Module, forward: _Method, /, *args: Any, **kwargs: Any) -> Any:
+def _call_own_forward(module: nn.Module, forward: Method, /, *args: Any, **kwargs: Any) -> Any:
     seat = seat_of(module)
     if seat is None:
         return forward(*args, **kwargs)
@@ -173,7 +171,9 @@ def governed_class(base: type[nn.Module]) -> type[nn.Module]:
         members = {name: _wrap(name, method) for name, method in methods.items()} | _members(base)
         # Other libraries look a model up by its class's name, and save that name.
         members |= {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
-        made = type(base)(base.__name__, (base,), {**members, "_mixprec_base": base, "_mixprec": None})  # type: ignore[misc]
+        made = type(base)(
+            base.__name__, (base,), {**members, "_mixprec_base": base, "_mixprec": None}
+        )  # type: ignore[misc]
         _classes[key] = made
     return made
 

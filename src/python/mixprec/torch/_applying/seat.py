@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from mixprec.torch._applying.settings import INSIDE, STAGES, Settings
+from mixprec.torch._applying.entering import INSIDE, STAGES
+from mixprec.torch._applying.settings import Settings
 from mixprec.torch._applying.simulate import Simulated
 from mixprec.torch._applying.storage import Held
 from mixprec.torch._tensors import NARROW

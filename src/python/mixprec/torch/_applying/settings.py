@@ -3,25 +3,14 @@
 import dataclasses
 from typing import Any
 
-import torch
-
 from mixprec import _core
 from mixprec._errors import shown, warn
 from mixprec._policies.policy import Policy
 from mixprec.torch._applying import storage
 from mixprec.torch._applying.ops import OpRules, ruled_ops
-from mixprec.torch._applying.usage import Tracked, by_token, while_tracing
-from mixprec.torch._state import process, regions, torch_flags
-from mixprec.torch._tensors import NARROW, dtype_named, name_of
-
-# How far a thread is into a model's code.
-OUTSIDE = 0
-IN_OTHER_MODEL = 1
-IN_WRAPPER = 2  # Another library's code around a forward, which may open a region as a caller does.
-IN_METHOD = 3  # It may change weights between two forwards, so casts of them are not cached.
-INSIDE = 4
-IN_STOCK = 5  # A part with no rules, to which nothing of another dtype has come.
-STAGES = 6
+from mixprec.torch._applying.usage import Tracked
+from mixprec.torch._state import process, torch_flags
+from mixprec.torch._tensors import NARROW, dtype_named
 
 # What a module has been seen to do.
 CALLED = "called"
@@ -111,7 +100,7 @@ class Settings(Tracked):
         if plan.has_own_flags and resolved.chip is None:
             self.flags = torch_flags.DeviceFlags(plan.as_policy(), self.runs_on)
         self.ops = OpRules(plan, self.runs_on) if ruled_ops(plan) else None
-        self.states: dict[tuple[regions.State, int, bool], regions.State] = {}
+        self.entries: dict[object, Any] = {}
         self.not_held: dict[str, None] = {}
         """What has gone against the plan at run time."""
 
@@ -129,51 +118,3 @@ class Settings(Tracked):
         if line not in self.not_held:
             self.not_held[line] = None
             warn(f"PyTorch cannot hold {line}")
-
-    def state_inside(self, outside: regions.State, stage: int, shares: bool) -> regions.State:
-        """PyTorch's autocast state for the region that the plan gives.
-
-        `shares` is for a module whose weights another may have cached in another dtype.
-        """
-        is_on, outer_dtype, caches = outside
-        given = around = regions.region_of(regions.dtype_if_on(outside))
-        if stage < IN_WRAPPER or (stage == IN_WRAPPER and around.is_open):
-            around, outer_dtype = self._entered(around, outer_dtype, stage)
-        region = self.plan.inside(around)
-        self.used.update([CALLED, IN_REGION] if region.is_open else [CALLED])
-        dtype = dtype_named(region.dtype) or outer_dtype
-        if is_on and region == given and self.dtype is None:
-            return outside
-        if region.is_full_precision:
-            return regions.FLOAT32
-        if region.is_open:
-            return True, dtype, caches and not (shares and dtype is not outside[1])
-        if dtype in NARROW:
-            return False, dtype, caches
-        if outside == regions.FLOAT32:
-            return False, dtype_named(self.plan.default_dtype) or dtype, True
-        return False, outer_dtype, caches
-
-    def _entered(
-        self, caller: _core.Region, dtype: torch.dtype, stage: int
-    ) -> tuple[_core.Region, torch.dtype]:
-        """The model's region, and the dtype of one that its code opens."""
-        model = self.resolved
-        own = dtype_named(model.unruled.default_dtype) or dtype
-        if not (model.unruled.names_dtype or model.chip is not None):
-            return model.model.entered(caller, True), dtype
-        is_named = stage != IN_OTHER_MODEL and regions.names_dtype(self.runs_on, dtype)
-        if caller.is_open and is_named and dtype is not own:
-            line = f"the dtype {name_of(own)}, where a caller opened a {name_of(dtype)} region"
-            self.not_held[line] = None
-        return model.model.entered(caller, is_named), own if own in NARROW else dtype
-
-
-@while_tracing
-def state_inside(token: int, outside: regions.State, stage: int, shares: bool) -> regions.State:
-    """Settings.state_inside, remembered, for a module that is being called."""
-    settings: Settings = by_token(token)
-    key = outside, stage, shares
-    if key not in settings.states:
-        settings.states[key] = settings.state_inside(*key)
-    return settings.states[key]

@@ -9,8 +9,10 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import torch
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_tokens = itertools.count()
+_tokens = itertools.count(1)
 _by_token: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 
@@ -31,3 +33,9 @@ class Tracked:
 
 def by_token(token: int) -> Any:
     return _by_token[token]
+
+
+@while_tracing
+def is_exporting() -> bool:
+    """Older compilers take torch.compiler.is_exporting to be true whenever they trace it."""
+    return torch.compiler.is_exporting()
