@@ -100,6 +100,8 @@ def observed():
         for device in DEVICES
     }
     names["cuda"] = [name for name in names["cuda"] if name != "_cudnn_rnn"]  # It needs a GPU.
+    # Older releases have overloads for named tensors, which mixprec leaves out.
+    names = {device: [n for n in own if "name" not in n] for device, own in names.items()}
     # The tracer's key comes right after autocast's, so a kernel there sees what autocast passes on.
     with (
         warnings.catch_warnings(action="ignore"),

@@ -3,6 +3,7 @@
 import concurrent.futures
 import copy
 import inspect
+import pickle
 import sys
 
 import mixprec
@@ -153,6 +154,7 @@ def test_a_model_that_another_calls_keeps_its_own_dtype():
         assert student(X) == (F16, BF16)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="its compiler crashes on a second thread")
 def test_compiled_code_has_the_policy_on_any_thread():
     def gradient(run):
         model.zero_grad()
@@ -188,6 +190,38 @@ def test_other_tools_can_still_edit_the_classes():
         mixprec.torch.remove(twin := copy.deepcopy(model))
         assert [twin.b(x).dtype, model.b(x).dtype] == [F32, BF16]
     assert [type(one) for one in model] == [nn.Linear] * 2
+
+
+def test_a_weight_norm_that_comes_or_goes_gets_the_dtype_back():
+    model, x = chain()
+    with pytest.warns(FutureWarning):
+        nn.utils.weight_norm(model.a)
+    with mixprec.torch.apply(model.bfloat16(), wide("a", "b")):
+        nn.utils.remove_weight_norm(model.a)
+        nn.utils.parametrizations.weight_norm(model.b)
+        assert model(x).dtype == F32
+    assert {one.dtype for one in model.parameters()} == {BF16}
+
+
+def test_lazy_modules_sparse_buffers_graphs_and_a_call_without_forward():
+    class Called(Methods):
+        def __call__(self, x):
+            return x @ self.w
+
+    graph = torch.fx.symbolic_trace(chain()[0])
+    model, x = chain(a=nn.LazyLinear(8), b=graph, c=Called())
+    model.c.register_buffer("edges", torch.eye(3).to_sparse())
+    with mixprec.torch.apply(model, wide("^b", region="bfloat16")):
+        assert [model(x).dtype, model.b(x).dtype, model.c(x).dtype] == [BF16, F32, BF16]
+        assert pickle.loads(pickle.dumps(model)).b(x).dtype == F32
+
+
+def test_remove_finds_a_policy_after_a_part_was_replaced():
+    (model, _), before = chain(), mixprec.torch.read_flags()
+    mixprec.torch.apply(model, {"fp32_precision.mkldnn": "bf16"})
+    old, model.b = model.b, nn.Linear(8, 8)
+    mixprec.torch.remove(model)
+    assert (mixprec.torch.read_flags(), type(old)) == (before, nn.Linear)
 
 
 def test_the_report_names_each_setting_that_had_no_effect():

@@ -167,12 +167,14 @@ def test_a_float32_module_runs_as_itself():
         assert torch.equal(model.attention.aux, exact.aux)
 
 
-@pytest.mark.parametrize("how", ["no_grad", "inference_mode", "compiled"])
+@pytest.mark.parametrize("how", ["no_grad", "inference_mode", "compiled", "in pieces"])
 def test_writes_to_its_arguments_reach_the_caller(how):
     class Writes(nn.Module):
         def forward(self, x, keys, cache):
             keys[0] = x
             cache["values"][1].add_(x)
+            if how == "in pieces":
+                torch._dynamo.graph_break()
             cache["last"] = x
             return x * 2
 
@@ -181,7 +183,9 @@ def test_writes_to_its_arguments_reach_the_caller(how):
         mixprec.torch.apply(model, wide("a")),
         torch.inference_mode() if how == "inference_mode" else torch.no_grad(),
     ):
-        run = torch.compile(model.a, fullgraph=True, backend="aot_eager", disable=how != "compiled")
+        run = model.a
+        if how in ("compiled", "in pieces"):
+            run = torch.compile(run, fullgraph=how == "compiled", backend="aot_eager")
         x, keys = torch.ones(1, dtype=BF16).expand(2), torch.zeros(2, 2, dtype=BF16)
         values = [torch.zeros(2, dtype=BF16) for _ in range(2)]
         cache = {"values": values}

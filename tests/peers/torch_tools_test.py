@@ -163,14 +163,33 @@ def test_graph_breaks_and_compiled_blocks_keep_the_policy(region):
             self.last = y @ self.weight
             return self.last
 
+    def counting(graph, inputs):
+        graphs.append(str(graph.graph))
+        return graph
+
     model, x = chain(**{name: Breaks(8, 8) for name in "abc"})
     with mixprec.torch.apply(model, wide("b", region=region)):
         expected = model.bfloat16()(x.bfloat16()), model.b.last
         for compiled in [model], model:
+            graphs = []
+            torch.compiler.reset()
             for one in compiled:
-                one.compile(backend="aot_eager")
+                one.compile(backend=counting)
             assert_equal(model(x.bfloat16()), expected[0])
             assert_equal(model.b.last, expected[1])
+            assert sum("matmul" in one for one in graphs) >= 2
+
+
+def test_blocks_that_are_compiled_one_by_one_have_their_own_rules():
+    model, x = chain(**{f"block{i}": chain()[0] for i in range(6)})
+    rules = [
+        {"match": f"block{i}.b", "dtype": one} for i, one in enumerate(["float32", "float16"] * 2)
+    ]
+    with mixprec.torch.apply(model, {"dtype": "bfloat16", "modules": rules}):
+        expected = model(x)
+        for block in model:
+            block.compile(fullgraph=True, backend="aot_eager")
+        assert_equal(model(x), expected)
 
 
 def test_an_exported_program_has_the_casts_for_a_16_bit_norm():

@@ -18,7 +18,10 @@ from mixprec.torch._applying.plan import Governing, plan_governing
 from mixprec.torch._applying.report import Report, make_report
 from mixprec.torch._applying.seat import Seat, holding, seat_of
 from mixprec.torch._applying.survey import survey
+from mixprec.torch._applying.usage import trace_only_inline
 from mixprec.torch._state import claims, process, torch_flags
+
+trace_only_inline("mixprec.torch.")
 
 # What a PyTorch user can do about a finding.
 _ADVICE = {
@@ -31,8 +34,9 @@ _ADVICE = {
 class _Hold:
     """What `remove` has to undo. It refers to no module, so a model that is dropped is freed."""
 
-    def __init__(self, modules: Iterable[nn.Module]) -> None:
-        self.modules = weakref.WeakSet(modules)
+    def __init__(self, model: nn.Module) -> None:
+        self.model = weakref.ref(model)
+        self.modules = weakref.WeakSet[nn.Module]()
         self.undo = contextlib.ExitStack()
 
     def remove(self) -> None:
@@ -101,11 +105,13 @@ def put_in_force(
             "call remove() on the result of apply(), or mixprec.torch.remove(model), first"
         )
     governing, seats = plan_governing(model, policy, simulate, opens_region)
-    resolved, hold = governing.resolved, _Hold(())
+    resolved, hold = governing.resolved, _Hold(model)
     applied = Applied(governing, hold)
     flags = None if is_trial or resolved.flags is None else resolved.flags.flags
     try:
         hold.undo.callback(process.Layer(resolved, flags).remove)
+        # The model holds on to its plan even if it cannot have a seat.
+        hold.undo.callback(weakref.finalize(model, id, resolved).detach)
         # A warning can be an error, so those come before the model is changed.
         if warn is not None:
             matters, rest = _not_held(governing, is_written=flags is not None)
@@ -137,15 +143,18 @@ def remove(model: nn.Module) -> None:
     """Takes any policy off `model`. This also serves a copy or a pickle of a governed model."""
     modules = set(unwrapped(model).modules())
     for hold in list(_holds.values()):
-        own = set(hold.modules)
-        if own and own <= modules:
+        # A wrapper such as peft's can be gone, while the model that it held is still in use.
+        root = hold.model()
+        if root in modules or (root is None and not modules.isdisjoint(hold.modules)):
             hold.remove()
     _release(modules)
 
 
 def _release(modules: Iterable[nn.Module]) -> None:
     seats = {module: seat for module in modules if (seat := seat_of(module)) is not None}
-    storage.store(holding(seats), restores=True)
+    held = holding(seats)
+    held += [pair for module, own in held for pair in own.successors(module)]
+    storage.store(held, restores=True)
     for module in seats:
         release(module)
     for duties in {seat.duties for seat in seats.values()}:

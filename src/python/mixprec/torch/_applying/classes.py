@@ -68,13 +68,14 @@ def _governed_generator(method: Method) -> Method:
 def _own_methods(base: type[nn.Module]) -> dict[str, Method]:
     """Its forward, and the methods that PyTorch does not define."""
     members = {name: x for kind in reversed(base.__mro__) for name, x in vars(kind).items()}
+    entry = "forward" if base.forward is not nn.Module.forward else "__call__"
     return {
         name: member
         for name, member in members.items()
         if isinstance(member, types.FunctionType)
-        and member is not nn.Module.forward
+        and member is not getattr(nn.Module, name, None)
         and (
-            name == "forward"
+            name == entry
             or not (
                 name.startswith("__")
                 or hasattr(nn.Module, name)
@@ -148,7 +149,7 @@ def _members(base: Any) -> dict[str, Any]:
         return result
 
     def __reduce_ex__(self: Any, protocol: int) -> Any:  # noqa: N807
-        if stock_class(self) is not base:
+        if stock_class(self) is not base or base.__reduce__ is not object.__reduce__:
             return base.__reduce_ex__(self, protocol)
         return _blank, (base,), self.__getstate__()
 

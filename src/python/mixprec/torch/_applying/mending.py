@@ -111,11 +111,11 @@ def _other_narrow(device: str) -> torch.dtype:
 
 
 def _overloads(op: str) -> list[Any]:
-    """Those that PyTorch's dispatcher has, without the ones that take `out`."""
+    """Those that PyTorch's dispatcher has, without those that take `out` or a dimension's name."""
     packet = getattr(torch.ops.aten, op, None) if not op.startswith("__") else None
     if not isinstance(packet, torch._ops.OpOverloadPacket):
         return []
-    found = [getattr(packet, name) for name in packet.overloads()]
+    found = [getattr(packet, name) for name in packet.overloads() if "name" not in name]
     return [
         one
         for one in found

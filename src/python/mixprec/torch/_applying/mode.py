@@ -113,7 +113,7 @@ class OpMode(Redispatching):
             (op not in PRODUCTS or op == ATTENTION_LAYER) and self.goes_inside(func, classes)
         ):
             return self.call_inside(func, args, kwargs)
-        if op in PRODUCTS and work.claims_flags:
+        if op in PRODUCTS and work.claims_flags and not torch.compiler.is_dynamo_compiling():
             call = functools.partial(_under_flags, settings, op, call)
         if op in PRODUCTS and work.simulated is not None:
             call = functools.partial(_in_simulation, work.simulated, op, call)

@@ -79,7 +79,7 @@ def plan_governing(
         name = names[position]
         reason = _cannot_govern(module)
         if reason is not None:
-            if reason and (own[module].rules or not name):
+            if reason and (own[module].rules or (not name and resolved[0].opens)):
                 not_held.append(f"the rules for {shown(name) or 'the model'}, {reason}")
             continue
         settings = {device: one[position] for device, one in by_device.items()}

@@ -61,7 +61,7 @@ def recipe_filters(
 
 def linear_shape(module: nn.Module) -> _core.ProductShape | None:
     """None unless it is a linear layer that no library for recipes has taken over."""
-    weight = module._parameters.get("weight")
+    weight = dict(module._parameters.items()).get("weight")  # TorchScript's has no get.
     parts = (module, weight)
     if any(type(part).__module__.startswith(("torchao", "transformer_engine")) for part in parts):
         return None

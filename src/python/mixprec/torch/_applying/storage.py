@@ -40,18 +40,19 @@ def widest(tables: Iterable[Table]) -> Table:
 def own_tensors(module: nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
     """The floating-point parameters and buffers that are not a child's."""
     for name, tensor in (*module._parameters.items(), *module._buffers.items()):
-        if tensor is not None and tensor.dtype in FLOATS:
+        if tensor is not None and tensor.dtype in FLOATS and not nn.parameter.is_lazy(tensor):
             yield name, tensor
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
     """A sharded or quantised tensor belongs to the library that made it."""
-    return type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    is_own = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    return is_own and tensor.layout == torch.strided
 
 
 def identity(tensor: torch.Tensor) -> object:
     """Equal for tensors that are the same memory."""
-    if not is_plain(tensor) or tensor.layout != torch.strided or not tensor.data_ptr():
+    if not is_plain(tensor) or not tensor.data_ptr():
         return id(tensor)
     return tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
 
@@ -76,6 +77,19 @@ class Held:
 
     def tensors(self, module: nn.Module) -> list[tuple[str, torch.Tensor]]:
         return [(name, x) for name, x in own_tensors(module) if name in self.tables and is_plain(x)]
+
+    def successors(self, module: nn.Module) -> list[tuple[nn.Module, "Held"]]:
+        """The tensors that stand for one which has gone, as those of a weight norm do."""
+        own = dict(own_tensors(module))
+        gone = [dtype for name, dtype in self.stock.items() if name not in own]
+        parametrizations = module._modules.get("parametrizations") or nn.Module()
+        found = []
+        for part in (module, *parametrizations.children()) if gone else ():
+            names = [name for name, _ in own_tensors(part) if name not in self.stock]
+            found.append(
+                (part, Held(dict.fromkeys(names, AS_GIVEN), dict.fromkeys(names, gone[0])))
+            )
+        return found
 
     def through_cast(self, module: nn.Module, convert: Convert) -> Convert:
         """`convert`, as Module.to passes it down, but giving these tensors their storage."""

@@ -5,6 +5,8 @@ only plain values, so objects go by their tokens.
 """
 
 import itertools
+import sys
+import types
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -39,3 +41,21 @@ def by_token(token: int) -> Any:
 def is_exporting() -> bool:
     """Older compilers take torch.compiler.is_exporting to be true whenever they trace it."""
     return torch.compiler.is_exporting()
+
+
+def trace_only_inline(package: str) -> None:
+    """Keeps the compiler from taking up the package's functions one by one after a graph break.
+
+    They then run as they do without it, and the module's own code is still compiled.
+    """
+    frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.DEFAULT)
+    modules = [one for name, one in list(sys.modules.items()) if name.startswith(package)]
+    members = [one for module in modules for one in vars(module).values()]
+    members += [one for kind in members if isinstance(kind, type) for one in vars(kind).values()]
+    functions = [one for one in members if isinstance(one, types.FunctionType)]
+    pending = [one.__code__ for one in functions if one.__module__.startswith(package)]
+    while pending:
+        code = pending.pop()
+        frames.set_code_exec_strategy(code, skip)
+        pending += [one for one in code.co_consts if isinstance(one, types.CodeType)]
