@@ -111,6 +111,18 @@ def test_several_models_have_their_own_flags_at_once():
         assert together(lambda: train(first, 30), lambda: train(second, 30)) == expected
 
 
+def test_a_policy_that_comes_between_two_tokens_does_not_reach_the_second():
+    class Generating(Bottleneck):
+        def generate(self, x):
+            self(x)
+            with mixprec.torch.apply(Bottleneck(3), BF16):
+                self(x)
+
+    with mixprec.torch.apply(model := Generating(2), {}), Kernels() as kernels:
+        model.generate(torch.ones(8, 8))
+    assert kernels.seen == {2: {"ieee"}}
+
+
 def test_threads_that_apply_and_remove_leave_the_flags_as_they_were():
     def serve(policy):
         model = Bottleneck(2)

@@ -138,7 +138,9 @@ def check_fsdp(rank, family, stored, applies_first):
         output, steps = model(**batches[rank]), [step(alone, batch) for batch in batches]
         assert torch.equal(output.logits, steps[rank]["logits"]), (family, stored)
         output.loss.backward()
-        for i, (ours, theirs) in enumerate(zip(model.parameters(), alone.parameters())):
+        for i, (ours, theirs) in enumerate(
+            zip(model.parameters(), alone.parameters(), strict=True)
+        ):
             mean = sum(one[f"gradient {i}"].float() for one in steps) / 2
             # Only the order of some float32 sums differs.
             found = ours.grad.full_tensor()

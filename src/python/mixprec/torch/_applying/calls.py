@@ -95,10 +95,10 @@ def _run(
     def call() -> Any:
         return method(module, *args, **kwargs)
 
-    if leads_to == IN_METHOD and stage < IN_WRAPPER and not _is_given_a_batch(args, kwargs):
+    may_open = leads_to == IN_METHOD and stage < IN_WRAPPER and settings.dtype is not torch.float32
+    if may_open and not _is_given_a_batch(args, kwargs):
         # It may work on the weights, as a merge does, and a region would round its results.
-        if settings.dtype is not torch.float32:
-            return call_under(Work(settings, mends=True), call) if seat.may_mix else call()
+        return call_under(Work(settings, mends=True), call) if seat.may_mix else call()
 
     outside = regions.current(device)
     inside, following, is_wide, owns_cache = entry_for(
@@ -133,8 +133,9 @@ def _run(
             if owns_cache and not is_traced:
                 torch.clear_autocast_cache()
 
-    # An entry also claims the process's flags, which a node of a backward pass may have switched.
-    is_entry = stage != INSIDE or not place
+    # An entry claims even the process's flags, which a node of a backward pass may have switched.
+    # The root does so for each token, since another model may have got a policy since the last.
+    is_entry = stage != INSIDE or not place or traits.is_root
     kinds = _EVERY_KIND if settings.flags is None else traits.kinds
     if kinds and settings.flags is not None and not is_wide:
         kinds += ("sums",)

@@ -116,7 +116,7 @@ def _beneath(forward: Any) -> Any:
     if isinstance(forward, functools.partial) and forward.func is _call_own_forward:
         return forward.args[1]
     # functools.wraps copies the attribute to other wrappers, so it names its own.
-    wrapper, given = getattr(forward, "_mixprec_wraps", (None, None))
+    wrapper, given = getattr(forward, "_mixprec_wraps", (None, forward))
     if isinstance(forward, types.MethodType) and forward.__func__ is wrapper:
         return types.MethodType(given, forward.__self__)
     return forward

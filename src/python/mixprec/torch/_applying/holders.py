@@ -1,4 +1,4 @@
-"""Optimizers and DDP keep tensors in their parameters' dtypes, and must follow when those change."""
+"""Optimizers and DDP keep tensors in their parameters' dtypes, and must follow a change."""
 
 import gc
 from typing import Any
@@ -36,4 +36,4 @@ def _rebuild_reducer(ddp: Any) -> None:
     fresh = {"_has_rebuilt_buckets": False, "_static_graph_delay_allreduce_enqueued": False}
     ddp.__setstate__({**vars(ddp), **fresh})
     for hook, state in ddp._comm_hooks:
-        distributed._register_comm_hook(ddp.reducer, state, hook)
+        distributed._register_comm_hook(ddp.reducer, state, hook)  # type: ignore[attr-defined]

@@ -115,7 +115,8 @@ def _overloads(op: str) -> list[Any]:
     packet = getattr(torch.ops.aten, op, None) if not op.startswith("__") else None
     if not isinstance(packet, torch._ops.OpOverloadPacket):
         return []
-    found = [getattr(packet, name) for name in packet.overloads() if "name" not in name]
+    names: list[str] = packet.overloads()  # type: ignore[no-untyped-call]
+    found = [getattr(packet, name) for name in names if "name" not in name]
     return [
         one
         for one in found

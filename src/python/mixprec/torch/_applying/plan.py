@@ -83,7 +83,7 @@ def plan_governing(
                 not_held.append(f"the rules for {shown(name) or 'the model'}, {reason}")
             continue
         settings = {device: one[position] for device, one in by_device.items()}
-        traits = _traits(module, module in holding_others, tensors)
+        traits = _traits(module, module is model, module in holding_others, tensors)
         duties = shared.setdefault((traits, *settings.values()), Duties(settings, traits))
         if simulate is not None:
             governing.simulated[name] = Simulated(own[module])
@@ -178,7 +178,7 @@ def _holding_others(settings: dict[nn.Module, Settings], tensors: _Tensors) -> s
     return found
 
 
-def _traits(module: nn.Module, holds_others: bool, tensors: _Tensors) -> Traits:
+def _traits(module: nn.Module, is_root: bool, holds_others: bool, tensors: _Tensors) -> Traits:
     is_leaf = not module._modules
     is_plain = is_leaf and type(module).__module__.startswith("torch.nn.modules.")
     is_plain = is_plain and "forward" not in vars(module)
@@ -189,6 +189,7 @@ def _traits(module: nn.Module, holds_others: bool, tensors: _Tensors) -> Traits:
         kinds = ("conv", "matmul") if rank > 2 else () if is_leaf and rank < 2 else ("matmul",)
     return Traits(
         kinds,
+        is_root,
         is_plain,
         holds_others,
         shares_weights=module in tensors.sharing,

@@ -103,7 +103,7 @@ def _idle_dtype(resolved: Resolved, settings: list[Settings]) -> list[str]:
 
 def _idle_rules(settings: list[Settings], with_tensors: set[Settings]) -> list[str]:
     """A rule fires once something that it decides has acted on one of its modules."""
-    fired, reasons = set(), dict[int, str]()
+    fired, reasons = set[int](), dict[int, str]()
     for own in settings:
         plan, is_called = own.plan, CALLED in own.used
         uncalled = "none of its modules has been called"

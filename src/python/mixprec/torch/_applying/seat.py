@@ -20,6 +20,7 @@ class Traits:
 
     kinds: tuple[str, ...]
     """The kinds of product that its own code is likely to have."""
+    is_root: bool
     is_plain: bool
     """It is one of PyTorch's own layers without children, so it has no other products."""
     holds_others: bool
@@ -66,19 +67,19 @@ class Seat:
 
     def move(self, device: str, dtype: torch.dtype) -> None:
         """`dtype` is that of its tensors without the policy: a 16-bit one, if any has that."""
-        duties = self.duties
+        duties, traits = self.duties, self.duties.traits
         self.device = device if device in duties.settings else "cpu"
         self.dtype = dtype
         self.settings = settings = duties.settings[self.device]
         model = settings.resolved
         self.stored = settings.storage[dtype]
         self.may_mix = model.mixes and (dtype in NARROW or bool(model.narrow_dtypes))
-        self.casts_inputs = duties.traits.is_plain and bool(duties.traits.kinds)
+        self.casts_inputs = traits.is_plain and bool(traits.kinds)
         """Outside a region, one of PyTorch's own products gets its inputs in its weights' dtype."""
-        is_idle = not (settings.rules or model.has_op_rules or duties.traits.borrows)
-        is_idle = is_idle and duties.simulated is None and not duties.traits.has_fused_path
+        is_special = traits.is_root or traits.borrows or traits.has_fused_path
+        is_idle = not (is_special or settings.rules or model.has_op_rules or duties.simulated)
         self.rests_at = model.token * STAGES + INSIDE if is_idle else -STAGES
-        """The place of a thread at which the module has little to do. At the next, it has nothing."""
+        """The place of a thread at which the module has little to do, and at the next nothing."""
 
 
 def seat_of(module: nn.Module) -> Seat | None:

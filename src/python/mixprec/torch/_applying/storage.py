@@ -172,9 +172,13 @@ def borrowed(holding: _Holding) -> Iterator[None]:
                 continue
             if id(tensor) not in stand_ins:
                 stand_ins[id(tensor)] = nn.Parameter(tensor.to(dtype), tensor.requires_grad)
-            undo.callback(module._parameters.update, {name: tensor})
-            module._parameters[name] = stand_ins[id(tensor)]
+            undo.callback(_put, module, name, tensor)
+            _put(module, name, stand_ins[id(tensor)])
         yield
+
+
+def _put(module: nn.Module, name: str, weight: Any) -> None:
+    module._parameters[name] = weight
 
 
 def has_narrow_weights(module: nn.Module) -> bool:
