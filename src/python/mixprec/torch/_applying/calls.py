@@ -198,7 +198,7 @@ def _with_flags(
         return call()
     try:
         here.flagged = settings
-        if wanted or is_entry:
+        if (wanted or is_entry) and not (claims.is_quiet() and torch_flags.in_force(wanted)):
             with claims.Claim(wanted, model=settings.resolved):
                 output = call()
         else:

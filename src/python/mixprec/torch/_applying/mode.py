@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+from torch.compiler import is_dynamo_compiling
 from torch.overrides import TorchFunctionMode
 
 from mixprec.torch._applying import mending
@@ -84,7 +85,7 @@ class OpMode(Redispatching):
         work, kwargs = self.work, kwargs or {}
         if work is None:
             return func(*args, **kwargs)
-        if torch.compiler.is_dynamo_compiling():
+        if is_dynamo_compiling():
             return self._call(work, func, classes, args, kwargs)
         try:
             if work.sees_all or _is_watched(func):
@@ -113,7 +114,7 @@ class OpMode(Redispatching):
             (op not in PRODUCTS or op == ATTENTION_LAYER) and self.goes_inside(func, classes)
         ):
             return self.call_inside(func, args, kwargs)
-        if op in PRODUCTS and work.claims_flags and not torch.compiler.is_dynamo_compiling():
+        if op in PRODUCTS and work.claims_flags and not is_dynamo_compiling():
             call = functools.partial(_under_flags, settings, op, call)
         if op in PRODUCTS and work.simulated is not None:
             call = functools.partial(_in_simulation, work.simulated, op, call)

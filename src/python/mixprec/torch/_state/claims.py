@@ -111,6 +111,11 @@ class _Flags:
 _flags = _Flags()
 
 
+def is_quiet() -> bool:
+    """Whether the process has its own flags, so that code which finds its own needs no claim."""
+    return not _flags.claims
+
+
 def is_contested() -> bool:
     """Whether another thread might switch the flags under a running product."""
     return threading.active_count() > 1 and len(switching) > 0
