@@ -213,7 +213,7 @@ def test_lazy_modules_sparse_buffers_graphs_and_a_call_without_forward():
     model.c.register_buffer("edges", torch.eye(3).to_sparse())
     with mixprec.torch.apply(model, wide("^b", region="bfloat16")):
         assert [model(x).dtype, model.b(x).dtype, model.c(x).dtype] == [BF16, F32, BF16]
-        assert pickle.loads(pickle.dumps(model)).b(x).dtype == F32
+        assert pickle.loads(pickle.dumps(graph))(x).dtype == F32
 
 
 def test_remove_finds_a_policy_after_a_part_was_replaced():
@@ -222,6 +222,25 @@ def test_remove_finds_a_policy_after_a_part_was_replaced():
     old, model.b = model.b, nn.Linear(8, 8)
     mixprec.torch.remove(model)
     assert (mixprec.torch.read_flags(), type(old)) == (before, nn.Linear)
+
+
+def test_an_old_handle_leaves_a_later_policy_alone():
+    model, x = chain()
+    first = mixprec.torch.apply(model, {"dtype": "bfloat16"})
+    mixprec.torch.remove(model.b)
+    with mixprec.torch.apply(model.b, {"dtype": "float16"}):
+        first.remove()
+        assert [model.a(x).dtype, model.b(x).dtype] == [F32, F16]
+
+
+def test_a_model_that_could_move_to_a_gpu_runs_and_compiles_on_the_cpu(monkeypatch):
+    devices = [torch.device("cpu"), torch.device("cuda")]
+    monkeypatch.setattr("mixprec.torch._applying.plan.devices_of", lambda _: devices)
+    model, batch = build("llama", layers=1)
+    with mixprec.torch.apply(model, wide("lm_head", region="bfloat16")) as applied, torch.no_grad():
+        compiled = torch.compile(model, fullgraph=True, backend="eager")
+        assert torch.equal(compiled(**batch).logits, model(**batch).logits)
+        assert applied.report().never_fired == []
 
 
 def test_the_report_names_each_setting_that_had_no_effect():
@@ -280,10 +299,8 @@ def test_the_work_of_apply_grows_linearly():
             sys.setprofile(None)
         return count
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gc.get_objects", list)  # Its cost follows the process, not the model.
-        calls(20)
-        assert calls(1000) < 10.5 * calls(100)
+    calls(20)
+    assert calls(1000) < 10.5 * calls(100)
 
 
 def test_an_older_pytorch_is_refused(shell):

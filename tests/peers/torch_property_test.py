@@ -16,8 +16,6 @@ from models import differing
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
-TRIALS = 24
-
 pytestmark = pytest.mark.filterwarnings("ignore::mixprec.PolicyWarning")
 
 
@@ -98,11 +96,12 @@ def by_hand(region, mode):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_random_rules(family, subtests):
+@pytest.mark.parametrize("trials", [8, pytest.param(60, marks=pytest.mark.slow)])
+def test_random_rules(family, trials, subtests):
     draw, pool = random.Random(family), concurrent.futures.ThreadPoolExecutor(1)
     original, entries = FAMILIES[family]()
     compared = 0
-    for _ in range(TRIALS):
+    for _ in range(trials):
         stored, region = draw.choice([F32, BF16, BF16, F16]), draw.choice([None, BF16, BF16, F16])
         name, rules = draw.choice(sorted(entries)), draw_rules(draw, original)
         casts_after, on_thread = draw.random() < 0.5, draw.random() < 0.3
@@ -135,7 +134,7 @@ def test_random_rules(family, subtests):
             assert all(a is b for a, b in zip(model.parameters(), weights, strict=True))
             assert {x.dtype for x in weights} == {stored}
             compared += 1
-    assert compared >= TRIALS // 2
+    assert compared >= trials // 2
 
 
 def tensors_of(module):

@@ -38,8 +38,12 @@ def assert_equal(ours, theirs):
     assert differing({"": ours}, {"": theirs}) == []
 
 
-def test_it_compiles_as_one_graph_with_eager_results(subtests):
-    for name in FLOAT32:
+@pytest.mark.parametrize(
+    "names",
+    [["llama", "bert"], pytest.param(["mixtral", "gpt2", "t5", "vit"], marks=pytest.mark.slow)],
+)
+def test_it_compiles_as_one_graph_with_eager_results(names, subtests):
+    for name in names:
         with subtests.test(name):
             model, batch = build(name, layers=1)
             with mixprec.torch.apply(model.eval(), rules(name)) as applied:
@@ -140,7 +144,7 @@ def test_checkpoints_compile_as_one_graph_with_16_bit_weights():
         assert_equal(step(compiled, batch)["logits"], step(model, batch)["logits"])
 
 
-@pytest.mark.parametrize("region", [None, "bfloat16"])
+@pytest.mark.parametrize("region", [pytest.param(None, marks=pytest.mark.slow), "bfloat16"])
 def test_a_static_cache_compiles_as_one_graph(region):
     def tokens(run):
         cache = transformers.StaticCache(model.config, max_cache_len=8)
@@ -154,7 +158,7 @@ def test_a_static_cache_compiles_as_one_graph(region):
         assert_equal(tokens(compiled), tokens(model))
 
 
-@pytest.mark.parametrize("region", [None, "bfloat16"])
+@pytest.mark.parametrize("region", [pytest.param(None, marks=pytest.mark.slow), "bfloat16"])
 def test_graph_breaks_and_compiled_blocks_keep_the_policy(region):
     class Breaks(nn.Linear):
         def forward(self, x):

@@ -32,7 +32,7 @@ def weights(model):
     return {name: x.detach().clone() for name, x in model.named_parameters()}
 
 
-@pytest.mark.parametrize("bf16", [False, True])
+@pytest.mark.parametrize("bf16", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_trainer_before_under_and_after_a_policy(tmp_path, bf16):
     def train(model, bf16=bf16):
         quiet = {"report_to": [], "disable_tqdm": True, "logging_strategy": "no", "save_steps": 2}
@@ -171,7 +171,7 @@ def test_peft_trains_and_merges(wraps_first):
         assert torch.equal(model(**batch).logits, expected)
 
 
-@pytest.mark.parametrize("stored", [F32, BF16], ids=str)
+@pytest.mark.parametrize("stored", [pytest.param(F32, marks=pytest.mark.slow), BF16], ids=str)
 def test_a_diffusers_pipeline(stored, tmp_path):
     def picture(pipeline):
         pipeline.set_progress_bar_config(disable=True)

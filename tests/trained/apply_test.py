@@ -36,7 +36,9 @@ def result(model, batch):
     return output if isinstance(output, torch.Tensor) else output[0]
 
 
-@pytest.mark.parametrize("trained", cases(GPT2, FLAN_T5, SMOLLM2, MINILM, RESNET))
+@pytest.mark.parametrize(
+    "trained", cases(GPT2, FLAN_T5, MINILM, RESNET) + cases(SMOLLM2, slow=True)
+)
 @pytest.mark.parametrize(
     "dtype", [torch.bfloat16, pytest.param(torch.float16, marks=pytest.mark.slow)], ids=str
 )

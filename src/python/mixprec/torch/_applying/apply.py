@@ -36,13 +36,14 @@ class _Hold:
 
     def __init__(self, model: nn.Module) -> None:
         self.model = weakref.ref(model)
-        self.modules = weakref.WeakSet[nn.Module]()
+        self.seats = weakref.WeakKeyDictionary[nn.Module, weakref.ref[Seat]]()
         self.undo = contextlib.ExitStack()
 
     def remove(self) -> None:
-        modules, self.modules = list(self.modules), weakref.WeakSet()
         self.undo.close()
-        _release(modules)
+        # A module may have been released by itself since, and have another policy by now.
+        _release([module for module, seat in self.seats.items() if seat() is seat_of(module)])
+        self.seats.clear()
 
 
 # By the plan of each model, which lives as long as some module has it.
@@ -122,7 +123,7 @@ def put_in_force(
             for line in matters:
                 warn(f"PyTorch cannot hold {line}")
         class_for = functools.cache(governed_class)
-        hold.modules.update(seats)
+        hold.seats.update({module: weakref.ref(seat) for module, seat in seats.items()})
         for module, seat in seats.items():
             govern(module, seat, class_for)
         survey(model)
@@ -145,7 +146,7 @@ def remove(model: nn.Module) -> None:
     for hold in list(_holds.values()):
         # A wrapper such as peft's can be gone, while the model that it held is still in use.
         root = hold.model()
-        if root in modules or (root is None and not modules.isdisjoint(hold.modules)):
+        if root in modules or (root is None and not modules.isdisjoint(hold.seats)):
             hold.remove()
     _release(modules)
 

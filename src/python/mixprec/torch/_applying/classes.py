@@ -151,7 +151,7 @@ def _members(base: Any) -> dict[str, Any]:
     def __reduce_ex__(self: Any, protocol: int) -> Any:  # noqa: N807
         if stock_class(self) is not base or base.__reduce__ is not object.__reduce__:
             return base.__reduce_ex__(self, protocol)
-        return _blank, (base,), self.__getstate__()
+        return _blank if seat_of(self) else object.__new__, (base,), self.__getstate__()
 
     return {
         "__setattr__": __setattr__,

@@ -11,13 +11,18 @@ def follow_new_dtypes(before: dict[torch.Tensor, torch.dtype]) -> None:
     """`before` has the dtype that each changed tensor had."""
     if not any(isinstance(one, nn.Parameter) for one in before):
         return
-    # A parameter does not know who holds it.
+    # A parameter does not know who holds it, but every instance refers to its class.
     kinds = torch.optim.Optimizer, nn.parallel.DistributedDataParallel
-    for holder in [one for one in gc.get_objects() if issubclass(type(one), kinds)]:
+    referrers = gc.get_referrers(*{one for kind in kinds for one in _family(kind)})
+    for holder in [one for one in referrers if issubclass(type(one), kinds)]:
         if isinstance(holder, torch.optim.Optimizer):
             _cast_state(vars(holder).get("state", {}), before)
         elif "reducer" in vars(holder) and any(one in before for one in holder.parameters()):
             _rebuild_reducer(holder)
+
+
+def _family(kind: type) -> list[type]:
+    return [kind, *(one for child in kind.__subclasses__() for one in _family(child))]
 
 
 def _cast_state(states: dict[Any, Any], before: dict[torch.Tensor, torch.dtype]) -> None:

@@ -39,6 +39,8 @@ class Governing:
     findings: list[_core.Finding] = dataclasses.field(default_factory=list)
     settings: dict[str, Settings] = dataclasses.field(default_factory=dict)
     """For each name."""
+    elsewhere: list[Settings] = dataclasses.field(default_factory=list)
+    """Those for the devices to which it may be moved."""
     with_tensors: set[Settings] = dataclasses.field(default_factory=set)
     simulated: dict[str, Simulated] = dataclasses.field(default_factory=dict)
 
@@ -66,6 +68,9 @@ def plan_governing(
     positions = _ruling_positions(named, listed, not_held)
     own = {module: listed[position] for module, position in positions.items()}
     governing.settings = {name: own[module] for name, module in named}
+    governing.elsewhere = [
+        x for one in resolved[1:] for x in dict.fromkeys(by_device[one.target.device])
+    ]
     governing.with_tensors = {own[one] for one in own if any(storage.own_tensors(one))}
     tensors = _Tensors(own)
     gathered = gathered_dtypes(model)

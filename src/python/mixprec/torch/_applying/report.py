@@ -71,6 +71,7 @@ def make_report(governing: Governing, not_held: list[str]) -> Report:
     resolved, findings = governing.resolved, governing.findings
     not_run = sorted(i for one in findings if one.kind == "recipe_not_run" for i in one.modules)
     distinct = list(dict.fromkeys(governing.settings.values()))
+    distinct += [own for own in governing.elsewhere if own.used]
     ops = [own.ops for own in distinct if own.ops is not None]
     ops_fired = {label for rules in ops for label in rules.used}
     op_labels = dict.fromkeys(label for rules in ops for label, held in rules.rules.items() if held)
