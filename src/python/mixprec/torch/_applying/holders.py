@@ -22,7 +22,8 @@ def follow_new_dtypes(before: dict[torch.Tensor, torch.dtype]) -> None:
 
 
 def _family(kind: type) -> list[type]:
-    return [kind, *(one for child in kind.__subclasses__() for one in _family(child))]
+    children: list[type] = kind.__subclasses__()
+    return [kind, *(one for child in children for one in _family(child))]
 
 
 def _cast_state(states: dict[Any, Any], before: dict[torch.Tensor, torch.dtype]) -> None:
