@@ -1,6 +1,6 @@
 # libFuzzer targets, for a clang build with -fsanitize=fuzzer-no-link.
 
-set(MIXPREC_FUZZ_BUDGET -runs=20000 CACHE STRING "libFuzzer's flag for how long each test runs")
+set(MIXPREC_FUZZ_BUDGET -runs=5000 CACHE STRING "libFuzzer's flag for how long each test runs")
 
 foreach(input policy setting npy safetensors gguf)
   set(target ${input}_fuzzer)

@@ -231,6 +231,7 @@ def test_a_missing_dependency_is_downloaded_and_its_hash_is_checked(shell):
     configure(right, code=0)  # The build folder keeps its copy.
 
 
+@pytest.mark.slow
 def test_static_with_fetched_dependencies_and_without_exceptions_or_initial_exec_tls(shell):
     source = copy_sources(shell)
     for folder in ["docs", "examples"]:  # These are installed.

@@ -10,7 +10,7 @@ import mixprec
 import mixprec.torch
 import pytest
 import torch
-from mixprec.torch._state import claims, torch_flags
+from mixprec.torch._state import claims, process, torch_flags
 from models import chain, torch_state, wide
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -133,6 +133,20 @@ def test_threads_that_apply_and_remove_leave_the_flags_as_they_were():
     before = torch_state()
     together(lambda: serve(BF16), lambda: serve({"fp32_precision.cuda": "tf32"}))
     assert torch_state() == before
+
+
+def test_another_threads_policy_is_not_taken_for_a_flag_that_failed(monkeypatch):
+    begin, others = process.Layer, []
+
+    def begin_and_be_overtaken(model, flags):
+        layer = begin(model, flags)
+        others.append(begin(model, torch_flags.flags_for(mixprec.Policy()._native)))
+        return layer
+
+    monkeypatch.setattr(process, "Layer", begin_and_be_overtaken)
+    with mixprec.torch.apply(Bottleneck(2), BF16) as applied:
+        others.pop().remove()
+        assert not [line for line in applied.report().not_held if "mkldnn" in line]
 
 
 def test_a_module_can_wait_for_threads_that_need_other_flags():

@@ -110,12 +110,13 @@ def put_in_force(
     applied = Applied(governing, hold)
     flags = None if is_trial or resolved.flags is None else resolved.flags.flags
     try:
-        hold.undo.callback(process.Layer(resolved, flags).remove)
+        layer = process.Layer(resolved, flags)
+        hold.undo.callback(layer.remove)
         # The model holds on to its plan even if it cannot have a seat.
         hold.undo.callback(weakref.finalize(model, id, resolved).detach)
         # A warning can be an error, so those come before the model is changed.
         if warn is not None:
-            matters, rest = _not_held(governing, is_written=flags is not None)
+            matters, rest = _not_held(governing, layer.held)
             applied._not_held = matters + rest
             for finding in governing.findings:
                 if finding.is_warning:
@@ -194,7 +195,7 @@ def _expect_switches(seats: dict[nn.Module, Seat]) -> None:
                 claims.switching.add(settings.resolved)
 
 
-def _not_held(governing: Governing, is_written: bool) -> tuple[list[str], list[str]]:
+def _not_held(governing: Governing, in_process: _core.Policy | None) -> tuple[list[str], list[str]]:
     """What PyTorch cannot hold: on the model's device, and elsewhere."""
     matters, rest = dict.fromkeys(governing.not_held), dict[str, None]()
     resolved = governing.resolved
@@ -202,8 +203,7 @@ def _not_held(governing: Governing, is_written: bool) -> tuple[list[str], list[s
         return list(matters), []
     device = resolved.target.device
     distinct = dict.fromkeys(governing.settings.values())
-    in_process = process.read_flags()._native if is_written else resolved.flags.as_held
-    wanted_and_held = [(resolved.unruled, in_process)]
+    wanted_and_held = [(resolved.unruled, in_process or resolved.flags.as_held)]
     wanted_and_held += [(one.plan, one.flags.as_held) for one in distinct if one.flags is not None]
     for plan, held in wanted_and_held:
         for answer in _core.lost_in_torch_flags(plan.as_policy(), held):

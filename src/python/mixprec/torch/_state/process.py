@@ -24,6 +24,8 @@ class Layer:
             self.beneath = torch_flags.snapshot() if flags is not None else None
             _layers.append(self)
             _settle(flags)
+            self.held = torch_flags.as_policy() if flags is not None else None
+            """What PyTorch made of the flags, read before another thread can change them."""
         self._on_drop = weakref.finalize(model, claims.when_alone, self._drop)
         self._on_drop.atexit = False
 
