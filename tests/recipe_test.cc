@@ -174,6 +174,9 @@ FRESH_TEST("a layer's arithmetic follows the chip, the operands and the product'
             .Name() == "bfloat16");
   CHECK(on("sm_80", {{}, DType::kFloat16}).accumulator == DType::kFloat16);
   CHECK(on("gfx942", {{}, DType::kFloat16, false}).accumulator == DType::kFloat32);
+  const Arithmetic conv = on("sm_90", {{}, DType::kFloat16, true, "conv2d", Op::kConv});
+  CHECK((conv.Name() == "float16" && conv.recipe.obstacle == Obstacle::kNotMatmul));
+  CHECK(conv.accumulator == DType::kFloat32);  // The switch is cuBLAS's.
 }
 
 }  // namespace

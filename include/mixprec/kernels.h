@@ -50,12 +50,12 @@ inline KernelTypes TypesFor(const ModulePlan& plan, const Module& module, std::s
   const std::string_view closest =
       own.facts.like.empty() ? FamilyOf(StripPrefix(op, "aten::")) : Cut(own.facts.like, ',').first;
   LinearCall call{module.shape, types.storage != DType::kNone ? types.storage : DType::kFloat32,
-                  false, op};
+                  false, op, TreeOpOf(closest)};
   for (const char* linear : kLinearOps)
     call.has_weight = call.has_weight || closest == FamilyOf(linear);
   const Arithmetic how = plan.ArithmeticFor(plan.region, call);
-  if (TreeOpOf(closest) == Op::kMatmul) types.accumulator = how.accumulator;
-  types.algorithm = plan.Algorithm(TreeOpOf(closest));
+  types.accumulator = how.accumulator;
+  types.algorithm = plan.Algorithm(call.node);
   types.has_recipe = how.recipe.runs();
   return types;
 }

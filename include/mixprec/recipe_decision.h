@@ -36,6 +36,7 @@ enum class Obstacle : std::uint8_t {
   kColumns = 7,
   kRows = 8,
   kNoKernels = 9,
+  kNotMatmul = 10,
 };
 
 struct ObstacleInfo {
@@ -55,6 +56,7 @@ inline constexpr ObstacleInfo kObstacles[] = {
   {Obstacle::kColumns,     "columns",      "the number of columns does not fit"},
   {Obstacle::kRows,        "rows",         "the number of rows does not fit"},
   {Obstacle::kNoKernels,   "no_kernels",   "the runtime has no kernels for recipes"},
+  {Obstacle::kNotMatmul,   "not_matmul",   "a recipe reaches only matrix products"},
 };
 // clang-format on
 static_assert(detail::InEnumOrder(kObstacles));
@@ -89,6 +91,12 @@ struct RecipeDecision {
   [[nodiscard]] constexpr bool runs_in_torch() const {
     return runs() &&
            (torch_refusal == TorchRefusal::kNone || torch_refusal == TorchRefusal::kMixedScales);
+  }
+  // The same request, which does not run after all.
+  [[nodiscard]] constexpr RecipeDecision StoppedBy(Obstacle reason) const {
+    RecipeDecision stopped{requested, {}, dtype, reason};
+    stopped.product = product;
+    return stopped;
   }
   // An operand's element type if the recipe runs, or else the dtype that it gets instead.
   [[nodiscard]] constexpr DType Element(Role role) const {

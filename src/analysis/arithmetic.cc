@@ -60,6 +60,34 @@ absl::Status Multiply(MatrixView<float> lhs, MatrixView<float> rhs, const Arithm
   return Matmul(lhs, rhs, arithmetic.algorithm, summation, product, options);
 }
 
+bool SumsMatter(const Arithmetic& arithmetic) {
+  const RecipeDecision& decision = arithmetic.recipe;
+  return arithmetic.accumulator != DType::kFloat32 || Info(arithmetic.algorithm).passes > 1 ||
+         decision.recipe[decision.product].fast_accumulation;
+}
+
+absl::Status NarrowOperand(absl::Span<const float> lines, std::size_t inner, bool is_right,
+                           const Arithmetic& arithmetic, absl::Span<float> narrowed) {
+  if (inner == 0 || lines.size() != narrowed.size())
+    return detail::Invalid("expected lines that are not empty, and room for as many values");
+  const ProductRecipe& own = arithmetic.recipe.recipe[arithmetic.recipe.product];
+  if (const ScaledFormat format = is_right ? own.right : own.left; !format.empty()) {
+    MIXPREC_RETURN_IF_ERROR(
+        QuantizeAndWiden({lines, lines.size() / inner, inner}, format, narrowed));
+    if (arithmetic.is_scaled()) return absl::OkStatus();
+    lines = narrowed;
+  }
+  const DType dtype = arithmetic.operands != DType::kNone ? arithmetic.operands
+                                                          : Info(arithmetic.algorithm).operand;
+  const bool is_cut =
+      dtype == DType::kTf32 && detail::RowOf(detail::kTensorCores, arithmetic.core).truncates_tf32;
+  if (IsNarrow(dtype))
+    return RoundAll(lines, dtype, narrowed,
+                    {is_cut ? Rounding::kTowardZero : Rounding::kNearestEven});
+  if (lines.data() != narrowed.data()) std::copy(lines.begin(), lines.end(), narrowed.begin());
+  return absl::OkStatus();
+}
+
 double CostOf(const Arithmetic& arithmetic, const Hardware& hardware) {
   const double half = hardware.bf16_speedup > 0 ? 1 / hardware.bf16_speedup : 0.5;
   if (arithmetic.is_scaled()) {

@@ -11,13 +11,19 @@ namespace mixprec {
 namespace detail {
 namespace {
 
-// The rows of a left operand, or the columns of a right one, one after another.
+// The rows of a left operand, or the columns of a right one, one after another. They are put into
+// `values` unless the matrix has them so.
 template <typename In>
-std::vector<float> Lines(const MatrixView<In>& matrix, bool is_right) {
-  if (matrix.column_major == is_right) return {matrix.values.begin(), matrix.values.end()};
+absl::Span<const float> Lines(const MatrixView<In>& matrix, bool is_right,
+                              std::vector<float>& values) {
+  if (matrix.column_major == is_right) {
+    if constexpr (std::is_same_v<In, float>) return matrix.values;
+    values.assign(matrix.values.begin(), matrix.values.end());
+    return values;
+  }
   const std::size_t lines = is_right ? matrix.columns : matrix.rows;
   const std::size_t inner = is_right ? matrix.rows : matrix.columns;
-  std::vector<float> values(matrix.values.size());
+  values.resize(matrix.values.size());
   constexpr std::size_t kBand = 16;  // Read together, for the cache.
   for (std::size_t start = 0; start < inner; start += kBand) {
     for (std::size_t line = 0; line < lines; ++line) {
@@ -55,14 +61,18 @@ class QuantizedStore {
   QuantizedBuffers buffers_;
 };
 
-// Replaces `values` by their elements. Narrow scales go into them, since that is exact, and float32
+// Fills `values` with the operand's elements, line by line. Narrow scales go into them, since that is exact, and float32
 // ones into `scales`. The fp4 unit takes only a narrow scale's significand there.
-absl::Status Narrow(std::vector<float>& values, std::size_t lines, std::size_t inner,
-                    ScaledFormat format, const Unit& unit, OperandScales& scales) {
+template <typename In>
+absl::Status Narrow(const MatrixView<In>& matrix, bool is_right, ScaledFormat format,
+                    const Unit& unit, std::vector<float>& values, OperandScales& scales) {
+  const std::size_t lines = is_right ? matrix.columns : matrix.rows;
+  const std::size_t inner = is_right ? matrix.rows : matrix.columns;
   const DTypeInfo& type = Info(format.scale);
   const QuantizedStore store(format, lines, inner);
   const QuantizedBuffers& quantized = store.buffers();
-  MIXPREC_ASSIGN_OR_RETURN(tensor_scale, Quantize(values, quantized));
+  MIXPREC_ASSIGN_OR_RETURN(tensor_scale, Quantize(Lines(matrix, is_right, values), quantized));
+  values.resize(matrix.values.size());
   MIXPREC_RETURN_IF_ERROR(DecodeAll(store.view().codes, format.element, absl::MakeSpan(values)));
   scales.groups = GridOf(format, lines, inner).columns;
   if (IsNarrow(type.id)) scales.outer.assign(lines, tensor_scale);
@@ -115,12 +125,10 @@ absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<In> lhs, MatrixView
   made.inner_ = lhs.columns;
   made.columns_ = rhs.columns;
   made.passes_ = {left.element, "", "00", false, {}, unit};
-  made.values_[0] = Lines(lhs, false);
-  made.values_[1] = Lines(rhs, true);
   MIXPREC_RETURN_IF_ERROR(
-      Narrow(made.values_[0], lhs.rows, lhs.columns, left, unit, made.scales_.left));
+      Narrow(lhs, false, left, unit, made.values_[0], made.scales_.left));
   MIXPREC_RETURN_IF_ERROR(
-      Narrow(made.values_[1], rhs.columns, rhs.rows, right, unit, made.scales_.right));
+      Narrow(rhs, true, right, unit, made.values_[1], made.scales_.right));
   return made;
 }
 
@@ -129,15 +137,22 @@ template absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<double>, M
 
 }  // namespace detail
 
-absl::StatusOr<std::vector<float>> QuantizeAndWiden(MatrixView<float> matrix, ScaledFormat format) {
+absl::Status QuantizeAndWiden(MatrixView<float> matrix, ScaledFormat format,
+                              absl::Span<float> widened) {
   MIXPREC_RETURN_IF_ERROR(detail::FromProblem(detail::ProblemWithFormat(format)));
   MIXPREC_RETURN_IF_ERROR(
       detail::CheckSize("matrix", matrix.values.size(), matrix.rows, matrix.columns));
-  std::vector<float> values = detail::Lines(matrix, false);
+  std::vector<float> room;
   const detail::QuantizedStore store(format, matrix.rows, matrix.columns);
-  MIXPREC_ASSIGN_OR_RETURN(tensor_scale, Quantize(values, store.buffers()));
-  MIXPREC_RETURN_IF_ERROR(Dequantize(store.view(), tensor_scale, absl::MakeSpan(values)));
-  return values;
+  MIXPREC_ASSIGN_OR_RETURN(tensor_scale,
+                           Quantize(detail::Lines(matrix, false, room), store.buffers()));
+  return Dequantize(store.view(), tensor_scale, widened);
+}
+
+absl::StatusOr<std::vector<float>> QuantizeAndWiden(MatrixView<float> matrix, ScaledFormat format) {
+  std::vector<float> widened(matrix.values.size());
+  MIXPREC_RETURN_IF_ERROR(QuantizeAndWiden(matrix, format, absl::MakeSpan(widened)));
+  return widened;
 }
 
 absl::Status ScaledMatmul(MatrixView<float> lhs, MatrixView<float> rhs, const Recipe& recipe,

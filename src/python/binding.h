@@ -79,6 +79,7 @@ void BindScopes(nb::module_& m);
 void BindVendors(nb::module_& m);
 void BindFormats(nb::module_& m);
 void BindProducts(nb::module_& m);
+void BindAudit(nb::module_& m);
 void BindSearch(nb::module_& m);
 void BindGraphs(nb::module_& m);
 

@@ -68,6 +68,6 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   for (const auto bind :
        {python::BindChips, python::BindPolicies, python::BindPlans, python::BindProcess,
         python::BindScopes, python::BindVendors, python::BindFormats, python::BindProducts,
-        python::BindSearch, python::BindGraphs})
+        python::BindAudit, python::BindSearch, python::BindGraphs})
     bind(m);
 }

@@ -1,6 +1,8 @@
 // Resolve, and the plans and findings that it gives.
 #include <set>
 
+#include "mixprec/analysis/arithmetic.h"
+#include "mixprec/kernels.h"
 #include "mixprec/resolve.h"
 #include "python/decisions.h"
 #include "python/record.h"
@@ -32,6 +34,13 @@ std::vector<std::size_t> Listed(const std::set<std::size_t>& rules) {
 std::vector<std::string> DeclaredOps(Plan plan) {
   std::vector<std::string> ops;
   for (const auto& entry : plan.settings.known_ops.declared()) ops.push_back(entry.first);
+  return ops;
+}
+
+std::vector<std::string> ListedOps() {
+  std::vector<std::string> ops;
+  for (const detail::aten::OpRow& row : detail::aten::kRows)
+    ops.push_back(Format("{}.{}", row.family, row.overload));
   return ops;
 }
 
@@ -75,12 +84,18 @@ void BindModulePlan(nb::module_& m) {
       .def_prop_ro("source", [](const Sourced<OpRule>& self) { return Describe(self.source); });
   nb::class_<Arithmetic>(m, "Arithmetic")
       .def_prop_ro("name", &Arithmetic::Name)
+      .def_prop_ro("operands", [](const Arithmetic& self) { return OrNone(self.operands); })
+      .def_ro("algorithm", &Arithmetic::algorithm)
+      .def_prop_ro("has_recipe", [](const Arithmetic& self) { return self.recipe.runs(); })
+      .def_prop_ro("sums_matter", SumsMatter)
       .def(
           "obstacle",
-          [](const Arithmetic& self, const Hardware& chip) {
-            return self.recipe.obstacle > Obstacle::kAutocastOff ? Reason(self.recipe, chip) : "";
+          [](const Arithmetic& self, const Hardware* chip) -> std::string {
+            if (self.recipe.obstacle <= Obstacle::kAutocastOff) return "";
+            return Format("{} does not run, since {}", Describe(self.recipe.requested),
+                          Reason(self.recipe, chip != nullptr ? *chip : Hardware()));
           },
-          "hardware"_a, "Why a recipe that was asked for does not run, or empty.");
+          "hardware"_a.none(), "Why a recipe that was asked for does not run, or empty.");
 
   Record<ModulePlan>(m, "ModulePlan", "What a policy comes to for one module.")
       .Field("region", &ModulePlan::region, "If no code opens a region of its own.")
@@ -116,6 +131,9 @@ void BindModulePlan(nb::module_& m) {
       .def("stored", &ModulePlan::Stored, "given"_a)
       .def("fetched", &ModulePlan::Fetched, "given"_a, "is_linear"_a)
       .def("inside", &ModulePlan::Inside, "outside"_a)
+      .def(
+          "casts", [](Plan self, Text op) { return self.Rule(op).value.policy != CastPolicy::kUnlisted; },
+          "op"_a, "Whether autocast has a rule for the op.")
       .def("users_ops", UsersOps)
       .def("declared_ops", DeclaredOps)
       .def("users_rule", UsersRule, "op"_a)
@@ -131,10 +149,11 @@ void BindModulePlan(nb::module_& m) {
           "region"_a, "op"_a, "inputs"_a, "has_dtype_arg"_a = false)
       .def(
           "arithmetic",
-          [](Plan self, Region region, Text op, DType given, bool has_weight, ProductShape shape) {
-            return self.ArithmeticFor(region, {shape, given, has_weight, op});
+          [](Plan self, Region region, Text op, DType given, bool has_weight, ProductShape shape, Text node) {
+            const Op read = detail::TreeOpOf(node);
+            return self.ArithmeticFor(region, {shape, given, has_weight, op, read});
           },
-          "region"_a, "op"_a, "given"_a, "has_weight"_a, "shape"_a)
+          "region"_a, "op"_a, "given"_a, "has_weight"_a, "shape"_a, "node"_a)
       .def(
           "decide_recipe",
           [](Plan self, Region region, ProductShape shape, const Hardware& chip) {
@@ -167,6 +186,7 @@ std::vector<std::string> RecipesOf(const ModelPlan& model) {
 
 void BindPlans(nb::module_& m) {
   BindModulePlan(m);
+  m.def("listed_ops", ListedOps, "The overloads that the autocast table of some device has.");
   Record<Finding>(m, "Finding", "Something that a target will not do as the policy is written.")
       .Field("kind", [](const Finding& self) { return Name(self.kind); })
       .Field("message", &Finding::message)

@@ -120,6 +120,15 @@ void BindProducts(nb::module_& m) {
         }));
       },
       "a"_a, "b"_a, "arithmetic"_a, "options"_a, "product"_a);
+  m.def(
+      "narrow_operand",
+      [](const Array<const float>& lines, bool is_right, const Arithmetic& how,
+         const Array<float>& narrowed) {
+        const std::size_t inner = lines.shape(lines.ndim() - 1);
+        Check(WithoutGil(
+            [&] { return NarrowOperand(SpanOf(lines), inner, is_right, how, SpanOf(narrowed)); }));
+      },
+      "lines"_a, "is_right"_a, "arithmetic"_a, "narrowed"_a);
 
   m.def(
       "describe_summation",

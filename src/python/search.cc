@@ -1,7 +1,6 @@
-// The verdicts of an audit, and the search for a policy.
+// The search for a policy.
 #include "mixprec/analysis/search.h"
 
-#include "mixprec/analysis/audit.h"
 #include "python/by_name.h"
 
 namespace mixprec::python {
@@ -43,20 +42,6 @@ SearchResult RunSearch(const SearchProblem& problem,
 }  // namespace
 
 void BindSearch(nb::module_& m) {
-  nb::class_<Observation>(m, "Observation")
-      .def(nb::init<DType, double, double, bool, bool>(), "dtype"_a, "own_error"_a, "underflow"_a,
-           "overflows"_a, "spoilt"_a);
-  nb::class_<Diagnosis>(m, "Diagnosis")
-      .def_ro("suspects", &Diagnosis::suspects)
-      .def_prop_ro("verdicts", [](const Diagnosis& self) {
-        std::vector<std::string> names;
-        names.reserve(self.verdicts.size());
-        for (const Verdict verdict : self.verdicts) names.emplace_back(Name(verdict));
-        return names;
-      });
-  m.def("diagnose", Diagnose, "modules"_a);
-  m.def("suggest_loss_scale", SuggestLossScale, "largest_gradient"_a);
-
   nb::class_<UnitProduct>(m, "UnitProduct")
       .def(nb::init<ProductShape, bool>(), "shape"_a, "has_weight"_a);
   nb::class_<SearchResult>(m, "SearchResult")

@@ -110,7 +110,7 @@ def test_real_models_in_float32_and_in_fp8(subtests):
         with subtests.test(name):
             model, batch = models.build(name)
             exact = models.step(model, batch)
-            with mixprec.torch.apply(model, {}, simulate="sm_90"):
+            with mixprec.torch.apply(model, {"fp32_precision": "ieee"}, simulate="sm_90"):
                 assert error(models.step(model, batch)["logits"], exact["logits"]) < 1e-5
             with mixprec.torch.apply(model, FP8, simulate="sm_90") as applied:
                 got = models.step(model, batch)
@@ -120,7 +120,8 @@ def test_real_models_in_float32_and_in_fp8(subtests):
                 n for n, m in model.named_modules() if type(m).__name__ in ("Linear", "Conv1D")
             }
             assert linear <= applied.report().simulated.keys()
-            assert re.search("not simulated, (scaled_dot|matmul)", str(applied.report()))
+            assert applied.report().not_simulated == {}
+            assert re.search("simulated bfloat16: .*(attn|ttention)", str(applied.report()))
             assert models.differing(models.step(model, batch), exact) == []
 
 

@@ -32,6 +32,16 @@ MIXPREC_API absl::Status Multiply(MatrixView<float> lhs, MatrixView<float> rhs,
                                   const Arithmetic& arithmetic, absl::Span<float> product,
                                   const MatmulOptions& options = {});
 
+// Whether the chip's way of adding changes a product by about as much as its operands' rounding.
+// If not, a float32 product of what NarrowOperand gives is as good for measuring a model.
+MIXPREC_API bool SumsMatter(const Arithmetic& arithmetic);
+
+// Writes the values that the chip multiplies, where its sums do not matter. The rows of `lines` run
+// along the inner dimension, so a right operand is given as its transpose.
+MIXPREC_API absl::Status NarrowOperand(absl::Span<const float> lines, std::size_t inner,
+                                       bool is_right, const Arithmetic& arithmetic,
+                                       absl::Span<float> narrowed);
+
 // The time of a product at the chip's peak rate, where its most accurate algorithm takes 1. fp8 is
 // taken to be twice as fast as 16 bits, and fp4 four times. If the profile has no rates, 16 bits
 // take 0.5 and every float32 algorithm takes 1.

@@ -50,6 +50,9 @@ MIXPREC_API absl::Status Dequantize(const QuantizedView& quantized, float tensor
 // The values, by rows, that a matrix has once it is quantised along its rows and widened again.
 MIXPREC_API absl::StatusOr<std::vector<float>> QuantizeAndWiden(MatrixView<float> matrix,
                                                                 ScaledFormat format);
+// The same, into memory that someone else owns. It may be that of a matrix which is by rows.
+MIXPREC_API absl::Status QuantizeAndWiden(MatrixView<float> matrix, ScaledFormat format,
+                                          absl::Span<float> widened);
 
 // Quantises the operands along the inner dimension as the recipe has it for `which`, and multiplies
 // them as the chip does. It takes any shape. DecideRecipe gives a recipe in a chip's own formats.

@@ -89,12 +89,13 @@ struct Arithmetic {
   TensorCore core = TensorCore::kNone;
 };
 
-// One of a linear layer's products, as its code calls for it.
+// A product of two matrices, as a module's code calls for it.
 struct LinearCall {
   ProductShape shape{};           // ProductShape::Of gives those of the gradients.
   DType given = DType::kFloat32;  // The operands' dtype before autocast.
   bool has_weight = true;         // Only then can it take a recipe.
   std::string_view op = "linear";
+  Op node = Op::kMatmul;  // The op of the precision tree that it reads.
 };
 
 struct ModulePlan {
@@ -159,20 +160,25 @@ struct ModulePlan {
     const Casts casts = Decide(in, call.op, {given, given});
     const DType operands = casts.For(given);
     const bool is_narrow = operands != DType::kFloat32;
-    const bool takes_recipe = call.has_weight && in.is_open() &&
-                              (is_narrow || casts.policy == CastPolicy::kLowerPrecisionFp);
+    // Fused experts are in no autocast table, but a recipe has its own casts.
+    const bool may_narrow = is_narrow || casts.policy == CastPolicy::kLowerPrecisionFp ||
+                            casts.policy == CastPolicy::kUnlisted;
+    const bool takes_recipe = call.has_weight && in.is_open() && may_narrow;
     Arithmetic how{RecipeIn(takes_recipe ? operands : DType::kNone, call.shape)};
+    const bool is_matmul = call.node == Op::kMatmul;
+    if (takes_recipe && !is_matmul && !recipe[call.shape.product].empty())
+      how.recipe = how.recipe.StoppedBy(Obstacle::kNotMatmul);
     const MatrixUnits chip = platform.chip.value_or(MatrixUnits());
     how.core = chip.core;
     if (how.is_scaled()) return how;
     if (is_narrow) how.operands = operands;
-    if (!is_narrow) how.algorithm = matmul;
-    if (operands == DType::kFloat16 && chip.kind == HardwareKind::kNvidiaGpu &&
+    if (!is_narrow) how.algorithm = is_matmul ? matmul : Algorithm(call.node);
+    if (is_matmul && operands == DType::kFloat16 && chip.kind == HardwareKind::kNvidiaGpu &&
         !how.recipe.runs() && sums.Contains(Accumulation::kFp16Accumulation)) {
       how.accumulator = DType::kFloat16;
     }
     // What the tensor cores lack, software does with float32 sums.
-    if (!chip.native.Contains(is_narrow ? operands : Info(matmul).operand))
+    if (!chip.native.Contains(is_narrow ? operands : Info(how.algorithm).operand))
       how.core = TensorCore::kNone;
     return how;
   }
@@ -189,13 +195,10 @@ struct ModulePlan {
 
   // What becomes of the recipe in a region of this dtype, which is kNone for autocast off.
   [[nodiscard]] RecipeDecision RecipeIn(DType region_dtype, ProductShape shape) const {
-    RecipeDecision decision = DecideRecipe(recipe, region_dtype, shape.product);
+    const RecipeDecision decision = DecideRecipe(recipe, region_dtype, shape.product);
     if (!decision.runs()) return decision;
-    if (!platform.lacks_recipes)
-      return platform.chip ? DecideRecipe(recipe, region_dtype, *platform.chip, shape) : decision;
-    decision.recipe = Recipe();
-    decision.obstacle = Obstacle::kNoKernels;
-    return decision;
+    if (platform.lacks_recipes) return decision.StoppedBy(Obstacle::kNoKernels);
+    return platform.chip ? DecideRecipe(recipe, region_dtype, *platform.chip, shape) : decision;
   }
 
   Platform platform;

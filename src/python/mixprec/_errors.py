@@ -1,10 +1,11 @@
 """Errors, warnings and the checks on what callers pass."""
 
+import numbers
 import os
 import reprlib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import FrameType
 
 from mixprec import _core
@@ -66,6 +67,11 @@ def shown(value: str) -> str:
     return value if value.isprintable() else ascii(value)
 
 
+def few(names: Sequence[str], most: int = 8) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(name or "the model" for name in names[:most]) + rest
+
+
 def wrong_type(value: object, expected: str) -> WrongTypeError:
     found = f"{type(value).__name__} {reprlib.repr(value)}"
     return WrongTypeError(f"expected {expected}, but found the {found}")
@@ -91,6 +97,14 @@ def count(value: object, name: str) -> int:
     if not 0 <= number < 2**31:
         raise Error(f"{name} is {number}; expected a number from 0 to {2**31 - 1}")
     return number
+
+
+def positive(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise wrong_type(value, f"a number for {name}")
+    if not float(value) > 0:
+        raise Error(f"{name} is {value}; expected a number above 0")
+    return float(value)
 
 
 def hardware_name(value: object) -> str | None:

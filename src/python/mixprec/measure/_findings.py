@@ -1,19 +1,27 @@
 """What an audit found."""
 
 import dataclasses
-import math
+from typing import Any
 
-from mixprec._errors import shown
+from mixprec.measure._coverage import Uncovered
+from mixprec.measure._runner import Errors
+
+Rule = dict[str, Any]
+"""An entry of a policy file's "modules" list."""
 
 
 @dataclasses.dataclass(frozen=True)
 class GradientFinding:
-    """The gradient of a module's result, without a loss scale. The fields are a module's."""
+    """The gradient of a module's result, without a loss scale. The first fields are a module's."""
 
     largest: float
     overflow: float
     underflow: float
     error_so_far: float
+    weight_error: float | None
+    """Of the gradients of its own parameters."""
+    is_cause: bool
+    """Its backward pass makes an infinity that reaches a weight's gradient."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,9 +30,14 @@ class ModuleFinding:
 
     name: str
     verdict: str
-    """A cause "overflows", "underflows" or is "inexact". The others are a "victim" or "fine"."""
+    """A cause "overflows", is "at_risk", "underflows", is "inexact" or "loses_updates". The others
+    are a "victim" or "fine"."""
+    share: float
+    """Of the output's squared error. An overflow has 1, and the others share what would remain."""
     op: str | None
-    """The op in the module's own code that overflows, or else the one with the largest error."""
+    """The op in the module's own code that overflows, or else the one with the largest effect."""
+    rule: Rule | None
+    """What would mend it, if it is a suspect."""
     dtype: str
     smallest: float
     largest: float
@@ -35,62 +48,41 @@ class ModuleFinding:
     underflow: float
     """The share of them that it rounds to zero."""
     own_error: float
-    """The largest of any op in its own code, given exact inputs."""
+    """The largest of any op in its own code, against float32 on the same inputs."""
     error_so_far: float | None
     """Of its result in the real run, estimated from 1,024 elements."""
     gradient: GradientFinding | None
+    lost_updates: float | None
+    """In training, the share of the updates to a 16-bit weight or buffer that change nothing."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Findings:
-    """The fields of a report, and the words that its renderings share."""
+    """The fields of a report."""
 
     title: str
     error: float
     """The largest relative error of any floating-point output, on any batch."""
-    modules: dict[str, ModuleFinding]
-    """In the order in which they finish. The model itself is ""."""
+    max_error: float
+    loss_error: float | None
+    gradient_error: float | None
+    """Of all the weights' gradients together, without a loss scale."""
+    failure: str | None
+    """The error that a run under the policy raised."""
     suspects: list[str]
-    """The modules that lose precision themselves, worst first."""
+    """The modules that lose precision themselves, by their effect on the output."""
+    to_mend: list[str]
+    """Those of them that are not fine."""
+    rules: list[Rule]
+    """What to add to the policy for those."""
     loss_scale: float | None
     """Suggested if a loss was given and some gradient is in float16."""
-
-    def summary(self) -> list[str]:
-        """The findings in a few sentences."""
-        lines = [
-            f"The output's relative error is {self.error:.2g}."
-            if math.isfinite(self.error)
-            else "The output is not finite."
-        ]
-        first = self.modules[self.suspects[0]] if self.suspects else None
-        if first is not None and first.verdict == "overflows":
-            victims = sum(one.verdict == "victim" for one in self.modules.values())
-            lines.append(
-                f"The first overflow is in {shown(first.name) or 'the model'}, "
-                f"at the op {first.op}. "
-                f"{victims} other module(s) only receive values that are out of range."
-            )
-        if self.loss_scale is not None:
-            lost = max(one.gradient.underflow for one in self.modules.values() if one.gradient)
-            lines.append(
-                f"Scale the loss by {self.loss_scale:.10g}. "
-                f"Without a scale, up to {lost:.1%} of a module's gradient becomes zero."
-            )
-        return lines
-
-    def table(self, names: list[str]) -> list[list[str]]:
-        """A heading and a row for each name. The first four columns are words."""
-        gradients = any(one.gradient for one in self.modules.values())
-        rows = [["module", "verdict", "op", "dtype", "largest", "over", "under", "own", "so far"]]
-        rows[0] += ["grad under", "grad so far"] * gradients
-        for one in map(self.modules.__getitem__, names):
-            row = [shown(one.name) or "(the model)", one.verdict, one.op or "", one.dtype]
-            row += [f"{one.largest:.3g}", f"{one.overflow:.1%}", f"{one.underflow:.1%}"]
-            row += [
-                f"{one.own_error:.1e}",
-                "" if one.error_so_far is None else f"{one.error_so_far:.1e}",
-            ]
-            if one.gradient is not None:
-                row += [f"{one.gradient.underflow:.1%}", f"{one.gradient.error_so_far:.1e}"]
-            rows.append(row + [""] * (len(rows[0]) - len(row)))
-        return rows
+    mended: Errors | None
+    """Measured on the worst batch, with the rules and the loss scale."""
+    batches: int
+    coverage: float
+    """The share of the multiplications that were computed as the policy says."""
+    uncovered: list[Uncovered]
+    notes: list[str]
+    modules: dict[str, ModuleFinding]
+    """In the order in which they finish. The model itself is ""."""

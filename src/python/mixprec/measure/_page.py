@@ -1,126 +1,108 @@
-"""An audit as HTML, with plots in SVG and no script."""
+"""An audit as one page of HTML."""
 
+import collections
+import json
 import math
+import re
 from html import escape
+from importlib import resources
 
 from mixprec._errors import shown
+from mixprec.measure import _plots, _words
 from mixprec.measure._findings import Findings, ModuleFinding
+from mixprec.measure._words import Column
 
-_STYLE = """
-.mixprec { font: 14px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
-  max-width: 1000px; margin: auto; padding: 8px 20px; overflow-x: auto }
-.mixprec svg { display: block; width: 100%; font-size: 12px }
-.mixprec table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums;
-  white-space: nowrap }
-.mixprec :is(td, th) { padding: 3px 8px; text-align: right; border-bottom: 1px solid #e3e7ec }
-.mixprec :is(td, th):nth-child(-n+4) { text-align: left }
-.mixprec :is(.overflows, .underflows, .inexact) { color: #c22f25; font-weight: 600 }
-.mixprec .victim { color: #77808c }
-.mixprec summary { cursor: pointer; margin: 12px 0 }
-"""
-_RED, _BLUE, _ORANGE, _GREY = "#c22f25", "#2a6fbb", "#d98a00", "#9aa3ae"
-_LEFT, _WIDTH, _TOP, _HEIGHT = 52, 930, 30, 170
+_MOST_SUSPECTS = 10
 
 
-class _Plot:
-    """Modules from left to right, on a logarithmic axis. Infinity is drawn at the top."""
-
-    def __init__(self, count: int, values: list[float], legend: dict[str, str]) -> None:
-        powers = [math.log10(value) for value in values if 0 < value < math.inf] or [0]
-        self.low, self.high = math.floor(min(powers)), math.ceil(max(powers) + 0.3)
-        self.step = _WIDTH / max(count, 1)
-        keys = "".join(f'<tspan dx="16" fill="{c}">● {text}</tspan>' for text, c in legend.items())
-        self.parts = [f'<text x="{_LEFT - 16}" y="14">{keys}</text>']
-        for power in range(self.low, self.high + 1, math.ceil((self.high - self.low) / 7)):
-            self.rule(10.0**power, "#e3e7ec")
-            y = self.y(10.0**power) + 4
-            self.parts.append(
-                f'<text x="{_LEFT - 6}" y="{y:.1f}" text-anchor="end">1e{power}</text>'
-            )
-
-    def y(self, value: float) -> float:
-        power = min(max(math.log10(value), self.low), self.high) if value > 0 else self.low
-        return _TOP + _HEIGHT * (self.high - power) / (self.high - self.low)
-
-    def rule(self, value: float, colour: str) -> None:
-        self.parts.append(f'<path d="M{_LEFT} {self.y(value):.1f}h{_WIDTH}" stroke="{colour}"/>')
-
-    def mark(self, i: int, low: float, high: float, colour: str, name: str) -> None:
-        """A bar, or a dot if its ends are equal."""
-        self.parts.append(
-            f'<path d="M{_LEFT + (i + 0.5) * self.step:.1f} {self.y(low):.1f}V{self.y(high):.1f}" '
-            f'stroke="{colour}" stroke-width="{min(max(0.7 * self.step, 2), 7):.1f}" '
-            f'stroke-linecap="round"><title>{escape(shown(name))}: {high:.3g}</title></path>'
-        )
-
-    def svg(self, label: str) -> str:
-        return (
-            f'<h3>{label}</h3><svg viewBox="0 0 990 226" role="img" aria-label="{label}">'
-            f'{"".join(self.parts)}<text x="{_LEFT}" y="222">input</text>'
-            '<text x="982" y="222" text-anchor="end">output</text></svg>'
-        )
+def _cell(column: Column, value: str | float | None) -> str:
+    text = escape(column.text(value))
+    if not column.form:
+        return f"<td>{text}</td>"
+    key = -1 if value is None else 1e308 if value == math.inf else value
+    return f'<td class="number" data-key="{key:.6g}">{text}</td>'
 
 
-def _ranges(modules: list[ModuleFinding]) -> str:
-    limit = min((one.limit for one in modules), default=math.inf)
-    values = [value for one in modules for value in (max(one.smallest, 1e-10), one.largest)]
-    legend = {"16-bit values": _BLUE, "wider values": _GREY, "too large for the dtype": _RED}
-    shows_limit = limit < 1e9  # bfloat16's would squash the plot.
-    legend |= {f"the limit, {limit:.0f}": _ORANGE} if shows_limit else {}
-    plot = _Plot(len(modules), values + [limit] * shows_limit, legend)
-    for i, one in enumerate(modules):
-        colour = _RED if one.overflow else _BLUE if one.dtype.endswith("16") else _GREY
-        plot.mark(i, one.smallest, one.largest, colour, one.name)
-    if shows_limit:
-        plot.rule(limit, _ORANGE)
-    return plot.svg("Range of each module&#39;s values")
+def _name(text: str) -> str:
+    """It can break after a dot."""
+    return escape(text).replace(".", ".<wbr>")
 
 
-def _errors(modules: list[ModuleFinding]) -> str:
-    points = [
-        (i, error, colour, one.name)
-        for i, one in enumerate(modules)
-        for error, colour in (
-            (one.error_so_far, _GREY if one.error_so_far == math.inf else _ORANGE),
-            (one.own_error, _RED if one.own_error == math.inf else _BLUE),
-        )
-        if error and error > 1e-7
-    ]
-    legend = {"own error": _BLUE, "error so far": _ORANGE, "overflows": _RED, "not finite": _GREY}
-    plot = _Plot(len(modules), [error for _, error, _, _ in points], legend)
-    for i, error, colour, name in sorted(points, key=lambda point: point[2] == _RED):
-        plot.mark(i, error, error, colour, name)
-    return plot.svg("Relative error")
+def _row(one: ModuleFinding, columns: list[Column], with_rule: bool = False) -> str:
+    cells = "".join(_cell(column, column.value(one)) for column in columns)
+    name = _name(_words.label(one.name))
+    if with_rule and one.rule is not None:
+        name += f"<code>{_name(json.dumps(one.rule))}</code>"
+    return f'<tr class="{one.verdict}"><td>{name}</td>{cells}</tr>\n'
 
 
-def _table(report: Findings, names: list[str]) -> str:
-    head, *rows = report.table(names)
-    lines = ["<table><tr>", *(f"<th>{cell}</th>" for cell in head), "</tr>"]
-    for row in rows:
-        lines += [
-            f'\n<tr class="{row[1]}">',
-            *(f"<td>{escape(cell)}</td>" for cell in row),
-            "</tr>",
-        ]
-    return "".join(lines) + "</table>"
+def _group(pattern: str, members: list[ModuleFinding], columns: list[Column]) -> str:
+    """Its first row has the sum of their shares, and otherwise the worst of each column."""
+    rows = "".join(_row(one, columns) for one in members)
+    if len(members) == 1:
+        return f"<tbody>{rows}</tbody>"
+    worst = max(members, key=lambda x: (x.verdict not in ("fine", "victim"), x.verdict != "fine", x.share))
+    cells = ""
+    for column in columns:
+        value = column.value(worst)
+        numbers = [x for x in map(column.value, members) if isinstance(x, int | float)]
+        if numbers:
+            value = min(sum(numbers), 1) if column.heading == "share" else max(numbers)
+        cells += _cell(column, value)
+    name = f'<button aria-expanded="false">{_name(shown(pattern))} &times; {len(members)}</button>'
+    return f'<tbody><tr class="group {worst.verdict}"><td>{name}</td>{cells}</tr>\n{rows}</tbody>'
 
 
-def fragment(report: Findings) -> str:
-    modules = list(report.modules.values())
+def _table(columns: list[Column], bodies: str) -> str:
+    headings = "".join(
+        f'<th{" class=number" * bool(x.form)} title="{escape(x.meaning)}">'
+        f"<button>{x.heading}</button></th>"
+        for x in [Column("module", "Its name", lambda one: one.name), *columns]
+    )
+    return f'<div class="wide"><table><thead><tr>{headings}</tr></thead>\n{bodies}</table></div>'
+
+
+def _grouped(title: str, modules: list[ModuleFinding], columns: list[Column]) -> str:
+    """Modules whose names differ only in their numbers are one group."""
+    groups = collections.defaultdict(list)
+    for one in modules:
+        groups[re.sub(r"(?<![^.])\d+(?![^.])", "*", one.name)].append(one)
+    bodies = "".join(_group(pattern, members, columns) for pattern, members in groups.items())
     return (
-        f'<div class="mixprec"><style>{_STYLE}</style><h2>{escape(shown(report.title))}</h2>\n'
-        f"<p>{escape(' '.join(report.summary()))}</p>\n{_ranges(modules)}\n{_errors(modules)}\n"
-        f"<h3>Suspects, worst first</h3>{_table(report, report.suspects[:10])}\n"
-        f"<details><summary>All {len(modules)} modules</summary>"
-        f"{_table(report, list(report.modules))}</details></div>"
+        f'<section><h3>{title}</h3><input type="search" aria-label="Filter" '
+        f'placeholder="Filter by name, verdict, op or dtype">{_table(columns, bodies)}</section>'
     )
 
 
-def picture(report: Findings) -> str:
-    """The plot of the ranges, as a file of its own."""
-    plot = _ranges(list(report.modules.values())).partition("</h3>")[2]
-    style = "background: #fff; font: 12px sans-serif"
-    return plot.replace("<svg", f'<svg xmlns="http://www.w3.org/2000/svg" style="{style}"') + "\n"
+def _paragraph(lines: list[str]) -> str:
+    return f"<p>{escape(' '.join(lines))}</p>" if lines else ""
+
+
+def fragment(report: Findings) -> str:
+    style, script = (
+        resources.files(__package__).joinpath(name).read_text("utf-8")
+        for name in ("page.css", "page.js")
+    )
+    modules = list(report.modules.values())
+    is_fine = not report.to_mend and report.error <= report.max_error
+    parts = [
+        f"<h2>{escape(shown(report.title))}</h2>",
+        f'<p class="headline{" bad" * (not is_fine)}">{escape(_words.headline(report))}</p>',
+    ]
+    if report.rules:
+        parts.append(f"<p>Add to the policy:</p><pre>{escape(_words.rules_text(report))}</pre>")
+    parts.append(_paragraph(_words.advice(report)))
+    parts.append(f"<ul>{''.join(f'<li>{escape(x)}</li>' for x in _words.scope(report))}</ul>")
+    if report.suspects:
+        suspects = [report.modules[name] for name in report.suspects[:_MOST_SUSPECTS]]
+        rows = "".join(f"<tbody>{_row(one, _words.VALUES, True)}</tbody>" for one in suspects)
+        parts.append(f"<section><h3>Suspects, worst first</h3>{_table(_words.VALUES, rows)}</section>")
+    parts += [f"<h3>Ranges</h3>{_plots.ranges(report)}", f"<h3>Errors</h3>{_plots.errors(report)}"]
+    parts.append(_grouped(f"All {len(modules):,} modules", modules, _words.VALUES))
+    if training := [one for one in modules if one.gradient or one.lost_updates is not None]:
+        parts.append(_grouped("Gradients and updates", training, _words.GRADIENTS))
+    body = "\n".join(parts)
+    return f'<div class="mixprec"><style>{style}</style>{body}<script>{script}</script></div>'
 
 
 def page(report: Findings) -> str:

@@ -9,28 +9,40 @@ from collections.abc import Callable
 from typing import Any
 
 from mixprec._errors import Error, shown
-from mixprec.measure import _page
+from mixprec._files import write_whole
+from mixprec.measure import _page, _plots, _words
 from mixprec.measure._findings import Findings
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class AuditReport(Findings):
-    """Prints as a short table, worst first. A notebook shows it with a plot."""
+    """Prints as the verdict, the rules and the worst suspects. A notebook shows the page."""
+
+    @property
+    def headline(self) -> str:
+        """The verdict, in one sentence."""
+        return _words.headline(self)
 
     def __repr__(self) -> str:
-        rows = self.table(self.suspects[:10])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(f"{cell:{'<' if i < 4 else '>'}{widths[i]}}" for i, cell in enumerate(row))
-            for row in rows
-        ]
-        return "\n".join(
-            [shown(self.title), *self.summary(), *(["", *lines] if self.suspects else [])]
-        )
+        lines = [shown(self.title), self.headline]
+        lines += [f"Add to the policy:\n{_words.rules_text(self)}"] * bool(self.rules)
+        lines += [*_words.advice(self), *_words.scope(self)]
+        return "\n".join([*lines, "", *self._table()] if self.suspects else lines)
+
+    def _table(self) -> list[str]:
+        columns = _words.VALUES
+        rows = [["module", *(column.heading for column in columns)]]
+        for one in map(self.modules.__getitem__, self.suspects[:10]):
+            rows.append([_words.label(one.name), *(x.text(x.value(one)) for x in columns)])
+        sides = ["<", *(">" if column.form else "<" for column in columns)]
+        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+        forms = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
+        return ["  ".join(map(format, row, forms)) for row in rows]
 
     def to_json(self) -> str:
-        """Every field. JSON has no infinity, so that is the string "inf"."""
-        return json.dumps(_finite(dataclasses.asdict(self)), indent=1) + "\n"
+        """Every field, and the headline. JSON has no infinity, so that is the string "inf"."""
+        fields = {"headline": self.headline, **dataclasses.asdict(self)}
+        return json.dumps(_finite(fields), indent=1) + "\n"
 
     def to_html(self) -> str:
         """One page that loads nothing else."""
@@ -45,12 +57,12 @@ class AuditReport(Findings):
         formats: dict[str, Callable[[], str]] = {
             ".json": self.to_json,
             ".html": self.to_html,
-            ".svg": lambda: _page.picture(self),
+            ".svg": lambda: _plots.ranges(self, stands_alone=True),
         }
         render = formats.get(file.suffix.lower())
         if render is None:
             raise Error(f"{file.name!r} names no format; end it in one of {', '.join(formats)}")
-        file.write_text(render(), encoding="utf-8")
+        write_whole(file, render())
 
 
 def _finite(value: Any) -> Any:

@@ -18,6 +18,10 @@ def dtype_named(name: str | None) -> torch.dtype | None:
     return dtype if isinstance(dtype, torch.dtype) else None
 
 
+def is_narrow(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point and dtype.itemsize < 4
+
+
 def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
@@ -95,6 +99,16 @@ def is_ordinary(tensor: torch.Tensor) -> torch.Tensor:
 
 def is_weight(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, nn.Parameter) or isinstance(tensor._base, nn.Parameter)
+
+
+def has_memory(tensor: torch.Tensor) -> bool:
+    """Whether it is an ordinary array: no subclass, and not sparse, nested or under vmap."""
+    return (
+        type(tensor) in (torch.Tensor, nn.Parameter)
+        and tensor.layout is torch.strided
+        and not (tensor.is_nested or tensor.is_meta or tensor.is_quantized)
+        and not torch._C._are_functorch_transforms_active()
+    )
 
 
 def widened(value: Any) -> Any:

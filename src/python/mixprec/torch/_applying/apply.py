@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from mixprec import _core
-from mixprec._errors import Error, hardware_name, warn, wrong_type
+from mixprec._errors import Error, boolean, hardware_name, warn, wrong_type
 from mixprec._policies.policy import Policy, PolicyLike
 from mixprec.torch._applying import mending, storage
 from mixprec.torch._applying.classes import govern, governed_class, release
@@ -19,6 +19,7 @@ from mixprec.torch._applying.report import Report, make_report
 from mixprec.torch._applying.seat import Seat, holding, seat_of
 from mixprec.torch._applying.survey import survey
 from mixprec.torch._applying.usage import trace_only_inline
+from mixprec.torch._simulating.layer import Simulation
 from mixprec.torch._state import claims, process, torch_flags
 
 trace_only_inline("mixprec.torch.")
@@ -74,23 +75,29 @@ class Applied:
         self.remove()
 
 
-def apply(model: nn.Module, policy: PolicyLike, *, simulate: str | None = None) -> Applied:
+def apply(model: nn.Module, policy: PolicyLike, *, simulate: str | None = None, exact: bool = True) -> Applied:
     """Puts `model` under `policy` at once, and sets PyTorch's precision flags for the process.
 
     Call it once the model has its parts. It changes the dtypes of parameters and buffers in place,
     and they keep them when the model is cast. It warns of a pattern that matches nothing, and of a
     setting that has no effect on the model's device or that PyTorch cannot hold.
 
-    With `simulate`, a chip's name, the linear layers are computed on the CPU as that chip would
-    compute them under the policy, and PyTorch's flags stay as they are.
+    With `simulate`, a chip's name, the model runs on the CPU as that chip would run it under the
+    policy, and PyTorch's flags stay as they are. With `exact=False` the operands are rounded as the
+    chip rounds them, but PyTorch adds their products unless the chip's sums would matter.
     """
-    return put_in_force(unwrapped(model), Policy(policy), hardware_name(simulate), warn)
+    simulation = Simulation(hardware_name(simulate), boolean(exact, "exact"))
+    applied = put_in_force(
+        unwrapped(model), Policy(policy), None if simulate is None else simulation, warn
+    )
+    applied._hold.undo.callback(simulation.weights.clear)
+    return applied
 
 
 def put_in_force(
     model: nn.Module,
     policy: Policy,
-    simulate: str | None,
+    simulation: Simulation | None,
     warn: Callable[[str], None] | None,
     *,
     opens_region: bool = False,
@@ -105,7 +112,7 @@ def put_in_force(
             "this model, or a part of it, already has a policy; "
             "call remove() on the result of apply(), or mixprec.torch.remove(model), first"
         )
-    governing, seats = plan_governing(model, policy, simulate, opens_region)
+    governing, seats = plan_governing(model, policy, simulation, opens_region)
     resolved, hold = governing.resolved, _Hold(model)
     applied = Applied(governing, hold)
     flags = None if is_trial or resolved.flags is None else resolved.flags.flags

@@ -13,8 +13,9 @@ from typing import Any
 
 import torch
 
+from mixprec import _core
 from mixprec.torch._applying.usage import while_tracing
-from mixprec.torch._products import PRODUCTS
+from mixprec.torch._products.table import PRODUCTS
 from mixprec.torch._tensors import FLOATS, NARROW, is_weight, map_tensors, tensors_in
 
 _C: Any = torch._C
@@ -84,12 +85,20 @@ def _call_strict(op: str, call: Callable[..., Any], args: Any, kwargs: Any, is_w
 
 
 def call_mended(
-    op: str, call: Callable[..., Any], args: Any, kwargs: Any, device: str, is_wide: bool
+    op: str,
+    call: Callable[..., Any],
+    args: Any,
+    kwargs: Any,
+    device: str,
+    is_wide: bool,
+    chip: _core.ModulePlan | None,
 ) -> Any:
-    """`call` computes `op`. In a float32 module, no operand is narrowed."""
+    """`call` computes `op`, on `chip` if one is simulated. A float32 module narrows no operand."""
     is_on = torch.is_autocast_enabled(device)
-    if (op in _STRICT or op in _WRITERS) and not (is_on and _autocast_casts(op, device)):
-        return _call_strict(op, call, args, kwargs, is_wide)
+    if op in _STRICT or op in _WRITERS:
+        is_cast = is_on and (_autocast_casts(op, device) if chip is None else _chip_casts(op, chip))
+        if not is_cast:
+            return _call_strict(op, call, args, kwargs, is_wide)
     if is_on and op in _JOINS:
         if all(x.dtype is not _other_narrow(device) for x in tensors_in((args, kwargs))):
             return call(*args, **kwargs)
@@ -110,6 +119,7 @@ def _other_narrow(device: str) -> torch.dtype:
     return torch.float16 if torch.get_autocast_dtype(device) is torch.bfloat16 else torch.bfloat16
 
 
+@functools.cache
 def _overloads(op: str) -> list[Any]:
     """Those that PyTorch's dispatcher has, without those that take `out` or a dimension's name."""
     packet = getattr(torch.ops.aten, op, None) if not op.startswith("__") else None
@@ -154,6 +164,10 @@ def _stock_autocast_casts(op: str, device: str) -> bool:
 @while_tracing
 def _autocast_casts(op: str, device: str) -> bool:
     return _stock_autocast_casts(op, device)
+
+
+def _chip_casts(op: str, plan: _core.ModulePlan) -> bool:
+    return op in _COMPOSITE or any(plan.casts(f"{op}.{x._overloadname}") for x in _overloads(op))
 
 
 users: "weakref.WeakSet[object]" = weakref.WeakSet()

@@ -12,14 +12,20 @@ from torch.overrides import TorchFunctionMode
 from mixprec.torch._applying import mending
 from mixprec.torch._applying.ops import op_name, with_casts
 from mixprec.torch._applying.settings import Settings
-from mixprec.torch._applying.simulate import Simulated, simulated
-from mixprec.torch._products import ATTENTION_LAYER, PRODUCTS
+from mixprec.torch._products.table import ATTENTION_LAYER, PRODUCTS
+from mixprec.torch._simulating.kernels import call_simulated
+from mixprec.torch._simulating.layer import Simulated
 from mixprec.torch._state import claims, torch_flags
 from mixprec.torch._tensors import NARROW, is_weight, map_tensors, tensors_in, widened
 
 _C: Any = torch._C
 _OVERRIDES: Any = torch.overrides
 _CHECKS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
+NOT_COMPUTING = frozenset(
+    "__get__ __set__ __len__ __bool__ __repr__ size stride dim numel item tolist numpy "
+    "is_contiguous is_floating_point register_hook backward grad".split()
+)
+"""These read a tensor's properties, or start a backward pass."""
 _READ_DTYPE = torch.Tensor.dtype.__get__  # type: ignore[attr-defined]
 
 
@@ -108,19 +114,22 @@ class OpMode(Redispatching):
             if mending.computes(op):
                 args, kwargs = map_tensors(lambda x: x.float(), (args, kwargs), _is_narrow_weight)
         rules = settings.ops if work.sees_all else None
-        if rules is not None and op in rules.families:
+        layer = work.simulated if op not in NOT_COMPUTING else None
+        on_chip = layer is not None and layer.simulation.chip is not None
+        if rules is not None and op in rules.families and not (on_chip and op in PRODUCTS):
             call = functools.partial(_under_rule, settings, op, overload, call)
-        elif (rules is not None or work.simulated is not None) and (
+        elif (rules is not None or layer is not None) and (
             (op not in PRODUCTS or op == ATTENTION_LAYER) and self.goes_inside(func, classes)
         ):
             return self.call_inside(func, args, kwargs)
         if op in PRODUCTS and work.claims_flags and not is_dynamo_compiling():
             call = functools.partial(_under_flags, settings, op, call)
-        if op in PRODUCTS and work.simulated is not None:
-            call = functools.partial(_in_simulation, work.simulated, op, call)
+        if layer is not None:
+            call = functools.partial(call_simulated, layer, op, call)
         if not work.mends:
             return call(*args, **kwargs)
-        return mending.call_mended(op, call, args, kwargs, settings.runs_on, work.is_wide)
+        chip = settings.plan if on_chip else None
+        return mending.call_mended(op, call, args, kwargs, settings.runs_on, work.is_wide, chip)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -144,7 +153,7 @@ def _under_rule(
 
 
 def _under_flags(settings: Settings, op: str, call: Any, /, *args: Any, **kwargs: Any) -> Any:
-    kinds: tuple[str, ...] = (PRODUCTS[op], "matmul")
+    kinds: tuple[str, ...] = (PRODUCTS[op].node, "matmul")
     if torch.is_autocast_enabled(settings.runs_on) or tensors_in((args, kwargs))[0].dtype in NARROW:
         kinds += ("sums",)
     wanted = settings.wanted(kinds)
@@ -152,14 +161,6 @@ def _under_flags(settings: Settings, op: str, call: Any, /, *args: Any, **kwargs
         return call(*args, **kwargs)
     with claims.Claim(wanted, is_firm=True, model=settings.resolved):
         return call(*args, **kwargs)
-
-
-def _in_simulation(layer: Simulated, op: str, call: Any, /, *args: Any, **kwargs: Any) -> Any:
-    result = simulated(layer, op, args, kwargs)
-    if result is not None:
-        return result
-    layer.left_out.add(op)
-    return call(*args, **kwargs)
 
 
 def call_under(work: Work | None, call: Callable[[], Any]) -> Any:

@@ -109,14 +109,26 @@ def _decide_once(
     if label is None:
         return None
     rules.used.add(label)
+    return decide(rules.plan, rules.runs_on, op, region, inputs, has_dtype_arg)
+
+
+def decide(
+    plan: _core.ModulePlan,
+    runs_on: str,
+    op: str,
+    region: torch.dtype,
+    inputs: _Inputs,
+    has_dtype_arg: bool,
+) -> _Casts:
+    """Each input's dtype, and the dtype argument that the call gets."""
     given = [
         _core.Input(
             str(dtype) if dtype.is_floating_point else None,
-            rules.plan.device if device == rules.runs_on else device,
+            plan.device if device == runs_on else device,
         )
         for dtype, device in inputs
     ]
-    decision = rules.plan.decide(regions.region_of(region), op, given, has_dtype_arg)
+    decision = plan.decide(regions.region_of(region), op, given, has_dtype_arg)
     pairs = zip(decision.dtypes, inputs, strict=True)
     return tuple(dtype_named(new) or old for new, (old, _) in pairs), dtype_named(
         decision.dtype_arg

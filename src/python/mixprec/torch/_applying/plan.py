@@ -13,8 +13,8 @@ from mixprec.torch._applying import storage
 from mixprec.torch._applying.recipes import linear_shape
 from mixprec.torch._applying.seat import Duties, Seat, Traits
 from mixprec.torch._applying.settings import Resolved, Settings, Target
-from mixprec.torch._applying.simulate import Simulated
 from mixprec.torch._applying.survey import gathered_dtypes
+from mixprec.torch._simulating.layer import Simulated, Simulation
 from mixprec.torch._state.devices import chip_of, devices_of
 from mixprec.torch._tensors import name_of
 
@@ -46,12 +46,13 @@ class Governing:
 
 
 def plan_governing(
-    model: nn.Module, policy: Policy, simulate: str | None, opens_region: bool
+    model: nn.Module, policy: Policy, simulation: Simulation | None, opens_region: bool
 ) -> tuple[Governing, dict[nn.Module, Seat]]:
     # A module that is used in two places has two names.
     named = [(printable(name), one) for name, one in model.named_modules(remove_duplicate=False)]
     names = [name for name, _ in named]
     not_held: list[str] = []
+    simulate = None if simulation is None else simulation.chip
     if simulate is None:
         views = {one.type: _on_chip(policy, one, not_held) for one in devices_of(model)}
     elif all(tensor.is_cpu for tensor in model.parameters()):
@@ -90,8 +91,8 @@ def plan_governing(
         settings = {device: one[position] for device, one in by_device.items()}
         traits = _traits(module, module is model, module in holding_others, tensors)
         duties = shared.setdefault((traits, *settings.values()), Duties(settings, traits))
-        if simulate is not None:
-            governing.simulated[name] = Simulated(own[module])
+        if simulation is not None:
+            governing.simulated[name] = Simulated(name, own[module], simulation)
             duties = Duties(settings, traits, governing.simulated[name])
         seats[module] = Seat(duties, tensors.held(module))
     return governing, seats

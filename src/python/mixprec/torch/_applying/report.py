@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 
 from mixprec._core import Finding
-from mixprec._errors import shown
+from mixprec._errors import few, shown
+from mixprec.measure._coverage import Uncovered, coverage_of, describe_coverage
 from mixprec.torch._applying.plan import Governing
 from mixprec.torch._applying.settings import CALLED, IN_REGION, Resolved, Settings
 
@@ -26,9 +27,13 @@ class Report:
     recipes_not_run: dict[str, str]
     """Outside a simulation: the recipe of each linear layer that stays in the region's dtype."""
     simulated: dict[str, dict[str, str]]
-    """For each simulated layer so far: the arithmetic of "forward" and of its two gradients."""
+    """For each module with products so far: the arithmetic of "forward" and of its gradients."""
     not_simulated: dict[str, list[str]]
     """For each module, the products that PyTorch's CPU kernels have computed instead."""
+    coverage: float | None
+    """In a simulation, the share of multiplications so far that were computed as the policy says."""
+    uncovered: list[Uncovered]
+    """The rest."""
     findings: list[Finding]
     """All that will not run as the policy is written, as far as that is known before a run."""
 
@@ -41,11 +46,11 @@ class Report:
                 for name in self.modules
                 if name in got and not (name and name.rpartition(".")[0] in got)
             ]
-            lines.append(f"rule {rule} ({', '.join(patterns)}): {_few(tops) or 'no module'}")
+            lines.append(f"rule {rule} ({', '.join(patterns)}): {few(tops) or 'no module'}")
         simulated = {name: dict.fromkeys(ran.values()) for name, ran in self.simulated.items()}
         not_run = {name: [recipe] for name, recipe in self.recipes_not_run.items()}
         lines += _grouped("simulated {}", simulated)
-        lines += _grouped("not simulated, {}", self.not_simulated)
+        lines += [] if self.coverage is None else describe_coverage(self.coverage, self.uncovered)
         lines += _grouped("left in the region's dtype, not {}", not_run)
         lines += [f"never fired: {line}" for line in self.never_fired]
         lines += [f"not held: {line}" for line in self.not_held]
@@ -54,17 +59,13 @@ class Report:
         return "\n".join(map(shown, lines)) or "no module rules, and PyTorch holds every setting"
 
 
-def _few(names: list[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
-
-
 def _grouped(heading: str, facts: Mapping[str, Iterable[str]]) -> list[str]:
     """One line for each fact, with the modules of which it holds."""
     modules: dict[str, list[str]] = {}
     for name, own in facts.items():
         for fact in own:
             modules.setdefault(fact, []).append(name or "the model")
-    return [f"{heading.format(fact)}: {_few(names)}" for fact, names in modules.items()]
+    return [f"{heading.format(fact)}: {few(names)}" for fact, names in modules.items()]
 
 
 def make_report(governing: Governing, not_held: list[str]) -> Report:
@@ -75,6 +76,8 @@ def make_report(governing: Governing, not_held: list[str]) -> Report:
     ops = [own.ops for own in distinct if own.ops is not None]
     ops_fired = {label for rules in ops for label in rules.used}
     op_labels = dict.fromkeys(label for rules in ops for label, held in rules.rules.items() if held)
+    layers = governing.simulated
+    coverage, uncovered = coverage_of({name: one.tally for name, one in layers.items()})
     return Report(
         {name: own.rules for name, own in governing.settings.items()},
         [
@@ -90,8 +93,10 @@ def make_report(governing: Governing, not_held: list[str]) -> Report:
         [*dict.fromkeys([*not_held, *(line for own in distinct for line in own.not_held)])],
         resolved.model.patterns,
         {resolved.names[i]: governing.settings[resolved.names[i]].plan.recipe for i in not_run},
-        {name: dict(one.ran) for name, one in governing.simulated.items() if one.ran},
-        {name: sorted(one.left_out) for name, one in governing.simulated.items() if one.left_out},
+        {name: ran for name, one in layers.items() if (ran := one.ran())},
+        {name: ops for name, one in layers.items() if (ops := one.left_out())},
+        coverage if layers else None,
+        uncovered,
         findings,
     )
 

@@ -9,8 +9,8 @@ from torch import nn
 
 from mixprec.torch._applying.entering import INSIDE, STAGES
 from mixprec.torch._applying.settings import Settings
-from mixprec.torch._applying.simulate import Simulated
 from mixprec.torch._applying.storage import Held
+from mixprec.torch._simulating.layer import Simulated
 from mixprec.torch._tensors import NARROW
 
 

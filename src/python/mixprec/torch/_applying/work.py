@@ -66,6 +66,7 @@ def work_for(
         mends = any(one is not region for one in narrow)
         # An exported program cannot take the kernels on autocast's key along.
         mends = seat.may_mix and (mends or (seat.dtype in NARROW and is_exporting()))
+        mends = mends or (seat.may_mix and model.chip is not None)  # Nor does a chip have them.
     elif not is_wide:
         mends = seat.may_mix and not seat.casts_inputs and meets_others(seat, args, kwargs)
     elif traits.is_plain or not model.mixes:

@@ -1,226 +1,312 @@
-"""Each op's own error, on exact inputs.
+"""Each op's rounding, and its effect on the output.
 
-The model runs under the policy, but every op hands on its float32 result, with a note of the dtype
-that the policy would have given it. On the side, the op also runs as the policy has it. So an error
-never reaches the next op, and a note lasts no longer than its tensor.
+The model runs as the policy has it. Beside each op that rounds, or that gets something rounded, the
+same op runs in float32 on twins of its inputs. The difference d is its own error. The twin of its
+result then takes the real values, so that no error counts twice. One backward pass through the
+twins, from random signs, gives each result a gradient g, and the sum of (g x d) squared estimates
+the squared error that the op adds to the output.
+
+A value that overflows is cut to fit, and its twin stays exact. So the run goes on as if that module
+had been mended, and later causes show too.
 """
 
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
+from torch import Tensor
 
 from mixprec import _core
-from mixprec.torch._applying.mode import OpMode, Redispatching
-from mixprec.torch._applying.ops import op_name
-from mixprec.torch._measuring.statistics import Range, hooks_on
-from mixprec.torch._measuring.trials import FULL_PRECISION, Trials, relative_error
-from mixprec.torch._state import claims, regions, torch_flags
-from mixprec.torch._tensors import NARROW, floats_in, is_ordinary, is_weight, map_tensors, widened
+from mixprec._errors import Error
+from mixprec.measure._runner import Excess, Measured, Measurements, Rounding
+from mixprec.torch._measuring import statistics
+from mixprec.torch._measuring.preserving import Journal
+from mixprec.torch._measuring.shadows import Shadow, Shadows, is_inexact
+from mixprec.torch._measuring.statistics import is_finite, pieces, squares
+from mixprec.torch._measuring.watch import CASTS, Watch, with_wide_dtypes
+from mixprec.torch._products.table import PRODUCTS
+from mixprec.torch._state.full_precision import in_full_precision
+from mixprec.torch._tensors import (
+    floats_in,
+    has_memory,
+    is_narrow,
+    is_weight,
+    map_tensors,
+    name_of,
+    tensors_in,
+)
 
 _C: Any = torch._C
+_FLOAT16 = torch.finfo(torch.float16).max
+_CHOOSING = frozenset("topk argmax argmin argsort sort max min gt ge lt le round floor".split())
+_WITH_STATISTICS = ("batch_norm", "instance_norm")
+# A loss may be near zero, so its relative error must not rank the suspects. It still has a weight,
+# so that an overflow which spoils only the loss has an effect.
+_WEIGHT_OF_LOSS = 1e-3
 
 
 @dataclasses.dataclass
-class Probed:
-    """What a module's own ops did. Those of its children do not count."""
-
-    ranges: dict[torch.dtype, Range] = dataclasses.field(default_factory=dict)
-    own_error: float = 0
-    op: str | None = None
-    """The one that overflows, or else the one with the largest error."""
-    overflows: bool = False
-    input_overflows: bool = False
-    feeds_overflow: bool = False
-    """Its narrow result is why another module's op runs narrow and overflows."""
-    products: list[_core.UnitProduct] = dataclasses.field(default_factory=list)
-    narrow_values: int = 0
-
-    def see(self, exact: torch.Tensor, dtype: torch.dtype) -> None:
-        self.ranges.setdefault(dtype, Range(dtype)).add(exact)
+class _Call:
+    name: str
+    module: Measured
+    op: str
+    inputs: list[Tensor]
+    sources: list[Shadow]
+    arithmetic: _core.Arithmetic | None = None
+    """Of a product that rounds."""
 
 
-class _Note(NamedTuple):
-    dtype: torch.dtype
-    makers: frozenset[str]
-    """The modules whose products made it narrow."""
+class Probe(Watch):
+    def __init__(self, journal: Journal, device: torch.device, found: Measurements) -> None:
+        super().__init__(journal)
+        self.device, self.found, self.shadows = device, found, Shadows()
+        self.has_mended = False
+        """Whether the run's values are no longer those of a plain one."""
 
+    def start_from(self, rounded: Tensor, original: Tensor) -> None:
+        self.shadows.put(rounded, original.to(rounded.device, torch.float32), is_original=True)
 
-class _Probe(Redispatching):
-    def __init__(self, device: str, found: dict[str, Probed]) -> None:
-        super().__init__()
-        self.device, self.found = device, found
-        exact = torch_flags.DeviceFlags(FULL_PRECISION.resolve()[""].as_policy(), device)
-        self.flags = exact.wanted(torch_flags.FLOAT32_KINDS)
-        self.notes: Any = WeakIdKeyDictionary()
-        self.stack: list[str] = []
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        classes: Any,
-        args: Any = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        op, kwargs = op_name(func).partition(".")[0], kwargs or {}
-        inputs = floats_in((args, kwargs))
-        if self.goes_inside(func, classes):
-            return self.call_inside(func, args, kwargs)
-        if not (self.stack and inputs) or op in _INERT:
-            result = func(*args, **kwargs)
-            if op == "__get__" and floats_in(result) and args[0] in self.notes:
-                self.notes[result] = self.notes[args[0]]
-            return result
-        writes = op.endswith("_") and not op.endswith("__") or op in _WRITERS or "out" in kwargs
-        if writes and inputs[0].dtype in NARROW:
-            return func(*args, **kwargs)
-
-        fits, in_float32 = True, regions.current(self.device) == regions.FLOAT32
-
-        def as_the_policy_has_it(x: torch.Tensor) -> torch.Tensor:
-            nonlocal fits
-            if in_float32 or x not in self.notes:
-                return x.clone() if writes else x
-            narrow = x.to(self.notes[x].dtype)
-            fits = fits and not _overflowed(narrow, x)
-            return narrow
-
-        narrow_args, narrow_kwargs = map_tensors(as_the_policy_has_it, (args, kwargs))
-        with torch.random.fork_rng([] if self.device == "cpu" else None):
-            try:
-                rough = floats_in(func(*narrow_args, **narrow_kwargs))
-            except RuntimeError:
-                rough = []  # The model saw float32 here, and so left out a cast that it makes.
+    def compute(self, op: str, func: Any, args: Any, kwargs: Any, written: list[Tensor]) -> Any:
+        inputs, layer = tensors_in((args, kwargs)), self.layer
         with _C.DisableTorchFunction():
-            with torch.autocast(self.device, enabled=False), claims.Claim(self.flags):
-                args, kwargs = widened((args, kwargs))
-                args = [
-                    torch.float32 if one is torch.float16 or one is torch.bfloat16 else one
-                    for one in args
-                ]
-                if kwargs.get("dtype") in NARROW:
-                    kwargs = {**kwargs, "dtype": torch.float32}
-                result = widened(func(*args, **kwargs))
-            results = floats_in(result)
-            for i, got in enumerate(rough[: len(results)]):
-                if results[i].dtype != torch.float32 or got.shape != results[i].shape:
-                    continue
-                if results[i] is inputs[0] and not writes and got.dtype != self.dtype_of(inputs[0]):
-                    result = results[i] = result.view_as(result)  # A cast needs a note of its own.
-                self._record(op, inputs, got, results[i], fits)
+            is_plain = all(map(has_memory, inputs)) and "empty" not in op
+            sources = [x for x in map(self.shadows.find, inputs) if x] if is_plain else []
+            drawn = self._random_state()
+            with self._apart() if written and is_plain else contextlib.nullcontext():
+                twins = self._twins(op, args, kwargs, written) if written and is_plain else None
+        if not is_plain:
+            return super().compute(op, func, args, kwargs, written)
+        call = _Call(self.module, self.found.modules[self.module], op, inputs, sources)
+        if layer is not None:
+            layer.latest = None
+        try:
+            result, failure = super().compute(op, func, args, kwargs, written), None
+        except (RuntimeError, Error) as error:
+            result, failure = None, error
+        if layer is not None and layer.latest is not None and layer.latest.name != "ieee":
+            call.arithmetic = layer.latest
+        with _C.DisableTorchFunction():
+            call.module.chooses |= op in _CHOOSING and bool(sources)
+            if failure is None and not self._new_results(call, written or result, written):
+                return result
+            with self._apart(drawn):
+                twins = twins or self._twins(op, args, kwargs, [])
+                try:
+                    exact = _in_float32(op, func, *twins)
+                except RuntimeError:
+                    if failure is None:
+                        raise
+                    raise failure from None
+                if failure is not None:
+                    result = self._in_place_of(call, failure, exact, kwargs, written)
+                self._compare(call, result, exact, twins, written)
         return result
 
-    def dtype_of(self, tensor: torch.Tensor) -> torch.dtype:
-        dtype: torch.dtype = self.notes[tensor].dtype if tensor in self.notes else tensor.dtype
-        return dtype
+    def _new_results(self, call: _Call, result: Any, written: list[Tensor]) -> list[int]:
+        """The positions of those that need a twin."""
+        given = {x.untyped_storage() for x in call.inputs} if not written else set()
+        return [
+            i
+            for i, x in enumerate(tensors_in(result))
+            if is_inexact(x) and has_memory(x) and x.numel() and x.untyped_storage() not in given
+            if call.sources or call.arithmetic or is_narrow(x.dtype)
+        ]
 
-    def _record(
-        self,
-        op: str,
-        inputs: list[torch.Tensor],
-        got: torch.Tensor,
-        exact: torch.Tensor,
-        fits: bool,
+    def _random_state(self) -> Tensor:
+        if self.device.type == "cpu":
+            return torch.default_generator.get_state()
+        state: Tensor = torch.get_device_module(self.device).get_rng_state(self.device)
+        return state
+
+    def _set_random_state(self, state: Tensor) -> None:
+        if self.device.type == "cpu":
+            torch.default_generator.set_state(state)
+        else:
+            torch.get_device_module(self.device).set_rng_state(state, self.device)
+
+    @contextlib.contextmanager
+    def _apart(self, drawn: Tensor | None = None) -> Iterator[None]:
+        """For the twins' ops. A checkpoint of the model's must not see the tensors that they save."""
+        after = self._random_state()
+        try:
+            self._set_random_state(after if drawn is None else drawn)
+            with (
+                torch.inference_mode(False),
+                torch.enable_grad(),  # type: ignore[no-untyped-call]
+                in_full_precision(self.device.type),
+                torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x),
+            ):
+                yield
+        finally:
+            self._set_random_state(after)
+
+    def _twins(self, op: str, args: Any, kwargs: Any, written: list[Tensor]) -> tuple[Any, Any]:
+        """What the op would write to is a copy."""
+
+        def twin(tensor: Tensor) -> Tensor:
+            value = self.shadows.value(tensor)
+            if op in _WITH_STATISTICS and tensor.ndim == 1:
+                return value.detach().clone()
+            return value.clone() if any(tensor is x for x in written) else value
+
+        return with_wide_dtypes(*map_tensors(twin, (args, kwargs)))
+
+    def _in_place_of(
+        self, call: _Call, failure: Exception, exact: Any, kwargs: Any, written: list[Tensor]
+    ) -> Any:
+        """The result of an op that runs in float32, and raises an error as the policy has it."""
+        dtypes = [kwargs.get("dtype") or torch.float32, *(x.dtype for x in call.inputs)]
+        dtype = next(filter(is_narrow, dtypes), torch.float32)
+        call.module.failing_op, self.has_mended = call.op, True
+        if written:
+            return written[0].data.copy_(tensors_in(exact)[0].detach()) is None or written[0]
+        return map_tensors(lambda x: x.detach().to(dtype, copy=True), exact, Tensor.is_floating_point)
+
+    def _compare(
+        self, call: _Call, result: Any, exact: Any, twins: Any, written: list[Tensor]
     ) -> None:
-        name = self.stack[-1]
-        module, product = self.found[name], _product(op, inputs, exact)
-        makers = frozenset({name} if product else ())
-        if not product:
-            makers = makers.union(*(self.notes[x].makers for x in inputs if x in self.notes))
-        only_moves = (
-            got.dtype == self.dtype_of(inputs[0]) and op[-1] != "_" and _shares(exact, inputs[0])
-        )
-        if got.dtype in NARROW:
-            self.notes[exact] = _Note(got.dtype, makers)
-        if only_moves or op.startswith(("empty", "new_empty")):
-            return
-        module.products += [product] if product else []
-        if got.dtype in NARROW:
-            module.narrow_values += exact.numel()
-            module.see(exact, got.dtype)
-        if not fits:
-            module.input_overflows = True
-        elif _overflowed(got, exact):
-            module.op = module.op if module.overflows else op
-            module.overflows = True
-            for maker in makers:
-                self.found[maker].feeds_overflow = True
-        elif (error := min(relative_error(got, exact), 1)) > module.own_error:
-            module.own_error, module.op = error, module.op if module.overflows else op
+        reals, exacts = tensors_in(written or result), tensors_in(exact)
+        given = {x.untyped_storage() for x in tensors_in(twins)} if not written else set()
+        for i in self._new_results(call, reals, written) if len(reals) == len(exacts) else ():
+            real, value = reals[i], exacts[i].to(reals[i].device)
+            if real.shape != value.shape:
+                continue
+            overflows = frozenset[str]().union(*(one.overflows for one in call.sources))
+            rounds = is_narrow(real.dtype) or call.arithmetic is not None
+            if real.is_complex():
+                overflows = frozenset()
+            elif rounds or overflows or any(one.is_original for one in call.sources):
+                value = statistics.wide(value)
+                if value.untyped_storage() in given or value._is_view():
+                    value = value.clone()
+                overflows = self._measure(call, real.data, value.requires_grad_(), overflows)
+            elif not is_finite(real):
+                self._note_infinity(call)
+            self.shadows.put(real, value, overflows)
+
+    def _measure(
+        self, call: _Call, real: Tensor, value: Tensor, overflows: frozenset[str]
+    ) -> frozenset[str]:
+        """Gives the twin the real values. The result is that twin's `overflows`."""
+        exact, module = value.data, call.module
+        if is_narrow(real.dtype):
+            values = module.ranges.setdefault(name_of(real.dtype), statistics.range_for(real.dtype))
+            if statistics.add_to(values, exact) > _FLOAT16 / _core.HEADROOM >= values.limit / 4:
+                _listen_for(module, "near_limit", call.op, value, _is_near_limit(exact))
+        if call.op in PRODUCTS and real.dtype is torch.float16:
+            _check_operands(call)
+        if overflows:
+            if is_narrow(real.dtype) and (call.op in PRODUCTS or call.op in CASTS):
+                module.receives_from |= overflows
+            return overflows if self._cut_to_fit(real, exact) else frozenset()
+        if not is_finite(real):
+            if (spoilt := exact.isfinite() & ~real.float().isfinite()).any():
+                _listen_for(module, "overflow", call.op, value, spoilt)
+                return frozenset([call.name] * self._cut_to_fit(real, exact))
+            self._note_infinity(call)
+        difference, off, whole = torch.empty_like(real, dtype=torch.bfloat16), 0.0, 0.0
+        for rough, fine, kept in pieces(real, exact, difference):
+            rough, size = statistics.wide(rough), squares(fine)
+            step = rough - fine
+            if not size < 1e76:
+                step, size = step.where(fine.abs() < 1e38, 0), statistics.squared_error(fine, fine)[1]
+            off, whole = off + squares(step), whole + size
+            kept.copy_(step)
+            fine.copy_(rough)
+        if off > 0:
+            rounding = module.ops.setdefault(call.op, Rounding())
+            rounding.own_error = max(rounding.own_error, min(statistics.ratio(off, whole), 1))
+            rounding.arithmetic = call.arithmetic
+            _listen(rounding, value, difference)
+        return frozenset()
+
+    def _cut_to_fit(self, real: Tensor, exact: Tensor) -> bool:
+        """Gives the real tensor the exact values, and says whether any were too large for it."""
+        self.has_mended, limit = True, torch.finfo(real.dtype).max
+        is_large = (exact.abs() > limit) & exact.isfinite()
+        with torch.inference_mode(real.is_inference()):
+            real.copy_(torch.where(is_large, exact.clamp(-limit, limit), exact))
+        return bool(is_large.any())
+
+    def _note_infinity(self, call: _Call) -> None:
+        """One that float32 gives too, such as the logarithm of a difference that became zero."""
+        if call.sources and "fill" not in call.op and call.op not in ("where", "pad", "__setitem__"):
+            if all(is_finite(x) for x in call.inputs if x.is_floating_point()):
+                call.module.failing_op = call.op
+
+    def trace_back(self, output: Any, loss: Any) -> None:
+        """Adds each rounding's effect to what was found."""
+        signs = torch.Generator(self.device).manual_seed(0)
+        edges, gradients = [], []
+        weighted = [(x, 1.0) for x in floats_in(output)]
+        for tensor, weight in [*weighted, *((x, _WEIGHT_OF_LOSS) for x in floats_in(loss))]:
+            if has_memory(tensor) and (value := self.shadows.value(tensor)).requires_grad:
+                size = math.sqrt(statistics.squared_error(value.data, value.data)[1])
+                edges.append(torch.autograd.graph.get_gradient_edge(value))
+                gradients.append((value.shape, value.dtype, 2 * weight / (size or 1)))
+        value = None
+        self.shadows.clear()
+        seeds = [
+            torch.empty(shape, dtype=dtype, device=self.device)
+            .bernoulli_(generator=signs)
+            .sub_(0.5)
+            .mul_(factor)
+            for shape, dtype, factor in gradients
+        ]
+        if edges:
+            with in_full_precision(self.device.type):
+                torch.autograd.backward(edges, seeds)
 
 
-# These read a tensor's properties, or give no tensor.
-_INERT = frozenset(
-    [
-        "__get__",
-        "__set__",
-        "__len__",
-        "__bool__",
-        "__repr__",
-        "size",
-        "dim",
-        "numel",
-        "item",
-        "tolist",
-        "numpy",
-    ]
-)
-_WRITERS = frozenset(
-    ["__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__idiv__"]
-)
+def _in_float32(op: str, func: Any, args: Any, kwargs: Any) -> Any:
+    if op in CASTS:
+        return statistics.wide(args[0]) if not args[0].is_complex() else args[0]
+    if (target := kwargs.get("out")) is not None and isinstance(target, Tensor):
+        kwargs = {name: x for name, x in kwargs.items() if name != "out"}
+    result = func(*args, **kwargs)
+    return args[0] if result is None and args else result
 
 
-def _shares(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return a is b or (a._base is not None and (a._base is b or a._base is b._base))
+def _is_near_limit(values: Tensor) -> Tensor:
+    """The lowest float16, with a score added to it or not, is a mask."""
+    return (values.abs() > _FLOAT16 / _core.HEADROOM) & (values > -0.98 * _FLOAT16)
 
 
-def _overflowed(got: torch.Tensor, exact: torch.Tensor) -> bool:
-    return bool((is_ordinary(exact) & ~got.isfinite()).any())
+def _check_operands(call: _Call) -> None:
+    """A product narrows its wide operands too."""
+    for operand in call.inputs[:3]:
+        if operand.dtype is torch.float32 and operand.numel() and not is_weight(operand):
+            low, high = (float(x) for x in torch.aminmax(operand.detach()))
+            if max(-low, high) > _FLOAT16 / _core.HEADROOM and _is_near_limit(operand).any():
+                call.module.excess("near_limit", Excess(1, call.op))
+                statistics.add_to(call.module.ranges["float16"], operand.detach())
 
 
-def _product(op: str, inputs: list[torch.Tensor], result: torch.Tensor) -> _core.UnitProduct | None:
-    if op in ("addmm", "baddbmm"):
-        inputs = inputs[1:]
-    if len(inputs) < 2 or not result.numel() or not result.ndim:
-        return None
-    columns, weighted = result.shape[-1], op in ("linear", "addmm")
-    if op in ("linear", "addmm", "baddbmm", "mm", "bmm", "matmul", "_grouped_mm"):
-        inner, weighted = (
-            inputs[0].shape[-1],
-            weighted or (is_weight(inputs[1]) and inputs[1].ndim == 2),
-        )
-    elif op.startswith("conv"):
-        inner = inputs[1][0].numel()
-    elif op == "scaled_dot_product_attention":
-        inner = 2 * inputs[1].shape[-2]
-    elif op == "einsum":  # Exact for two matrices, and an estimate for batches of them.
-        inner = math.isqrt(inputs[0].numel() * inputs[1].numel() // result.numel())
-    else:
-        return None
-    return _core.UnitProduct(
-        _core.ProductShape(result.numel() // columns, inner, columns), weighted
-    )
+def _listen(rounding: Rounding, value: Tensor, difference: Tensor) -> None:
+    def on_gradient(gradient: Tensor | None) -> Tensor | None:
+        if gradient is None:
+            return None
+        effect = sum(squares(g * d) for g, d in pieces(gradient, difference))
+        if math.isfinite(effect):
+            rounding.squared_effect += effect
+            return None
+        return gradient.nan_to_num(0, 0, 0)
+
+    value.register_hook(on_gradient)  # type: ignore[no-untyped-call]
 
 
-@contextlib.contextmanager
-def probing(trials: Trials, found: dict[str, Probed]) -> Iterator[None]:
-    """Adds what the runs inside the block show to `found`."""
-    probe = _Probe(trials.device.type, found)
+def _listen_for(module: Measured, kind: str, op: str, value: Tensor, where: Tensor) -> None:
+    large = value.data[where]
+    if not large.numel():
+        return
+    module.excess(kind, Excess(0, op))
 
-    def enter(name: str) -> None:
-        found.setdefault(name, Probed())
-        probe.stack.append(name)
+    def on_gradient(gradient: Tensor | None) -> None:
+        if gradient is not None:
+            effect = squares((gradient[where] * large).nan_to_num(0))
+            module.excess(kind, Excess(math.sqrt(effect), op))
 
-    def leave(name: str, output: Any) -> None:
-        probe.stack.pop()
-        with _C.DisableTorchFunction():
-            for x in floats_in(output) if not found[name].narrow_values else ():
-                found[name].see(x, probe.dtype_of(x))
-
-    # The policy's own mode must lie beneath the probe, so it is opened here and not by the model.
-    with torch.no_grad(), hooks_on(trials.names, leave, enter), OpMode(None), probe:
-        yield
+    value.register_hook(on_gradient)  # type: ignore[no-untyped-call]

@@ -1,75 +1,88 @@
 """Running a model again and again under different policies, and leaving it as it was."""
 
+import collections
 import contextlib
-import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
-from mixprec._errors import Error, hardware_name, printable, warn, wrong_type
+from mixprec import _core
+from mixprec._errors import Error, boolean, hardware_name, printable, warn
 from mixprec._policies.policy import Policy
 from mixprec.torch._applying.apply import Applied, put_in_force, unwrapped
+from mixprec.torch._measuring.batches import Batches, copy_of
+from mixprec.torch._measuring.preserving import Journal, own_randomness, preserved
+from mixprec.torch._measuring.watch import Watch
+from mixprec.torch._simulating.layer import Simulation
 from mixprec.torch._state.devices import devices_of
-from mixprec.torch._tensors import floats_in, is_ordinary, map_tensors
-
-FULL_PRECISION = Policy({"modules": [{"match": "**", "dtype": "float32"}]})
+from mixprec.torch._state.full_precision import FULL_PRECISION
 
 
 class Trials:
-    """Inside `session()`, every run of a batch starts from the same buffers and random state."""
+    """Inside `session()`, every run starts from the same model and the same random state."""
 
-    def __init__(self, model: nn.Module, batches: Iterable[Any], simulate: str | None) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        batches: Any,
+        simulate: str | None = None,
+        exact: bool = False,
+        inputs: Callable[[Any], Any] | None = None,
+        max_batches: int | None = None,
+    ) -> None:
         self.model, self.simulate = unwrapped(model), hardware_name(simulate)
-        if isinstance(batches, torch.Tensor | Mapping | str) or not isinstance(batches, Iterable):
-            raise wrong_type(batches, "a list of batches; write [batch] for a single one")
-        self.batches = list(batches)
-        if not self.batches:
-            raise Error("there are no batches; pass a list with at least one")
+        if any(nn.parameter.is_lazy(x) for x in (*self.model.parameters(), *self.model.buffers())):
+            raise Error("the model has lazy modules; run it once first")
+        self.notes: dict[str, None] = {}
+        self.batches = Batches(self.model, batches, inputs, max_batches, self.notes)
         self.device = devices_of(self.model)[0]
         self.names = {module: printable(name) for name, module in self.model.named_modules()}
-        self._saved: list[tuple[dict[str, Any], str, torch.Tensor, torch.Tensor]] = []
-        self._said: set[str] = set()
+        self.aliases: dict[str, list[str]] = collections.defaultdict(list)
+        for name, module in self.model.named_modules(remove_duplicate=False):
+            self.aliases[self.names[module]].append(printable(name))
+        # Most CPUs multiply 16-bit matrices several times as slowly as float32 ones.
+        is_fast_here = not boolean(exact, "exact") and all(x.is_cpu for x in model.parameters())
+        self.simulation = Simulation(self.simulate or ("host" if is_fast_here else None), exact)
+        self.opens_region = self.has_tensor_core = True
+        self.needs_gradients = False
+        """Whether the model's own code differentiates with respect to its weights."""
+
+    def prepare_for(self, policy: Policy) -> None:
+        """Rules that are added to it later do not change the region."""
+        chip = policy._chip_or_none(self.simulate)
+        self.has_tensor_core = chip is None or chip.has_tensor_core
+        modules = [_core.Module(name) for name in self.names.values()]
+        device = self.device.type if chip is None else None
+        plans = _core.resolve(policy._native, modules, device=device, hardware=chip)
+        self.opens_region = _core.is_measured_in_region(plans)
 
     @contextlib.contextmanager
-    def session(self) -> Iterator[None]:
+    def session(self, trains: bool = False) -> Iterator[None]:
+        """A model that is in training already may have frozen some parts, which stay so."""
         modes = {module: module.training for module in self.names}
-        for module in self.names:
-            # An embedding with max_norm changes its own weight when it is called.
-            for store in (module._buffers, module._parameters)[
-                : 2 if getattr(module, "max_norm", None) else 1
-            ]:
-                self._saved += [
-                    (store, k, x, x.detach().clone()) for k, x in store.items() if x is not None
-                ]
-        states = random.getstate(), np.random.get_state()
-        indices: list[int] | None = [] if self.device.type == "cpu" else None
-        with torch.random.fork_rng(indices), torch.autocast(self.device.type, enabled=False):
+        with (
+            own_randomness(self.device, None),
+            torch.inference_mode(False),
+            torch.enable_grad(),  # type: ignore[no-untyped-call]
+            torch.autocast(self.device.type, enabled=False),
+        ):
             try:
-                self.model.eval()
+                if not (trains and self.model.training):
+                    self.model.train(trains)
                 yield
             finally:
-                self._restore()
                 for module, training in modes.items():
                     module.training = training
-                random.setstate(states[0])
-                np.random.set_state(states[1])
-
-    def _restore(self) -> None:
-        for store, key, tensor, saved in self._saved:
-            # Under a policy, a parameter may have a stand-in.
-            if not isinstance(tensor, nn.Parameter):
-                store[key] = tensor
-            store[key].data.copy_(saved)
 
     def under(self, policy: Policy, *, quietly: bool = False) -> Applied:
-        """In the region that the policy gives. Each warning is given once."""
+        """Each warning is given once, and is also a note."""
 
         def say(line: str) -> None:
-            if line not in self._said:
-                self._said.add(line)
+            note = f"A warning: {line}."
+            if note not in self.notes:
+                self.notes[note] = None
                 warn(line)
 
         if policy is FULL_PRECISION:
@@ -77,49 +90,40 @@ class Trials:
         return put_in_force(
             self.model,
             policy,
-            self.simulate,
+            self.simulation,
             None if quietly else say,
-            opens_region=True,
+            opens_region=self.opens_region,
             is_trial=True,
         )
 
+    @contextlib.contextmanager
+    def afresh(self, with_gradients: bool = False) -> Iterator[Journal]:
+        """Around one run, and its backward pass."""
+        with (
+            own_randomness(self.device, 0),
+            preserved(self.model, with_gradients or self.needs_gradients) as journal,
+        ):
+            yield journal
+
+    def call(self, batch: Any) -> Any:
+        """Inside `afresh`, and a watch."""
+        with torch._C.DisableTorchFunction():
+            args, kwargs = self.batches.arguments(copy_of(batch, self.device))
+        return self.model(*args, **kwargs)
+
     def run(self, batch: Any) -> Any:
-        self._restore()
-        random.seed(0)
-        np.random.seed(0)
-        seed = (
-            torch.default_generator.manual_seed if self.device.type == "cpu" else torch.manual_seed
-        )
-        seed(0)
-        # A model may change its arguments in place.
-        given = map_tensors(torch.clone, dict(batch) if isinstance(batch, Mapping) else batch)
-        if isinstance(given, dict):
-            return self.model(**given)
-        return self.model(*given) if isinstance(given, tuple | list) else self.model(given)
+        def once() -> Any:
+            with self.afresh() as journal, Watch(journal).over({}):
+                return self.call(batch)
 
+        return self.with_what_it_needs(once)
 
-def check_reference(output: Any) -> None:
-    tensors = floats_in(output)
-    if not tensors:
-        raise Error(f"the model's result, a {type(output).__name__}, has no floating-point tensor")
-    if not all(x.isfinite().all() for x in tensors):
-        raise Error(
-            "the model's result is not finite even at full precision, so no policy can mend it"
-        )
-
-
-def relative_error(got: torch.Tensor, exact: torch.Tensor) -> float:
-    """In the Frobenius norm, over the elements whose exact values are ordinary."""
-    if got.shape != exact.shape:
-        return float("inf")
-    got, exact = got.detach().cpu().double(), exact.detach().cpu().double()
-    known = is_ordinary(exact)
-    off = torch.linalg.vector_norm(torch.where(known, got - exact, 0))
-    error = off / torch.linalg.vector_norm(torch.where(known, exact, 0)) if off != 0 else off
-    return float("inf") if error.isnan() else float(error)
-
-
-def output_error(output: Any, reference: Any) -> float:
-    """The largest relative error of any floating-point output."""
-    got, exact = floats_in(output), floats_in(reference)
-    return max(map(relative_error, got, exact)) if len(got) == len(exact) else float("inf")
+    def with_what_it_needs(self, run: Callable[[], Any]) -> Any:
+        """Weights take no gradients, which saves memory, until the model turns out to need them."""
+        try:
+            return run()
+        except RuntimeError as error:
+            if self.needs_gradients or "not require grad" not in str(error):
+                raise
+        self.needs_gradients = True
+        return run()

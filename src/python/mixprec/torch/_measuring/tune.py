@@ -1,10 +1,9 @@
 """Having the search in C++ find a policy for a PyTorch model."""
 
-import collections
 import dataclasses
+import math
 import numbers
 import os
-import pathlib
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -13,11 +12,16 @@ import torch
 from torch import nn
 
 from mixprec import _core
-from mixprec._errors import Error, count, dtype_name, printable, warn, warn_of, wrong_type
+from mixprec._errors import Error, count, dtype_name, warn, warn_of, wrong_type
+from mixprec._files import write_whole
 from mixprec._policies.policy import Policy, PolicyLike
-from mixprec.torch._measuring.probe import Probed, probing
-from mixprec.torch._measuring.trials import FULL_PRECISION, Trials, check_reference, output_error
+from mixprec.measure._coverage import Tally
+from mixprec.measure._runner import Measurements
+from mixprec.torch._measuring.runner import TorchRunner
+from mixprec.torch._measuring.statistics import check_reference, output_error
+from mixprec.torch._measuring.trials import Trials
 from mixprec.torch._state.devices import chip_of
+from mixprec.torch._state.full_precision import FULL_PRECISION
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -40,7 +44,7 @@ class TuneResult:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the policy file."""
-        pathlib.Path(path).write_text(self.policy.to_json(), encoding="utf-8")
+        write_whole(path, self.policy.to_json())
 
     def __repr__(self) -> str:
         verdict = "within" if self.meets_budget else "OVER"
@@ -63,6 +67,9 @@ def tune(
     max_passes: int = 200,
     headroom: float = 0.05,
     progress: bool | None = None,
+    exact: bool = False,
+    inputs: Callable[[Any], Any] | None = None,
+    max_batches: int | None = None,
 ) -> TuneResult:
     """Adds to `policy` the cheapest module rules that it can find within `max_error`.
 
@@ -70,8 +77,9 @@ def tune(
     float32. `metric(output, reference)` gives a batch's error. The last third of the batches is
     kept from the search, to check its result, and the search aims `headroom` below the budget.
     Progress is shown on a terminal by default. The model runs in eval mode, and is left as it was.
+    `exact`, `inputs` and `max_batches` are as for `audit`.
     """
-    trials = Trials(model, batches, simulate)
+    trials = Trials(model, batches, simulate, exact, inputs, max_batches)
     for value, name in ((max_error, "max_error"), (headroom, "headroom")):
         if not isinstance(value, numbers.Real):
             raise wrong_type(value, f"a number for {name}")
@@ -82,10 +90,7 @@ def tune(
     rungs = None if ladder is None else [dtype_name(rung) for rung in ladder]
     if simulate is None and {*(rungs or ())} & {*_core.recipe_names()}:
         raise Error("PyTorch runs no recipe itself; pass a chip such as simulate='sm_100'")
-    aliases = collections.defaultdict(list)
-    for name, module in trials.model.named_modules(remove_duplicate=False):
-        aliases[trials.names[module]].append(printable(name))
-    names = [name for own in aliases.values() for name in own]
+    names = [name for own in trials.aliases.values() for name in own]
     policy = Policy(policy)
     chip = _own_chip(policy, trials) if simulate is None else policy._chip(simulate)
     device = trials.device.type if simulate is None else chip.device
@@ -93,24 +98,25 @@ def tune(
     given = _core.resolve(policy._native, [], device=device, hardware=chip)
     warn_of(one for one in given.findings if one.kind == "other_device")
     problem = _core.SearchProblem(policy._native, device, chip, rungs, names)
-    seen = len(trials.batches) - (len(trials.batches) + 1) // 3
     shows = sys.stderr.isatty() if progress is None else progress
 
-    with trials.session(), torch.no_grad():
+    with trials.session():
+        taken = list(trials.batches)
+        seen = len(taken) - (len(taken) + 1) // 3
         with trials.under(FULL_PRECISION):
-            references = [trials.run(batch) for batch in trials.batches]
+            references = [trials.run(batch) for batch in taken]
         for reference in references if metric is output_error else ():
             check_reference(reference)
-        pairs = list(zip(trials.batches, references, strict=True))
+        pairs = list(zip(taken, references, strict=True))
 
         def score(native: _core.Policy, on: list[tuple[Any, Any]] = pairs[:seen]) -> float:
             with trials.under(Policy._of(native), quietly=True):
-                errors = [float(metric(trials.run(batch), exact)) for batch, exact in on]
+                errors = [_error(trials, batch, wanted, metric) for batch, wanted in on]
             return float(
                 torch.tensor(errors, dtype=torch.float64).max().nan_to_num(torch.inf, torch.inf)
             )
 
-        units, top_cost = _add_units(problem, trials, seen, aliases, chip)
+        units, top_cost = _add_units(problem, trials, taken[:seen], chip)
 
         def show(best: _core.SearchResult) -> None:
             if shows:
@@ -156,28 +162,40 @@ def _own_chip(policy: Policy, trials: Trials) -> _core.Hardware:
         return policy._chip("host")  # A chip without a profile has no known rates either.
 
 
+def _error(trials: Trials, batch: Any, reference: Any, metric: Callable[[Any, Any], float]) -> float:
+    """The reference has run, so an error of the model's is the policy's doing."""
+    try:
+        output = trials.run(batch)
+    except RuntimeError:
+        return math.inf
+    with torch.no_grad():
+        return float(metric(output, reference))
+
+
+def _unit_products(tally: Tally) -> list[_core.UnitProduct]:
+    sizes = [(one.weight or (1, 1), one.weight is not None, count) for one, count in tally.items()]
+    return [
+        _core.UnitProduct(_core.ProductShape(count // (inner * columns), inner, columns), has_weight)
+        for (inner, columns), has_weight, count in sizes
+    ]
+
+
 def _add_units(
-    problem: _core.SearchProblem,
-    trials: Trials,
-    seen: int,
-    aliases: dict[str, list[str]],
-    chip: _core.Hardware,
+    problem: _core.SearchProblem, trials: Trials, batches: list[Any], chip: _core.Hardware
 ) -> tuple[list[str], float]:
     """The modules that compute in a narrow dtype, and their cost on the top rung."""
-    probed: dict[str, Probed] = {}
-    with trials.under(Policy._of(problem.lowest())), probing(trials, probed):
-        for batch in trials.batches[:seen]:
-            trials.run(batch)
-    units = {
-        name: one
-        for name, one in probed.items()
-        if one.narrow_values or one.input_overflows or one.own_error > 1e-5
-    }
-    top_cost = 0.0
-    for name, one in units.items():
-        is_suspect = one.overflows or one.input_overflows or one.feeds_overflow
-        costs = problem.add_unit(
-            aliases[name], chip, one.products, one.narrow_values, one.own_error, is_suspect
-        )
-        top_cost += costs[-1]
-    return list(units), top_cost or 1
+    found, runner = Measurements(), TorchRunner(trials, trials, None, 0)
+    with trials.under(Policy._of(problem.lowest())) as applied:
+        for batch in batches:
+            runner.probe(batch, found)
+    layers, units, top_cost = applied._governing.simulated, [], 0.0
+    for name, one in found.modules.items():
+        own_error = max((op.own_error for op in one.ops.values()), default=0)
+        is_suspect = bool(one.overflow or one.failing_op or one.receives_from)
+        if one.ranges or is_suspect or own_error > 1e-5:
+            products = _unit_products(layers[name].tally) if name in layers else []
+            values = sum(each.count for each in one.ranges.values())
+            aliases = trials.aliases[name]
+            top_cost += problem.add_unit(aliases, chip, products, values, own_error, is_suspect)[-1]
+            units.append(name)
+    return units, top_cost or 1

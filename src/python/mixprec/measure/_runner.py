@@ -1,0 +1,125 @@
+"""What a framework has to measure for an audit."""
+
+import collections
+import dataclasses
+import math
+from typing import Any, Protocol
+
+from mixprec import _core
+from mixprec._policies.policy import Policy
+from mixprec.measure._coverage import Tally
+
+LOSS = "(loss)"
+"""The user's loss function counts as a module of this name, which no rule can reach."""
+
+
+@dataclasses.dataclass
+class Range:
+    """The magnitudes of nonzero exact values, beside the dtype that would hold them."""
+
+    dtype: str
+    limit: float
+    smallest: float = math.inf
+    largest: float = 0
+    count: int = 0
+    too_large: int = 0
+    too_small: int = 0
+
+    def share(self, count: int) -> float:
+        return count / max(self.count, 1)
+
+
+@dataclasses.dataclass
+class Rounding:
+    """What the calls of one op in one module lose."""
+
+    own_error: float = 0
+    squared_effect: float = 0
+    """On the output, relative to its norm, and summed over the batches."""
+    arithmetic: _core.Arithmetic | None = None
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class Excess:
+    """Values that are too large, or nearly so."""
+
+    effect: float
+    """That of doubling them."""
+    op: str
+
+
+@dataclasses.dataclass
+class Drift:
+    """How far some tensors of the real run are from the exact ones."""
+
+    exact: Range
+    error: float = 0
+
+
+@dataclasses.dataclass
+class Measured:
+    """One module. The ops of its children do not count."""
+
+    products: Tally = dataclasses.field(default_factory=collections.Counter)
+    ops: dict[str, Rounding] = dataclasses.field(default_factory=dict)
+    ranges: dict[str, Range] = dataclasses.field(default_factory=dict)
+    """Of its ops' narrow results, by dtype."""
+    overflow: Excess | None = None
+    near_limit: Excess | None = None
+    failing_op: str | None = None
+    """It raises an error, or gives an infinity for finite inputs."""
+    receives_from: set[str] = dataclasses.field(default_factory=set)
+    """The modules whose overflowing values it narrows."""
+    chooses: bool = False
+    """It turns rounded values into a choice, as a top-k does."""
+    result: Drift | None = None
+    gradient: Drift | None = None
+    weight_gradient: Drift | None = None
+    gradient_overflows: bool = False
+    lost_updates: float | None = None
+
+    def excess(self, kind: str, found: Excess) -> None:
+        """Keeps the worse one as its "overflow" or its "near_limit"."""
+        setattr(self, kind, max(getattr(self, kind) or found, found))
+
+
+@dataclasses.dataclass(frozen=True)
+class Errors:
+    """Of a run, each relative to a run at full precision."""
+
+    output: float
+    """The largest of any floating-point output. It is infinite if the loss is."""
+    loss: float | None = None
+    weight_gradients: float | None = None
+    failure: str | None = None
+    """The error that the run raised."""
+
+
+@dataclasses.dataclass
+class Measurements:
+    """Of all batches so far."""
+
+    modules: dict[str, Measured] = dataclasses.field(
+        default_factory=lambda: collections.defaultdict(Measured)
+    )
+    order: dict[str, None] = dataclasses.field(default_factory=dict)
+    """The modules' names, in the order in which they finish."""
+
+
+class Runner(Protocol):
+    """Runs one model. It keeps nothing of a batch once it has been given the next."""
+
+    subject: str
+    place: str
+    """The model's name, and the chip or the device."""
+    aliases: dict[str, list[str]]
+    """All the names of each module."""
+
+    def measure(self, batch: Any, policy: Policy, into: Measurements) -> Errors:
+        """Each op's overflows are mended as they happen, so that every cause shows in one run."""
+
+    def check(self, batch: Any, policy: Policy, loss_scale: float) -> Errors:
+        """A plain run."""
+
+    def notes(self, measured: Measurements) -> list[str]:
+        """Sentences on what was measured, and on what could not be."""

@@ -1,0 +1,44 @@
+"""A simulation, and one module's part in it."""
+
+import collections
+import dataclasses
+from typing import Any
+
+from mixprec import _core
+from mixprec.measure._coverage import Tally
+from mixprec.torch._applying.settings import Settings
+from mixprec.torch._simulating.operands import Weights
+
+
+@dataclasses.dataclass(frozen=True)
+class Simulation:
+    """Without a chip, PyTorch computes the products, and they are only counted."""
+
+    chip: str | None
+    is_exact: bool
+    weights: Weights = dataclasses.field(default_factory=Weights)
+
+
+class Simulated:
+    """One module, and what it has computed so far."""
+
+    def __init__(self, name: str, settings: Settings, simulation: Simulation) -> None:
+        self.name, self.settings, self.simulation = name, settings, simulation
+        self.tally: Tally = collections.Counter()
+        self.latest: _core.Arithmetic | None = None
+        """That of its last forward product."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Simulated, (self.name, self.settings, self.simulation)
+
+    def ran(self) -> dict[str, str]:
+        """For each pass, the arithmetic of its largest product. One with a weight comes first."""
+        largest_last = sorted(self.tally, key=lambda x: (x.weight is not None, self.tally[x]))
+        return {
+            one.product: f"{one.arithmetic} ({one.shortfall})" if one.shortfall else one.arithmetic
+            for one in largest_last
+            if one.arithmetic
+        }
+
+    def left_out(self) -> list[str]:
+        return sorted({one.op for one in self.tally if not one.arithmetic})
