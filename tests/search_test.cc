@@ -129,6 +129,25 @@ FRESH_TEST("folded patterns match just the chosen modules") {
   CHECK(FoldIntoPatterns({"a.0.wo", "a.1.wo"}, {"a.0.wo", "a.1.wo", "a.1.wi"}) == Strings{"wo"});
 }
 
+TEST_CASE("any names can be written exactly") {
+  Strings names = {"c++",   "cpp", "c",     "1-2",   "3-4",      "5-6", "-1",   "a*",    "ab",
+                   "{a,b}", "a b", "a_b",   "a",     "re:x",     "+a",  "a\nb", "\\x41", "A",
+                   "007",   "7",   "(aux)", "größe", "a\u200bb", "a$",  "q\"",  " a"};
+  for (int i = 0; i < 2048; ++i) names.push_back("experts." + std::to_string(i));
+  for (const std::size_t parity : {0U, 1U}) {
+    Strings chosen;
+    for (std::size_t i = parity; i < names.size(); i += 2) chosen.push_back(names[i]);
+    Policy written;
+    Policy policy;
+    REQUIRE_OK(AddModuleRule(written, {FoldIntoPatterns(chosen, names), DType::kFloat32}));
+    REQUIRE_OK(ApplyJson(policy, ToJson(written)));
+    Strings matched;
+    std::copy_if(names.begin(), names.end(), std::back_inserter(matched),
+                 [&](const std::string& name) { return !MatchModule(policy, name).empty(); });
+    CHECK(matched == chosen);
+  }
+}
+
 Observation Rounds(double effect) { return {effect * effect}; }
 
 Observation Overflows(double effect) { return {0, 0, effect}; }

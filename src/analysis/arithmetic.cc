@@ -67,13 +67,14 @@ bool SumsMatter(const Arithmetic& arithmetic) {
 }
 
 absl::Status NarrowOperand(absl::Span<const float> lines, std::size_t inner, bool is_right,
-                           const Arithmetic& arithmetic, absl::Span<float> narrowed) {
+                           const Arithmetic& arithmetic, absl::Span<float> narrowed,
+                           const MatmulOptions& options) {
   if (inner == 0 || lines.size() != narrowed.size())
     return detail::Invalid("expected lines that are not empty, and room for as many values");
   const ProductRecipe& own = arithmetic.recipe.recipe[arithmetic.recipe.product];
   if (const ScaledFormat format = is_right ? own.right : own.left; !format.empty()) {
     MIXPREC_RETURN_IF_ERROR(
-        QuantizeAndWiden({lines, lines.size() / inner, inner}, format, narrowed));
+        QuantizeAndWiden({lines, lines.size() / inner, inner}, format, narrowed, options));
     if (arithmetic.is_scaled()) return absl::OkStatus();
     lines = narrowed;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "analysis/ladder.h"
 #include "base/errors.h"
@@ -59,6 +60,17 @@ void BlameRoundings(const Observations& modules, double error, double max_error,
     }
     left -= found.shares[i];
   }
+}
+
+// Without those that lie beneath another, which its pattern covers.
+std::vector<std::string> Topmost(const std::vector<std::string>& names) {
+  std::set<std::string> sorted;  // With its last dot, a name comes just before those beneath it.
+  for (const std::string& name : names) sorted.insert(rules::DottedPath(name) + '.');
+  std::vector<std::string> tops;
+  for (const std::string& path : sorted) {
+    if (tops.empty() || !detail::StartsWith(path, tops.back())) tops.push_back(path);
+  }
+  return tops;
 }
 
 }  // namespace
@@ -125,9 +137,10 @@ Remedy RemedyFor(Verdict verdict, const std::optional<Arithmetic>& arithmetic) {
 
 absl::StatusOr<Policy> RuleFor(Remedy remedy, const std::vector<std::string>& chosen,
                                const std::vector<std::string>& names) {
-  ModuleRule rule{names.empty() ? chosen : FoldIntoPatterns(chosen, names)};
+  const std::vector<std::string> tops = Topmost(chosen);
+  ModuleRule rule{names.empty() ? tops : FoldIntoPatterns(tops, names)};
   if (names.empty())
-    std::transform(chosen.begin(), chosen.end(), rule.patterns.begin(), detail::ExactPattern);
+    std::transform(tops.begin(), tops.end(), rule.patterns.begin(), detail::ExactPattern);
   constexpr std::pair<const char*, const char*> kSettings[] = {
       {"recipe", "none"}, {"fp32_precision", "ieee"}, {"storage", "float32"}};
   if (remedy == Remedy::kFloat32) {

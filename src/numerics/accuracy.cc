@@ -125,7 +125,8 @@ absl::StatusOr<RecipeAccuracy> MeasureRecipe(const Recipe& recipe, const Summati
                                              const MatmulOptions& options) {
   const detail::DefaultFloatMode mode;
   MIXPREC_ASSIGN_OR_RETURN(
-      scaled, detail::ScaledProduct::Make(lhs, rhs, recipe, LinearProduct::kForward, summation));
+      scaled,
+      detail::ScaledProduct::Make(lhs, rhs, recipe, LinearProduct::kForward, summation, options));
   MIXPREC_ASSIGN_OR_RETURN(
       results, detail::RunTrials<float>({{Precision::kNone, scaled.View()}}, lhs, rhs, options));
   return RecipeAccuracy{results[0].rms_bits, results[0].worst_bits};

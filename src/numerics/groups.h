@@ -9,6 +9,12 @@
 
 namespace mixprec::detail {
 
+// What NVFP4's scale for a whole tensor follows from, as bits. Other formats have no use for it.
+std::uint32_t LargestOfTensor(absl::Span<const float> values, ScaledFormat format);
+// Quantize, for some whole groups of such a tensor.
+absl::StatusOr<float> QuantizePart(absl::Span<const float> values, std::uint32_t largest,
+                                   const QuantizedBuffers& out);
+
 // Calls `visit(run, scale)` in order for each run of `values` that lies in one row and one group.
 template <typename Spans, typename Visit>
 void ForEachRun(const Spans& quantized, float* values, Visit visit) {

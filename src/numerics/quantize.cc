@@ -159,7 +159,19 @@ ScaleGrid GridOf(ScaledFormat format, std::size_t rows, std::size_t columns) {
   return {groups(rows, format.block_rows), groups(columns, format.block)};
 }
 
+std::uint32_t detail::LargestOfTensor(absl::Span<const float> values, ScaledFormat format) {
+  std::uint32_t largest = 0;
+  if (format.scale == Nvfp4Rule::kScale)
+    Vectorized([&](auto /*bytes*/) { largest = Largest(values.data(), values.size()); });
+  return largest;
+}
+
 absl::StatusOr<float> Quantize(absl::Span<const float> values, const QuantizedBuffers& out) {
+  return detail::QuantizePart(values, detail::LargestOfTensor(values, out.format), out);
+}
+
+absl::StatusOr<float> detail::QuantizePart(absl::Span<const float> values, std::uint32_t largest,
+                                           const QuantizedBuffers& out) {
   MIXPREC_RETURN_IF_ERROR(detail::CheckSpans(out, values.size()));
   const detail::DefaultFloatMode mode;
   const ScaledFormat format = out.format;
@@ -167,9 +179,6 @@ absl::StatusOr<float> Quantize(absl::Span<const float> values, const QuantizedBu
                         detail::CodecFor(format.element, {Rounding::kNearestEven, true}),
                         out.codes.data()};
   if (format.scale == detail::Nvfp4Rule::kScale) {
-    std::uint32_t largest = 0;
-    detail::Vectorized(
-        [&](auto /*bytes*/) { largest = detail::Largest(values.data(), values.size()); });
     const detail::Nvfp4Rule rule(largest);
     detail::QuantizeUnder<Scaling::kNvfp4>(job, format, rule, out.scale_codes.data());
     return rule.tensor_scale;

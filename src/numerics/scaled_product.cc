@@ -6,6 +6,7 @@
 #include "mixprec/rules/recipe_problems.h"
 #include "numerics/float_mode.h"
 #include "numerics/groups.h"
+#include "numerics/scale_rules.h"
 
 namespace mixprec {
 namespace detail {
@@ -61,31 +62,55 @@ class QuantizedStore {
   QuantizedBuffers buffers_;
 };
 
-// Fills `values` with the operand's elements, line by line. Narrow scales go into them, since that is exact, and float32
-// ones into `scales`. The fp4 unit takes only a narrow scale's significand there.
+// Quantises some lines at a time, so that `use(first line, band, tensor's scale)` finds them in the
+// cache. Threads share the bands.
+template <typename Use>
+absl::Status ForEachBand(absl::Span<const float> values, std::size_t lines, std::size_t inner,
+                         ScaledFormat format, const MatmulOptions& options, Use use) {
+  constexpr std::size_t kBandValues = 1 << 13;
+  if (values.empty()) return absl::OkStatus();
+  const auto group = static_cast<std::size_t>(format.block_rows);
+  const std::size_t height = group == 0 ? lines : RoundUp(DivideUp(kBandValues, inner), group);
+  const std::uint32_t largest = LargestOfTensor(values, format);
+  Watch watch(options);
+  const std::size_t bands = DivideUp(lines, height);
+  const std::size_t threads = std::min(ThreadsOf(options), DivideUp(bands, 4));
+  return ForEachJob(bands, threads, watch, {}, [&](std::size_t band) {
+    const std::size_t first = band * height;
+    const QuantizedStore store(format, std::min(height, lines - first), inner);
+    const absl::Span<const float> own = values.subspan(first * inner, height * inner);
+    use(first, store.view(), QuantizePart(own, largest, store.buffers()).value_or(kNan));
+  });
+}
+
+// Fills `values` with the operand's elements, line by line. Narrow scales go into them, since that
+// is exact, and float32 ones into `scales`. The fp4 unit takes only a narrow scale's significand.
 template <typename In>
 absl::Status Narrow(const MatrixView<In>& matrix, bool is_right, ScaledFormat format,
-                    const Unit& unit, std::vector<float>& values, OperandScales& scales) {
+                    const Unit& unit, const MatmulOptions& options, float* values,
+                    OperandScales& scales) {
   const std::size_t lines = is_right ? matrix.columns : matrix.rows;
   const std::size_t inner = is_right ? matrix.rows : matrix.columns;
-  const DTypeInfo& type = Info(format.scale);
-  const QuantizedStore store(format, lines, inner);
-  const QuantizedBuffers& quantized = store.buffers();
-  MIXPREC_ASSIGN_OR_RETURN(tensor_scale, Quantize(Lines(matrix, is_right, values), quantized));
-  values.resize(matrix.values.size());
-  MIXPREC_RETURN_IF_ERROR(DecodeAll(store.view().codes, format.element, absl::MakeSpan(values)));
+  const bool is_narrow = IsNarrow(format.scale);
+  const auto least = static_cast<float>(Info(format.scale).MinNormal());
   scales.groups = GridOf(format, lines, inner).columns;
-  if (IsNarrow(type.id)) scales.outer.assign(lines, tensor_scale);
-  const auto least = static_cast<float>(type.MinNormal());
-  ForEachRun(quantized, values.data(), [&](absl::Span<float> run, float scale) {
-    if (!IsNarrow(type.id)) return scales.outer.push_back(scale);
-    const float power =
-        std::isnan(scale) ? 1 : std::max(FloatOf(BitsOf(scale) & 0x7F800000), least);
-    scales.powers.push_back(scale == 0 ? 0 : power);
-    const float inside = unit.sums_fp4_groups ? scale / power : scale;
-    for (float& x : run) x *= inside;
-  });
-  return absl::OkStatus();
+  scales.outer.assign(lines * (is_narrow ? 1 : scales.groups), 1);
+  scales.powers.resize(is_narrow ? lines * scales.groups : 0);
+  const auto use = [&](std::size_t first, const QuantizedView& band, float tensor_scale) {
+    const absl::Span<float> own(values + first * inner, band.codes.size());
+    DecodeAll(band.codes, format.element, own).IgnoreError();
+    if (is_narrow) std::fill_n(&scales.outer[first], band.rows, tensor_scale);
+    float* next = &(is_narrow ? scales.powers : scales.outer)[first * scales.groups];
+    ForEachRun(band, own.data(), [&](absl::Span<float> run, float scale) {
+      const float power =
+          std::isnan(scale) ? 1 : std::max(FloatOf(BitsOf(scale) & kInfinityBits), least);
+      *next++ = is_narrow && scale != 0 ? power : scale;
+      const float inside = unit.sums_fp4_groups ? scale / power : scale;
+      for (float& x : is_narrow ? run : absl::Span<float>()) x *= inside;
+    });
+  };
+  std::vector<float> room;
+  return ForEachBand(Lines(matrix, is_right, room), lines, inner, format, options, use);
 }
 
 }  // namespace
@@ -93,7 +118,8 @@ absl::Status Narrow(const MatrixView<In>& matrix, bool is_right, ScaledFormat fo
 template <typename In>
 absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<In> lhs, MatrixView<In> rhs,
                                                   const Recipe& recipe, LinearProduct which,
-                                                  Summation summation) {
+                                                  Summation summation,
+                                                  const MatmulOptions& options) {
   if (!recipe[which].narrows_both())
     return Invalid("the recipe does not scale both operands in {}; multiply in a dtype instead",
                    Info(which).name);
@@ -125,28 +151,34 @@ absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<In> lhs, MatrixView
   made.inner_ = lhs.columns;
   made.columns_ = rhs.columns;
   made.passes_ = {left.element, "", "00", false, {}, unit};
+  // NOLINTNEXTLINE(modernize-make-unique): that would fill it with zeros first.
+  made.values_.reset(new float[lhs.values.size() + rhs.values.size()]);
+  float* values = made.values_.get();
+  MIXPREC_RETURN_IF_ERROR(Narrow(lhs, false, left, unit, options, values, made.scales_.left));
   MIXPREC_RETURN_IF_ERROR(
-      Narrow(lhs, false, left, unit, made.values_[0], made.scales_.left));
-  MIXPREC_RETURN_IF_ERROR(
-      Narrow(rhs, true, right, unit, made.values_[1], made.scales_.right));
+      Narrow(rhs, true, right, unit, options, values + lhs.values.size(), made.scales_.right));
   return made;
 }
 
 template absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<double>, MatrixView<double>,
-                                                           const Recipe&, LinearProduct, Summation);
+                                                           const Recipe&, LinearProduct, Summation,
+                                                           const MatmulOptions&);
 
 }  // namespace detail
 
 absl::Status QuantizeAndWiden(MatrixView<float> matrix, ScaledFormat format,
-                              absl::Span<float> widened) {
+                              absl::Span<float> widened, const MatmulOptions& options) {
   MIXPREC_RETURN_IF_ERROR(detail::FromProblem(detail::ProblemWithFormat(format)));
   MIXPREC_RETURN_IF_ERROR(
       detail::CheckSize("matrix", matrix.values.size(), matrix.rows, matrix.columns));
+  MIXPREC_RETURN_IF_ERROR(detail::CheckSize("result", widened.size(), matrix.rows, matrix.columns));
   std::vector<float> room;
-  const detail::QuantizedStore store(format, matrix.rows, matrix.columns);
-  MIXPREC_ASSIGN_OR_RETURN(tensor_scale,
-                           Quantize(detail::Lines(matrix, false, room), store.buffers()));
-  return Dequantize(store.view(), tensor_scale, widened);
+  return detail::ForEachBand(
+      detail::Lines(matrix, false, room), matrix.rows, matrix.columns, format, options,
+      [&](std::size_t first, const QuantizedView& band, float tensor_scale) {
+        Dequantize(band, tensor_scale, widened.subspan(first * matrix.columns, band.codes.size()))
+            .IgnoreError();
+      });
 }
 
 absl::StatusOr<std::vector<float>> QuantizeAndWiden(MatrixView<float> matrix, ScaledFormat format) {
@@ -160,7 +192,8 @@ absl::Status ScaledMatmul(MatrixView<float> lhs, MatrixView<float> rhs, const Re
                           absl::Span<float> product, const MatmulOptions& options) {
   MIXPREC_RETURN_IF_ERROR(detail::CheckSize("product", product.size(), lhs.rows, rhs.columns));
   const detail::DefaultFloatMode mode;
-  MIXPREC_ASSIGN_OR_RETURN(scaled, detail::ScaledProduct::Make(lhs, rhs, recipe, which, summation));
+  MIXPREC_ASSIGN_OR_RETURN(
+      scaled, detail::ScaledProduct::Make(lhs, rhs, recipe, which, summation, options));
   return detail::Multiply(scaled.View(), product, options);
 }
 

@@ -3,7 +3,7 @@
 #define MIXPREC_SRC_NUMERICS_SCALED_PRODUCT_H_
 
 #include <cstddef>
-#include <vector>
+#include <memory>
 
 #include "mixprec/numerics/quantize.h"
 #include "numerics/product.h"
@@ -16,18 +16,20 @@ class ScaledProduct {
   template <typename In>
   static absl::StatusOr<ScaledProduct> Make(MatrixView<In> lhs, MatrixView<In> rhs,
                                             const Recipe& recipe, LinearProduct which,
-                                            Summation summation);
+                                            Summation summation, const MatmulOptions& options);
 
   // It points into this object.
   [[nodiscard]] Product<float> View() const {
-    return {{values_[0], rows_, inner_}, {values_[1], inner_, columns_, true}, passes_, &scales_};
+    const absl::Span<const float> left(values_.get(), rows_ * inner_);
+    const absl::Span<const float> right(left.end(), inner_ * columns_);
+    return {{left, rows_, inner_}, {right, inner_, columns_, true}, passes_, &scales_};
   }
 
  private:
   std::size_t rows_ = 0;
   std::size_t inner_ = 0;
   std::size_t columns_ = 0;
-  std::vector<float> values_[2];
+  std::unique_ptr<float[]> values_;
   Passes passes_{};
   Scales scales_;
 };

@@ -13,6 +13,7 @@
 
 #include "base/errors.h"
 #include "mixprec/numerics/matmul.h"
+#include "numerics/float_mode.h"
 #include "numerics/panels.h"
 
 namespace mixprec::detail {
@@ -46,6 +47,11 @@ absl::Status CheckOperands(const MatrixView<T>& lhs, const MatrixView<T>& rhs) {
                  lhs.columns, rhs.rows, rhs.columns);
 }
 
+inline std::size_t ThreadsOf(const MatmulOptions& options) {
+  return options.threads > 0 ? static_cast<std::size_t>(options.threads)
+                             : std::max(std::thread::hardware_concurrency(), 1U);
+}
+
 // The tiles of a result. They are made smaller until every thread has one, or each is one strip.
 // Strips are cut too if threads would still be idle, given that a tile's work has `shares` parts.
 class Tiling {
@@ -59,10 +65,8 @@ class Tiling {
     constexpr std::size_t kStripColumns = kStripBytes / sizeof(float);
     constexpr double kWorthAThread = 1 << 21;  // In products, padding included.
     const std::size_t padded = RoundUp(rows, kStripRows) * RoundUp(columns, kStripColumns);
-    if (static_cast<double>(padded) * static_cast<double>(depth) > kWorthAThread) {
-      threads_ = options.threads > 0 ? static_cast<std::size_t>(options.threads)
-                                     : std::max(std::thread::hardware_concurrency(), 1U);
-    }
+    if (static_cast<double>(padded) * static_cast<double>(depth) > kWorthAThread)
+      threads_ = ThreadsOf(options);
     Shrink(threads_, kStripRows, kStripColumns);
     Shrink(DivideUp(threads_, std::max<std::size_t>(shares, 1)), 1, 1);
   }
@@ -96,10 +100,12 @@ class Tiling {
 // Passes the caller's wish to stop on to every thread of a call.
 class Watch {
  public:
-  explicit Watch(const MatmulOptions& options) : stop_(options.stop) {}
+  explicit Watch(const MatmulOptions& options) : options_(options) {}
 
+  [[nodiscard]] const MatmulOptions& options() const { return options_; }
+  [[nodiscard]] bool IsCaller() const { return std::this_thread::get_id() == caller_; }
   bool Stopped() {
-    if (!stopped_ && stop_ && std::this_thread::get_id() == caller_ && stop_()) stopped_ = true;
+    if (!stopped_ && options_.stop && IsCaller() && options_.stop()) stopped_ = true;
     return stopped_;
   }
   [[nodiscard]] absl::Status status() const {
@@ -107,7 +113,7 @@ class Watch {
   }
 
  private:
-  const std::function<bool()>& stop_;
+  const MatmulOptions& options_;
   std::thread::id caller_ = std::this_thread::get_id();
   std::atomic<bool> stopped_{false};
 };
@@ -118,30 +124,36 @@ absl::Status ForEachJob(std::size_t count, std::size_t threads, Watch& watch,
                         const std::function<void(double)>& progress, const Work& work) {
   std::atomic<std::size_t> next{0};
   std::atomic<std::size_t> done{0};
-  const auto run = [&](bool reports) {
-    Work own = work;
-    for (std::size_t index = next++; index < count && !watch.Stopped(); index = next++) {
-      own(index);
-      const double fraction = static_cast<double>(++done) / static_cast<double>(count);
-      if (reports && progress) progress(fraction);
+  std::atomic<bool> lacks_memory{false};
+  const auto run = [&] {
+    const DefaultFloatMode mode;  // A pool's thread has a mode of its own.
+    try {
+      Work own = work;
+      for (std::size_t index = next++; index < count && !watch.Stopped(); index = next++) {
+        own(index);
+        const double fraction = static_cast<double>(++done) / static_cast<double>(count);
+        if (progress && watch.IsCaller()) progress(fraction);
+      }
+    } catch (const std::bad_alloc&) {
+      lacks_memory = true;
     }
   };
-  try {
+  threads = std::min(threads, count);
+  if (threads > 1 && watch.options().pool) {
+    watch.options().pool(threads, run);
+  } else {
     std::vector<std::future<void>> helpers;
     // `deferred` lets the work go on here if no thread can be started.
-    for (std::size_t i = 1; i < std::min(threads, count); ++i) {
-      helpers.push_back(std::async(std::launch::async | std::launch::deferred, run, false));
-    }
-    run(true);
+    for (std::size_t i = 1; i < threads; ++i)
+      helpers.push_back(std::async(std::launch::async | std::launch::deferred, run));
+    run();
     for (std::future<void>& helper : helpers) {
       while (helper.wait_for(std::chrono::milliseconds(10)) == std::future_status::timeout)
         watch.Stopped();
       helper.get();
     }
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("out of memory");
   }
-  return watch.status();
+  return lacks_memory ? absl::ResourceExhaustedError("out of memory") : watch.status();
 }
 
 }  // namespace mixprec::detail

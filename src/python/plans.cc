@@ -132,7 +132,8 @@ void BindModulePlan(nb::module_& m) {
       .def("fetched", &ModulePlan::Fetched, "given"_a, "is_linear"_a)
       .def("inside", &ModulePlan::Inside, "outside"_a)
       .def(
-          "casts", [](Plan self, Text op) { return self.Rule(op).value.policy != CastPolicy::kUnlisted; },
+          "casts",
+          [](Plan self, Text op) { return self.Rule(op).value.policy != CastPolicy::kUnlisted; },
           "op"_a, "Whether autocast has a rule for the op.")
       .def("users_ops", UsersOps)
       .def("declared_ops", DeclaredOps)
@@ -149,7 +150,8 @@ void BindModulePlan(nb::module_& m) {
           "region"_a, "op"_a, "inputs"_a, "has_dtype_arg"_a = false)
       .def(
           "arithmetic",
-          [](Plan self, Region region, Text op, DType given, bool has_weight, ProductShape shape, Text node) {
+          [](Plan self, Region region, Text op, DType given, bool has_weight, ProductShape shape,
+             Text node) {
             const Op read = detail::TreeOpOf(node);
             return self.ArithmeticFor(region, {shape, given, has_weight, op, read});
           },

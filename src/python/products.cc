@@ -22,6 +22,20 @@ MatmulOptions Interruptible(MatmulOptions options) {
   return options;
 }
 
+// From the address of torch_parallel_for, which is in PyTorch's stable C ABI.
+decltype(MatmulOptions::pool) PoolAt(std::uintptr_t address) {
+  using Run = std::function<void()>;
+  using Body = void (*)(std::int64_t, std::int64_t, void*);
+  using ParallelFor = std::int32_t (*)(std::int64_t, std::int64_t, std::int64_t, Body, void*);
+  return [address](std::size_t threads, Run run) {
+    const Body body = [](auto /*begin*/, auto /*end*/, void* it) { (*static_cast<Run*>(it))(); };
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    if (reinterpret_cast<ParallelFor>(address)(0, static_cast<std::int64_t>(threads), 1, body,
+                                               &run))
+      run();
+  };
+}
+
 // Calls `use` with the algorithm or the dtype that `arithmetic` names.
 template <typename Use>
 auto WithArithmetic(Text arithmetic, Use use) {
@@ -77,11 +91,12 @@ void BindProducts(nb::module_& m) {
   nb::class_<MatmulOptions>(m, "MatmulOptions")
       .def(
           "__init__",
-          [](MatmulOptions* self, int threads, Text split, Text rounding) {
+          [](MatmulOptions* self, int threads, Text split, Text rounding, std::uintptr_t pool) {
             new (self) MatmulOptions{
                 Get(detail::ParseSplit(split)), {Get(detail::ParseRounding(rounding))}, threads};
+            if (pool != 0) self->pool = PoolAt(pool);
           },
-          "threads"_a, "split"_a = "xla", "rounding"_a = "even");
+          "threads"_a, "split"_a = "xla", "rounding"_a = "even", "pool"_a = 0);
 
   m.def(
       "mma",
@@ -123,12 +138,13 @@ void BindProducts(nb::module_& m) {
   m.def(
       "narrow_operand",
       [](const Array<const float>& lines, bool is_right, const Arithmetic& how,
-         const Array<float>& narrowed) {
+         const MatmulOptions& options, const Array<float>& narrowed) {
         const std::size_t inner = lines.shape(lines.ndim() - 1);
-        Check(WithoutGil(
-            [&] { return NarrowOperand(SpanOf(lines), inner, is_right, how, SpanOf(narrowed)); }));
+        Check(WithoutGil([&] {
+          return NarrowOperand(SpanOf(lines), inner, is_right, how, SpanOf(narrowed), options);
+        }));
       },
-      "lines"_a, "is_right"_a, "arithmetic"_a, "narrowed"_a);
+      "lines"_a, "is_right"_a, "arithmetic"_a, "options"_a, "narrowed"_a);
 
   m.def(
       "describe_summation",

@@ -260,12 +260,19 @@ def planner():
 
 def with_torch(script):
     if HAS_PEERS:
-        env = {**os.environ, "PYTHONPATH": f"{BUILD / 'python'}:{ROOT / 'tests/peers'}"}
+        env = {
+            **os.environ,
+            "PYTHONPATH": f"{BUILD / 'python'}:{ROOT / 'tests/peers'}:{ROOT / 'tests/trained'}",
+        }
         subprocess.run([sys.executable, "-B", ROOT / "tests/bench" / script], env=env, check=True)
 
 
 def applying():
     with_torch("applying.py")
+
+
+def measuring():
+    with_torch("measuring.py")
 
 
 def tuning():
@@ -421,6 +428,7 @@ if __name__ == "__main__":
         memory,
         commands,
         planner,
+        measuring,
         tuning,
     ]:
         if section.__name__ in (sys.argv[2:] or [section.__name__]):

@@ -86,7 +86,9 @@ def test_it_runs_the_readmes_example(installed):
     assert "overflow" in printed and str(installed.folder / "env") in printed
 
 
-@pytest.mark.parametrize("way", ["checkout", *(pytest.param(way, marks=pytest.mark.slow) for way in ("sdist", "git"))])
+@pytest.mark.parametrize(
+    "way", ["checkout", *(pytest.param(way, marks=pytest.mark.slow) for way in ("sdist", "git"))]
+)
 def test_pip_builds_it_in_isolation(shell, way):
     source = built("*.tar.gz") if way == "sdist" else checkout(shell)
     if way == "git":

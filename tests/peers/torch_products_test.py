@@ -191,10 +191,22 @@ def test_other_ops_follow_the_chips_table(subtests, chip):
             assert error(got, function(x.double()).double()) < 1e-3
 
 
+def test_a_small_loss_is_rounded_only_once():
+    logits, model = torch.tensor([[9.0, 0]]), Call(lambda x: F.cross_entropy(x, torch.tensor([0])))
+    with mixprec.torch.apply(model, {"dtype": "float16"}, simulate="H100"):
+        got = model(logits.half())
+    assert error(got, model(logits.double())) < 2e-3
+
+
 def test_the_fast_way_keeps_a_weight_only_until_it_changes():
     model, x = models.chain(a=nn.Linear(32, 32, bias=False))[0], torch.eye(32)
     with mixprec.torch.apply(model, BFLOAT16, simulate="H100", exact=False), torch.no_grad():
-        for change in (lambda w: w, lambda w: w.mul_(3), lambda w: w.data.copy_(w.flip(1))):
+        for change in (
+            torch.neg,
+            torch.neg,
+            lambda w: w.mul_(3),
+            lambda w: w.data.copy_(w.flip(1)),
+        ):
             change(model.a.weight)
             assert torch.equal(model(x), model.a.weight.T.bfloat16())
         assert torch.equal(pickle.loads(pickle.dumps(model))(x), model(x))

@@ -49,6 +49,15 @@ def prose(model, tokenizer):
     return batch
 
 
+def windows(name, count, tokens, rows=1, seed=0):
+    """Batches of the prose in Python's language reference, shuffled."""
+    text = " ".join(" ".join(topics.values()).split())
+    ids = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids[0]
+    cut = ids[: len(ids) // tokens * tokens].view(-1, tokens)
+    order = torch.randperm(len(cut), generator=torch.Generator().manual_seed(seed))
+    return list(cut[order[: count * rows]].split(rows))
+
+
 def pictures(model):
     """A cat and a cup of coffee, prepared as the model's own record says."""
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))

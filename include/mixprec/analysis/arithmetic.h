@@ -40,7 +40,8 @@ MIXPREC_API bool SumsMatter(const Arithmetic& arithmetic);
 // along the inner dimension, so a right operand is given as its transpose.
 MIXPREC_API absl::Status NarrowOperand(absl::Span<const float> lines, std::size_t inner,
                                        bool is_right, const Arithmetic& arithmetic,
-                                       absl::Span<float> narrowed);
+                                       absl::Span<float> narrowed,
+                                       const MatmulOptions& options = {});
 
 // The time of a product at the chip's peak rate, where its most accurate algorithm takes 1. fp8 is
 // taken to be twice as fast as 16 bits, and fp4 four times. If the profile has no rates, 16 bits

@@ -21,7 +21,8 @@ inline constexpr double kHeadroom = 4;
 // policy narrows is the algorithm of float32 products.
 MIXPREC_API bool IsMeasuredInRegion(const ModelPlan& model);
 
-// What one module's own ops do under a policy. An effect is a relative change of the model's output.
+// What one module's own ops do under a policy. An effect is a relative change of the model's
+// output.
 struct Observation {
   double squared_effect = 0;  // Of all its roundings.
   double underflow = 0;       // The share of its values that become zero.

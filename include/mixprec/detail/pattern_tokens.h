@@ -3,6 +3,7 @@
 #define MIXPREC_DETAIL_PATTERN_TOKENS_H_
 
 #include <algorithm>
+#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -64,6 +65,17 @@ inline bool CountsFromEnd(const Tokens& tokens) {
   });
 }
 
+// Takes a byte that is spelt as \x2b from the start of `text`.
+inline bool ConsumeByte(std::string_view& text, char& byte) {
+  unsigned value = 0;
+  if (text.size() < 4 || !StartsWith(text, "\\x") ||
+      std::from_chars(text.data() + 2, text.data() + 4, value, 16).ptr != text.data() + 4)
+    return false;
+  byte = static_cast<char>(value);
+  text.remove_prefix(4);
+  return true;
+}
+
 inline std::string AddTokens(std::string_view text, std::size_t depth, Tokens& tokens);
 
 inline std::string AddChoice(std::string_view text, std::size_t depth, Tokens& tokens) {
@@ -118,6 +130,8 @@ inline std::string AddTokens(std::string_view text, std::size_t depth, Tokens& t
     } else if (ConsumePrefix(text, "{")) {
       if (std::string problem = AddBraces(text, depth + 1, tokens); !problem.empty())
         return problem;
+    } else if (char byte = 0; ConsumeByte(text, byte)) {
+      AddText(tokens, {&byte, 1});
     } else {
       AddText(tokens, text[0] == '/' ? "." : text.substr(0, 1));
       text.remove_prefix(1);
@@ -150,7 +164,11 @@ inline bool HasOnlyIndices(std::string_view text) {
 }
 
 inline bool IsRegex(std::string_view text) {
-  return StartsWith(text, "re:") || text.find_first_of("$\\()|?") != std::string_view::npos ||
+  for (std::size_t at = 0; (at = text.find('\\', at)) != std::string_view::npos; ++at) {
+    std::string_view rest = text.substr(at);
+    if (char byte = 0; !ConsumeByte(rest, byte)) return true;
+  }
+  return StartsWith(text, "re:") || text.find_first_of("$()|?") != std::string_view::npos ||
          text.find(".+") != std::string_view::npos || text.find('^', 1) != std::string_view::npos;
 }
 

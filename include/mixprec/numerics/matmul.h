@@ -45,6 +45,9 @@ struct MatmulOptions {
   std::function<void(double)> progress{};
   // Asked on the calling thread every few milliseconds. True ends the call with a CancelledError.
   std::function<bool()> stop{};
+  // A runtime's own threads, whose waiting would otherwise take the cores from new ones. It calls
+  // `run` that many times at once, one of them on the calling thread, and returns when all have.
+  std::function<void(std::size_t threads, const std::function<void()>& run)> pool{};
 };
 
 // How a chip adds products. TensorCoreOf in profile.h gives a chip's `core`.

@@ -52,7 +52,8 @@ MIXPREC_API absl::StatusOr<std::vector<float>> QuantizeAndWiden(MatrixView<float
                                                                 ScaledFormat format);
 // The same, into memory that someone else owns. It may be that of a matrix which is by rows.
 MIXPREC_API absl::Status QuantizeAndWiden(MatrixView<float> matrix, ScaledFormat format,
-                                          absl::Span<float> widened);
+                                          absl::Span<float> widened,
+                                          const MatmulOptions& options = {});
 
 // Quantises the operands along the inner dimension as the recipe has it for `which`, and multiplies
 // them as the chip does. It takes any shape. DecideRecipe gives a recipe in a chip's own formats.

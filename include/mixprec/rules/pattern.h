@@ -73,7 +73,7 @@ class Pattern {
     for (std::size_t i = starts_with_wrapper_ ? 1 : 0; i < segments.size(); ++i) {
       if (std::string problem = AddSegment(segments[i]); !problem.empty()) return problem;
       const bool is_literal = tokens_.back().kind == Kind::kText &&
-                              segments[i].find_first_of("*{") == std::string_view::npos;
+                              segments[i].find_first_of("*{\\") == std::string_view::npos;
       if (is_literal && !in_run) literal_runs_.emplace_back();
       if (is_literal) (literal_runs_.back() += '.') += segments[i];
       in_run = is_literal;

@@ -92,7 +92,9 @@ def _values(module: Measured) -> Range:
 
 def _worst_op(module: Measured) -> tuple[str | None, Rounding]:
     pairs = module.ops.items()
-    return max(pairs, key=lambda x: (x[1].squared_effect, x[1].own_error), default=(None, Rounding()))
+    return max(
+        pairs, key=lambda x: (x[1].squared_effect, x[1].own_error), default=(None, Rounding())
+    )
 
 
 def _observation(module: Measured, positions: dict[str, int], batches: int) -> _core.Observation:
@@ -116,7 +118,8 @@ def _finding(
     values, (op, _) = _values(module), _worst_op(module)
     own_error = max((one.own_error for one in module.ops.values()), default=0)
     if verdict == "overflows" and not module.gradient_overflows:
-        op, own_error = module.failing_op or (module.overflow and module.overflow.op), math.inf
+        op = module.overflow.op if module.overflow and not module.failing_op else module.failing_op
+        own_error = math.inf
     elif verdict == "at_risk" and module.near_limit is not None:
         op = module.near_limit.op
     gradient = None
@@ -169,7 +172,9 @@ class _Mender:
 
     def rules(self) -> list[Rule]:
         chosen = collections.defaultdict[int, set[str]](set)
-        for remedy, raised in (self.remedies[i] for i in self.diagnosis.to_mend if i in self.remedies):
+        for remedy, raised in (
+            self.remedies[i] for i in self.diagnosis.to_mend if i in self.remedies
+        ):
             chosen[remedy].update(raised)
         everything = [name for names in self.runner.aliases.values() for name in names]
         return [_rule(remedy, sorted(chosen[remedy]), everything) for remedy in sorted(chosen)]

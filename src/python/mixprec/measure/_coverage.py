@@ -40,7 +40,8 @@ class Uncovered:
 def coverage_of(tallies: Mapping[str, Tally]) -> tuple[float, list[Uncovered]]:
     """The share that follows the policy, and the rest with the largest first."""
     total = sum(tally.total() for tally in tallies.values()) or 1
-    counts, modules = collections.Counter[tuple[str, str]](), collections.defaultdict(dict)
+    counts = collections.Counter[tuple[str, str]]()
+    modules = collections.defaultdict[tuple[str, str], dict[str, None]](dict)
     for name, tally in tallies.items():
         for one, count in tally.items():
             if one.shortfall:

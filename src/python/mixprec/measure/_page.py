@@ -18,7 +18,7 @@ _MOST_SUSPECTS = 10
 def _cell(column: Column, value: str | float | None) -> str:
     text = escape(column.text(value))
     if not column.form:
-        return f"<td>{text}</td>"
+        return f"<td>{text.replace('_', '_<wbr>')}</td>"
     key = -1 if value is None else 1e308 if value == math.inf else value
     return f'<td class="number" data-key="{key:.6g}">{text}</td>'
 
@@ -41,7 +41,9 @@ def _group(pattern: str, members: list[ModuleFinding], columns: list[Column]) ->
     rows = "".join(_row(one, columns) for one in members)
     if len(members) == 1:
         return f"<tbody>{rows}</tbody>"
-    worst = max(members, key=lambda x: (x.verdict not in ("fine", "victim"), x.verdict != "fine", x.share))
+    worst = max(
+        members, key=lambda x: (x.verdict not in ("fine", "victim"), x.verdict != "fine", x.share)
+    )
     cells = ""
     for column in columns:
         value = column.value(worst)
@@ -49,7 +51,8 @@ def _group(pattern: str, members: list[ModuleFinding], columns: list[Column]) ->
         if numbers:
             value = min(sum(numbers), 1) if column.heading == "share" else max(numbers)
         cells += _cell(column, value)
-    name = f'<button aria-expanded="false">{_name(shown(pattern))} &times; {len(members)}</button>'
+    text = f"{_name(shown(pattern))} &times;&nbsp;{len(members)}"
+    name = f'<button aria-expanded="false">{text}</button>'
     return f'<tbody><tr class="group {worst.verdict}"><td>{name}</td>{cells}</tr>\n{rows}</tbody>'
 
 
@@ -96,7 +99,9 @@ def fragment(report: Findings) -> str:
     if report.suspects:
         suspects = [report.modules[name] for name in report.suspects[:_MOST_SUSPECTS]]
         rows = "".join(f"<tbody>{_row(one, _words.VALUES, True)}</tbody>" for one in suspects)
-        parts.append(f"<section><h3>Suspects, worst first</h3>{_table(_words.VALUES, rows)}</section>")
+        parts.append(
+            f"<section><h3>Suspects, worst first</h3>{_table(_words.VALUES, rows)}</section>"
+        )
     parts += [f"<h3>Ranges</h3>{_plots.ranges(report)}", f"<h3>Errors</h3>{_plots.errors(report)}"]
     parts.append(_grouped(f"All {len(modules):,} modules", modules, _words.VALUES))
     if training := [one for one in modules if one.gradient or one.lost_updates is not None]:

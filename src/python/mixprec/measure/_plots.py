@@ -92,7 +92,9 @@ class _Plot:
             _text(14, middle, quantity, "middle", f' transform="rotate(-90 14 {middle})"'),
             _text(_LEFT + _WIDTH / 2, bottom + 38, "modules, from input to output", "middle"),
         ]
-        alone = ' xmlns="http://www.w3.org/2000/svg" style="background: #fff; font: 12px sans-serif"'
+        alone = (
+            ' xmlns="http://www.w3.org/2000/svg" style="background: #fff; font: 12px sans-serif"'
+        )
         return (
             f'<svg viewBox="0 0 990 {bottom + 46}" role="img" aria-label="{quantity}"'
             f"{alone * stands_alone}>"

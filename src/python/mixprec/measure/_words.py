@@ -31,6 +31,8 @@ def headline(report: Findings) -> str:
         sentence = f"{_symptom(report, error)}, and no few modules cause it, so let tune choose"
     elif (gradients := _gradient_error(report)) > report.max_error:
         sentence = f"{error}, but that of the weights' gradients is {gradients:.2g}"
+    elif (unscaled := report.gradient_error or 0) > report.max_error:
+        sentence = f"the loss needs a scale, or the weights' gradients are off by {unscaled:.2g}"
     elif report.uncovered:
         sentence = f"{error}, but not all of the policy was computed"
     else:
@@ -98,7 +100,7 @@ def advice(report: Findings) -> list[str]:
 def scope(report: Findings) -> list[str]:
     """What else was measured, and what was not."""
     lines = [] if report.failure is None else [f"The error is: {report.failure}"]
-    if report.loss_error is not None and report.gradient_error is not None:
+    if report.gradient_error is not None and math.isfinite(report.gradient_error):
         lines.append(
             f"The loss has a relative error of {report.loss_error:.2g}, "
             f"and the weights' gradients of {report.gradient_error:.2g}."
@@ -117,6 +119,8 @@ class Column(NamedTuple):
     def text(self, value: str | float | None) -> str:
         if isinstance(value, str):
             return shown(value)
+        if self.form == ".1%" and value is not None and 0 < value < 0.0005:
+            return "<0.1%"
         return "" if value is None else format(value, self.form)
 
 

@@ -75,7 +75,9 @@ class Applied:
         self.remove()
 
 
-def apply(model: nn.Module, policy: PolicyLike, *, simulate: str | None = None, exact: bool = True) -> Applied:
+def apply(
+    model: nn.Module, policy: PolicyLike, *, simulate: str | None = None, exact: bool = True
+) -> Applied:
     """Puts `model` under `policy` at once, and sets PyTorch's precision flags for the process.
 
     Call it once the model has its parts. It changes the dtypes of parameters and buffers in place,

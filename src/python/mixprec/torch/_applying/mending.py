@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from mixprec import _core
+from mixprec.torch._applying.ops import overloads_of
 from mixprec.torch._applying.usage import while_tracing
 from mixprec.torch._products.table import PRODUCTS
 from mixprec.torch._tensors import FLOATS, NARROW, is_weight, map_tensors, tensors_in
@@ -120,23 +121,8 @@ def _other_narrow(device: str) -> torch.dtype:
 
 
 @functools.cache
-def _overloads(op: str) -> list[Any]:
-    """Those that PyTorch's dispatcher has, without those that take `out` or a dimension's name."""
-    packet = getattr(torch.ops.aten, op, None) if not op.startswith("__") else None
-    if not isinstance(packet, torch._ops.OpOverloadPacket):
-        return []
-    names: list[str] = packet.overloads()  # type: ignore[no-untyped-call]
-    found = [getattr(packet, name) for name in names if "name" not in name]
-    return [
-        one
-        for one in found
-        if _C._dispatch_has_kernel(one.name()) and not any(x.is_out for x in one._schema.arguments)
-    ]
-
-
-@functools.cache
 def _computes(op: str) -> bool:
-    results = [result for one in _overloads(op) for result in one._schema.returns]
+    results = [result for one in overloads_of(op) for result in one._schema.returns]
     return any("Tensor" in str(x.type) for x in results) and not any(x.alias_info for x in results)
 
 
@@ -153,7 +139,7 @@ def _autocast_key(device: str) -> Any:
 
 @functools.cache
 def _stock_autocast_casts(op: str, device: str) -> bool:
-    key, overloads = _autocast_key(device), _overloads(op)
+    key, overloads = _autocast_key(device), overloads_of(op)
     if op in _COMPOSITE or (op in PRODUCTS and not overloads):
         return True
     return key is not None and any(
@@ -167,7 +153,7 @@ def _autocast_casts(op: str, device: str) -> bool:
 
 
 def _chip_casts(op: str, plan: _core.ModulePlan) -> bool:
-    return op in _COMPOSITE or any(plan.casts(f"{op}.{x._overloadname}") for x in _overloads(op))
+    return op in _COMPOSITE or any(plan.casts(f"{op}.{x._overloadname}") for x in overloads_of(op))
 
 
 users: "weakref.WeakSet[object]" = weakref.WeakSet()
@@ -199,6 +185,6 @@ def mend_in_regions(model: object, device: str, has_narrow_weights: bool) -> Non
             key = _autocast_key(device)
             if key is not None and (device, for_norms) not in _installed:
                 for op in _NORMS if for_norms else (_STRICT | _WRITERS) - {*_NORMS}:
-                    for one in () if _stock_autocast_casts(op, device) else _overloads(op):
+                    for one in () if _stock_autocast_casts(op, device) else overloads_of(op):
                         _library.impl(one, _kernel(op, one, key), key.name, with_keyset=True)  # type: ignore[no-untyped-call]
             _installed.add((device, for_norms))

@@ -13,7 +13,7 @@ from mixprec.torch._applying import mending
 from mixprec.torch._applying.ops import op_name, with_casts
 from mixprec.torch._applying.settings import Settings
 from mixprec.torch._products.table import ATTENTION_LAYER, PRODUCTS
-from mixprec.torch._simulating.kernels import call_simulated
+from mixprec.torch._simulating.kernels import call_simulated, is_simulated
 from mixprec.torch._simulating.layer import Simulated
 from mixprec.torch._state import claims, torch_flags
 from mixprec.torch._tensors import NARROW, is_weight, map_tensors, tensors_in, widened
@@ -22,8 +22,25 @@ _C: Any = torch._C
 _OVERRIDES: Any = torch.overrides
 _CHECKS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
 NOT_COMPUTING = frozenset(
-    "__get__ __set__ __len__ __bool__ __repr__ size stride dim numel item tolist numpy "
-    "is_contiguous is_floating_point register_hook backward grad".split()
+    [
+        "__get__",
+        "__set__",
+        "__len__",
+        "__bool__",
+        "__repr__",
+        "size",
+        "stride",
+        "dim",
+        "numel",
+        "item",
+        "tolist",
+        "numpy",
+        "is_contiguous",
+        "is_floating_point",
+        "register_hook",
+        "backward",
+        "grad",
+    ]
 )
 """These read a tensor's properties, or start a backward pass."""
 _READ_DTYPE = torch.Tensor.dtype.__get__  # type: ignore[attr-defined]
@@ -71,7 +88,7 @@ class Work(NamedTuple):
     """A float32 module whose weights are stored in 16 bits."""
     claims_flags: bool = False
     sees_all: bool = False
-    """It has op rules, a simulation or such weights. Otherwise few ops need a second look."""
+    """It has op rules or such weights. Otherwise few ops need a second look."""
 
 
 class OpMode(Redispatching):
@@ -94,7 +111,7 @@ class OpMode(Redispatching):
         if is_dynamo_compiling():
             return self._call(work, func, classes, args, kwargs)
         try:
-            if work.sees_all or _is_watched(func):
+            if work.sees_all or _is_watched(func, work.simulated and work.simulated.has_recipe):
                 return self._call(work, func, classes, args, kwargs)
             return func(*args, **kwargs)
         except RuntimeError as error:
@@ -114,11 +131,12 @@ class OpMode(Redispatching):
             if mending.computes(op):
                 args, kwargs = map_tensors(lambda x: x.float(), (args, kwargs), _is_narrow_weight)
         rules = settings.ops if work.sees_all else None
-        layer = work.simulated if op not in NOT_COMPUTING else None
-        on_chip = layer is not None and layer.simulation.chip is not None
+        layer = work.simulated
+        layer = layer if layer is not None and _goes_to_chip(op, layer.has_recipe) else None
+        on_chip = settings.resolved.chip is not None
         if rules is not None and op in rules.families and not (on_chip and op in PRODUCTS):
             call = functools.partial(_under_rule, settings, op, overload, call)
-        elif (rules is not None or layer is not None) and (
+        elif (rules is not None or work.simulated is not None) and (
             (op not in PRODUCTS or op == ATTENTION_LAYER) and self.goes_inside(func, classes)
         ):
             return self.call_inside(func, args, kwargs)
@@ -133,8 +151,16 @@ class OpMode(Redispatching):
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_watched(func: Callable[..., Any]) -> bool:
-    return op_name(func).partition(".")[0] in mending.WATCHED
+def _is_watched(func: Callable[..., Any], has_recipe: bool | None) -> bool:
+    """`has_recipe` is None outside a simulation."""
+    op = op_name(func).partition(".")[0]
+    if op in mending.WATCHED or has_recipe is None:
+        return op in mending.WATCHED
+    return isinstance(func, types.FunctionType) or _goes_to_chip(op, has_recipe)
+
+
+def _goes_to_chip(op: str, has_recipe: bool) -> bool:
+    return op not in NOT_COMPUTING and is_simulated(op, has_recipe)
 
 
 def _is_narrow_weight(tensor: torch.Tensor) -> bool:

@@ -44,6 +44,30 @@ def _overloads(family: str) -> list[str]:
     ]
 
 
+@functools.cache
+def overloads_of(op: str) -> list[Any]:
+    """Those that PyTorch's dispatcher has, without those that take `out` or a dimension's name."""
+    packet = getattr(torch.ops.aten, op, None) if not op.startswith("__") else None
+    if not isinstance(packet, torch._ops.OpOverloadPacket):
+        return []
+    names: list[str] = packet.overloads()  # type: ignore[no-untyped-call]
+    found = [getattr(packet, name) for name in names if "name" not in name]
+    return [
+        one
+        for one in found
+        if torch._C._dispatch_has_kernel(one.name())
+        and not any(x.is_out for x in one._schema.arguments)
+    ]
+
+
+@functools.cache
+def is_composite(op: str) -> bool:
+    """Whether PyTorch makes it of other ops, above autograd."""
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    return any(has_kernel(one.name(), key) for one in overloads_of(op))
+
+
 def ruled_ops(plan: _core.ModulePlan) -> list[str]:
     """Those with a user's rule, and the declared ones that PyTorch has."""
     return plan.users_ops() + [op for op in plan.declared_ops() if _packet(op) is not None]

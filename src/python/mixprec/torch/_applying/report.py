@@ -31,7 +31,7 @@ class Report:
     not_simulated: dict[str, list[str]]
     """For each module, the products that PyTorch's CPU kernels have computed instead."""
     coverage: float | None
-    """In a simulation, the share of multiplications so far that were computed as the policy says."""
+    """In a simulation, the share of multiplications so far that have followed the policy."""
     uncovered: list[Uncovered]
     """The rest."""
     findings: list[Finding]
@@ -94,7 +94,7 @@ def make_report(governing: Governing, not_held: list[str]) -> Report:
         resolved.model.patterns,
         {resolved.names[i]: governing.settings[resolved.names[i]].plan.recipe for i in not_run},
         {name: ran for name, one in layers.items() if (ran := one.ran())},
-        {name: ops for name, one in layers.items() if (ops := one.left_out())},
+        {name: left for name, one in layers.items() if (left := one.left_out())},
         coverage if layers else None,
         uncovered,
         findings,

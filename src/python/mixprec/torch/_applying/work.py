@@ -79,8 +79,8 @@ def work_for(
         claims.is_contested() or (settings.flags is not None and not traits.is_plain)
     )
     simulated = seat.duties.simulated
-    sees_all = settings.ops is not None or simulated is not None or widens_weights
-    if mends or claims_flags or sees_all or traits.has_fused_path:
+    sees_all = settings.ops is not None or widens_weights
+    if mends or claims_flags or sees_all or simulated or traits.has_fused_path:
         return Work(settings, simulated, mends, is_wide, widens_weights, claims_flags, sees_all)
     return None
 

@@ -1,5 +1,6 @@
 """Taking batches as people have them, and passing them to a model."""
 
+import collections
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -89,6 +90,6 @@ def copy_of(batch: Any, device: torch.device) -> Any:
     def copy(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.detach().to(device, copy=True).requires_grad_(tensor.requires_grad)
 
-    if isinstance(batch, Mapping) and not isinstance(batch, dict) and hasattr(batch, "data"):
+    if isinstance(batch, collections.UserDict):
         return type(batch)(map_tensors(copy, dict(batch)))  # As a tokenizer gives it.
     return map_tensors(copy, dict(batch) if isinstance(batch, Mapping) else batch)

@@ -21,16 +21,20 @@ def notes_on(
 ) -> list[str]:
     """`rounded` names the reference's 16-bit tensors. Only training has a learning rate."""
     notes = list(trials.notes)
-    scripts = _topmost([x for m, x in trials.names.items() if isinstance(m, torch.jit.ScriptModule)])
+    scripts = _topmost(
+        [x for m, x in trials.names.items() if isinstance(m, torch.jit.ScriptModule)]
+    )
     if scripts:
-        notes.append(f"TorchScript ran as it is, and was not measured or counted: {few(scripts, 3)}.")
+        notes.append(
+            f"TorchScript ran as it is, and was not measured or counted: {few(scripts, 3)}."
+        )
     if idle := _idle(trials, measured):
         hint = "" if learning_rate is not None else " Pass loss= to audit the model as it trains."
         notes.append(f"These modules never ran: {few(idle, 3)}.{hint}")
     if rounded:
         notes.append(
-            f"{len(rounded)} tensor(s), such as {rounded[0]}, were already in 16 bits, so what that "
-            "rounding lost is not in the error. If you have the float32 model, pass it as reference=."
+            f"{len(rounded)} tensor(s), such as {rounded[0]}, were already in 16 bits, so what "
+            "that rounding lost is not in the error. To see it, pass the original as reference=."
         )
     if own_casts:
         dtypes = " and ".join(sorted({name_of(dtype) for dtype in own_casts.values()}))
@@ -39,7 +43,9 @@ def notes_on(
             "what that loses is not in the error."
         )
     if learning_rate is not None and any(x.lost_updates for x in measured.modules.values()):
-        notes.append(f"A weight's update was taken to be {learning_rate:g}; learning_rate sets that.")
+        notes.append(
+            f"A weight's update was taken to be {learning_rate:g}; learning_rate sets that."
+        )
     if trials.simulate is not None and not trials.has_tensor_core:
         notes.append(f"There is no model of how {trials.simulate} adds, so sums were in float32.")
     return notes
@@ -59,6 +65,7 @@ def _idle(trials: Trials, measured: Measurements) -> list[str]:
             name
             for module, name in trials.names.items()
             if type(module).forward is not nn.Module.forward
+            and name not in ran
             and not isinstance(module, (*_NOT_CALLED, torch.jit.ScriptModule))
             and not any(trials.names[part] in ran for part in module.modules())
             and not any(x in used for x in module.parameters())

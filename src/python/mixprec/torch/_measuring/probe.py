@@ -12,16 +12,19 @@ had been mended, and later causes show too.
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from mixprec import _core
 from mixprec._errors import Error
 from mixprec.measure._runner import Excess, Measured, Measurements, Rounding
+from mixprec.torch._applying.ops import is_composite, overloads_of
 from mixprec.torch._measuring import statistics
 from mixprec.torch._measuring.preserving import Journal
 from mixprec.torch._measuring.shadows import Shadow, Shadows, is_inexact
@@ -41,7 +44,23 @@ from mixprec.torch._tensors import (
 
 _C: Any = torch._C
 _FLOAT16 = torch.finfo(torch.float16).max
-_CHOOSING = frozenset("topk argmax argmin argsort sort max min gt ge lt le round floor".split())
+_CHOOSING = frozenset(
+    [
+        "topk",
+        "argmax",
+        "argmin",
+        "argsort",
+        "sort",
+        "max",
+        "min",
+        "gt",
+        "ge",
+        "lt",
+        "le",
+        "round",
+        "floor",
+    ]
+)
 _WITH_STATISTICS = ("batch_norm", "instance_norm")
 # A loss may be near zero, so its relative error must not rank the suspects. It still has a weight,
 # so that an overflow which spoils only the loss has an effect.
@@ -70,16 +89,20 @@ class Probe(Watch):
         self.shadows.put(rounded, original.to(rounded.device, torch.float32), is_original=True)
 
     def compute(self, op: str, func: Any, args: Any, kwargs: Any, written: list[Tensor]) -> Any:
-        inputs, layer = tensors_in((args, kwargs)), self.layer
+        if _only_views(op) or "empty" in op:
+            return func(*args, **kwargs)
+        inputs, layer = tensors_in([*args, *kwargs.values()]), self.layer
         with _C.DisableTorchFunction():
-            is_plain = all(map(has_memory, inputs)) and "empty" not in op
+            is_plain, twins = all(map(has_memory, inputs)), None
             sources = [x for x in map(self.shadows.find, inputs) if x] if is_plain else []
-            drawn = self._random_state()
-            with self._apart() if written and is_plain else contextlib.nullcontext():
-                twins = self._twins(op, args, kwargs, written) if written and is_plain else None
+            drawn = self._random_state() if _may_draw(op) else None
+            if written and is_plain:
+                with self._apart():
+                    twins = self._twins(op, args, kwargs, written)
         if not is_plain:
             return super().compute(op, func, args, kwargs, written)
-        call = _Call(self.module, self.found.modules[self.module], op, inputs, sources)
+        name = self.module
+        call = _Call(name, self.found.modules[name], op, inputs, sources)
         if layer is not None:
             layer.latest = None
         try:
@@ -90,7 +113,8 @@ class Probe(Watch):
             call.arithmetic = layer.latest
         with _C.DisableTorchFunction():
             call.module.chooses |= op in _CHOOSING and bool(sources)
-            if failure is None and not self._new_results(call, written or result, written):
+            new = self._new_results(call, written or result, written)
+            if failure is None and not new:
                 return result
             with self._apart(drawn):
                 twins = twins or self._twins(op, args, kwargs, [])
@@ -102,7 +126,9 @@ class Probe(Watch):
                     raise failure from None
                 if failure is not None:
                     result = self._in_place_of(call, failure, exact, kwargs, written)
-                self._compare(call, result, exact, twins, written)
+                    new = self._new_results(call, written or result, written)
+                given = [] if written else tensors_in([*twins[0], *twins[1].values()])
+                self._compare(call, tensors_in(written or result), tensors_in(exact), new, given)
         return result
 
     def _new_results(self, call: _Call, result: Any, written: list[Tensor]) -> list[int]:
@@ -112,7 +138,7 @@ class Probe(Watch):
             i
             for i, x in enumerate(tensors_in(result))
             if is_inexact(x) and has_memory(x) and x.numel() and x.untyped_storage() not in given
-            if call.sources or call.arithmetic or is_narrow(x.dtype)
+            if call.sources or call.arithmetic or is_narrow(x.dtype) or _rounds_inside(call)
         ]
 
     def _random_state(self) -> Tensor:
@@ -129,19 +155,20 @@ class Probe(Watch):
 
     @contextlib.contextmanager
     def _apart(self, drawn: Tensor | None = None) -> Iterator[None]:
-        """For the twins' ops. A checkpoint of the model's must not see the tensors that they save."""
-        after = self._random_state()
+        """For the twins' ops. A checkpoint of the model's must not see what they save."""
+        after = None if drawn is None else self._random_state()
         try:
-            self._set_random_state(after if drawn is None else drawn)
+            if drawn is not None:
+                self._set_random_state(drawn)
             with (
-                torch.inference_mode(False),
-                torch.enable_grad(),  # type: ignore[no-untyped-call]
+                _C._InferenceMode(False),  # This turns gradients on too.
                 in_full_precision(self.device.type),
                 torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x),
             ):
                 yield
         finally:
-            self._set_random_state(after)
+            if after is not None:
+                self._set_random_state(after)
 
     def _twins(self, op: str, args: Any, kwargs: Any, written: list[Tensor]) -> tuple[Any, Any]:
         """What the op would write to is a copy."""
@@ -152,7 +179,10 @@ class Probe(Watch):
                 return value.detach().clone()
             return value.clone() if any(tensor is x for x in written) else value
 
-        return with_wide_dtypes(*map_tensors(twin, (args, kwargs)))
+        return with_wide_dtypes(
+            [map_tensors(twin, x) for x in args],
+            {k: map_tensors(twin, x) for k, x in kwargs.items()},
+        )
 
     def _in_place_of(
         self, call: _Call, failure: Exception, exact: Any, kwargs: Any, written: list[Tensor]
@@ -163,24 +193,30 @@ class Probe(Watch):
         call.module.failing_op, self.has_mended = call.op, True
         if written:
             return written[0].data.copy_(tensors_in(exact)[0].detach()) is None or written[0]
-        return map_tensors(lambda x: x.detach().to(dtype, copy=True), exact, Tensor.is_floating_point)
+        return map_tensors(
+            lambda x: x.detach().to(dtype, copy=True), exact, Tensor.is_floating_point
+        )
 
     def _compare(
-        self, call: _Call, result: Any, exact: Any, twins: Any, written: list[Tensor]
+        self,
+        call: _Call,
+        reals: list[Tensor],
+        exacts: list[Tensor],
+        new: list[int],
+        given: list[Tensor],
     ) -> None:
-        reals, exacts = tensors_in(written or result), tensors_in(exact)
-        given = {x.untyped_storage() for x in tensors_in(twins)} if not written else set()
-        for i in self._new_results(call, reals, written) if len(reals) == len(exacts) else ():
+        """The results at the positions `new`. Nothing may be written to the `given` twins."""
+        for i in new if len(reals) == len(exacts) else ():
             real, value = reals[i], exacts[i].to(reals[i].device)
             if real.shape != value.shape:
                 continue
             overflows = frozenset[str]().union(*(one.overflows for one in call.sources))
-            rounds = is_narrow(real.dtype) or call.arithmetic is not None
+            rounds = is_narrow(real.dtype) or call.arithmetic is not None or _rounds_inside(call)
             if real.is_complex():
                 overflows = frozenset()
             elif rounds or overflows or any(one.is_original for one in call.sources):
                 value = statistics.wide(value)
-                if value.untyped_storage() in given or value._is_view():
+                if any(value.untyped_storage() is x.untyped_storage() for x in given):
                     value = value.clone()
                 overflows = self._measure(call, real.data, value.requires_grad_(), overflows)
             elif not is_finite(real):
@@ -192,16 +228,18 @@ class Probe(Watch):
     ) -> frozenset[str]:
         """Gives the twin the real values. The result is that twin's `overflows`."""
         exact, module = value.data, call.module
+        largest = 0.0
         if is_narrow(real.dtype):
             values = module.ranges.setdefault(name_of(real.dtype), statistics.range_for(real.dtype))
-            if statistics.add_to(values, exact) > _FLOAT16 / _core.HEADROOM >= values.limit / 4:
-                _listen_for(module, "near_limit", call.op, value, _is_near_limit(exact))
-        if call.op in PRODUCTS and real.dtype is torch.float16:
-            _check_operands(call)
+            largest = statistics.add_to(values, exact)
         if overflows:
             if is_narrow(real.dtype) and (call.op in PRODUCTS or call.op in CASTS):
                 module.receives_from |= overflows
             return overflows if self._cut_to_fit(real, exact) else frozenset()
+        if real.dtype is torch.float16 and largest > _FLOAT16 / _core.HEADROOM:
+            _listen_for(module, "near_limit", call.op, value, _is_near_limit(exact))
+        if real.dtype is torch.float16 and call.op in PRODUCTS:
+            _check_operands(call)
         if not is_finite(real):
             if (spoilt := exact.isfinite() & ~real.float().isfinite()).any():
                 _listen_for(module, "overflow", call.op, value, spoilt)
@@ -212,7 +250,10 @@ class Probe(Watch):
             rough, size = statistics.wide(rough), squares(fine)
             step = rough - fine
             if not size < 1e76:
-                step, size = step.where(fine.abs() < 1e38, 0), statistics.squared_error(fine, fine)[1]
+                step, size = (
+                    step.where(fine.abs() < 1e38, 0),
+                    statistics.squared_error(fine, fine)[1],
+                )
             off, whole = off + squares(step), whole + size
             kept.copy_(step)
             fine.copy_(rough)
@@ -233,32 +274,57 @@ class Probe(Watch):
 
     def _note_infinity(self, call: _Call) -> None:
         """One that float32 gives too, such as the logarithm of a difference that became zero."""
-        if call.sources and "fill" not in call.op and call.op not in ("where", "pad", "__setitem__"):
-            if all(is_finite(x) for x in call.inputs if x.is_floating_point()):
-                call.module.failing_op = call.op
+        is_meant = "fill" in call.op or call.op in ("where", "pad", "__setitem__")
+        floats = [x for x in call.inputs if x.is_floating_point()]
+        if call.sources and not is_meant and all(map(is_finite, floats)):
+            call.module.failing_op = call.op
 
     def trace_back(self, output: Any, loss: Any) -> None:
         """Adds each rounding's effect to what was found."""
-        signs = torch.Generator(self.device).manual_seed(0)
         edges, gradients = [], []
         weighted = [(x, 1.0) for x in floats_in(output)]
         for tensor, weight in [*weighted, *((x, _WEIGHT_OF_LOSS) for x in floats_in(loss))]:
-            if has_memory(tensor) and (value := self.shadows.value(tensor)).requires_grad:
+            value = self.shadows.value(tensor) if has_memory(tensor) else tensor.detach()
+            if value.requires_grad:
                 size = math.sqrt(statistics.squared_error(value.data, value.data)[1])
                 edges.append(torch.autograd.graph.get_gradient_edge(value))
-                gradients.append((value.shape, value.dtype, 2 * weight / (size or 1)))
-        value = None
+                gradients.append((value.shape, value.dtype, weight / (size or 1)))
+            del value
         self.shadows.clear()
         seeds = [
-            torch.empty(shape, dtype=dtype, device=self.device)
-            .bernoulli_(generator=signs)
-            .sub_(0.5)
-            .mul_(factor)
-            for shape, dtype, factor in gradients
+            _random_signs(shape, self.device, seed).to(dtype).mul_(factor)
+            for seed, (shape, dtype, factor) in enumerate(gradients)
         ]
         if edges:
             with in_full_precision(self.device.type):
                 torch.autograd.backward(edges, seeds)
+
+
+@functools.cache
+def _only_views(op: str) -> bool:
+    """Unlike reshape and its like, it never copies."""
+    overloads = overloads_of(op)
+    results = [x.alias_info for one in overloads for x in one._schema.returns]
+    is_view = bool(results) and all(x is not None and not x.is_write for x in results)
+    return is_view and not is_composite(op)
+
+
+def _rounds_inside(call: _Call) -> bool:
+    """An op that is made of others can have narrow steps before a wide result."""
+    is_made = call.op not in CASTS and is_composite(call.op)
+    return is_made and any(is_narrow(x.dtype) for x in call.inputs)
+
+
+@functools.cache
+def _may_draw(op: str) -> bool:
+    overloads = overloads_of(op)
+    return not overloads or any(torch.Tag.nondeterministic_seeded in x.tags for x in overloads)
+
+
+def _random_signs(shape: torch.Size, device: torch.device, seed: int) -> Tensor:
+    bits = np.frombuffer(np.random.default_rng(seed).bytes(shape.numel() // 8 + 1), np.uint8)
+    signs = np.unpackbits(bits, count=shape.numel()).view(np.int8) * 2 - 1
+    return torch.from_numpy(signs).view(shape).to(device)
 
 
 def _in_float32(op: str, func: Any, args: Any, kwargs: Any) -> Any:

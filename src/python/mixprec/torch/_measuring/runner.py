@@ -72,7 +72,9 @@ class TorchRunner:
         comparison.is_exact = True
         exact = self._reference(batch, comparison)
         for name in self._own_casts:  # The reference has those roundings too.
-            into.modules[name].ops = {k: x for k, x in into.modules[name].ops.items() if k not in CASTS}
+            into.modules[name].ops = {
+                k: x for k, x in into.modules[name].ops.items() if k not in CASTS
+            }
         if got.step is not None and exact.step is not None:
             training.count_lost_updates(got.step, exact.step, self.learning_rate, into)
         return _errors(got, exact, 1, into)
@@ -92,7 +94,7 @@ class TorchRunner:
     def probe(
         self, batch: Any, into: Measurements, comparison: Comparison | None = None
     ) -> _Outcome | None:
-        """Under a policy. None if the probe has mended something, so that the run was no real one."""
+        """Under a policy. None if the probe has mended something, so it was no real run."""
         trials = self.trials
         with trials.afresh() as journal:
             probe = Probe(journal, trials.device, into)

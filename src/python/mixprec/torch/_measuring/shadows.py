@@ -18,6 +18,8 @@ class Shadow:
     """It fills memory that is laid out as the real tensor's is."""
     dtype: torch.dtype
     """The real tensor's. A complex one counts as its parts'."""
+    size: int
+    """Of the real memory, in bytes."""
     is_original: bool = False
     """It has the values from before a weight was rounded."""
     overflows: frozenset[str] = frozenset()
@@ -63,10 +65,11 @@ class Shadows:
 
     def find(self, tensor: Tensor) -> Shadow | None:
         """None if nothing that was rounded has reached the tensor."""
-        shadow = self._by_memory.get(tensor.untyped_storage())
+        memory = tensor.untyped_storage()
+        shadow = self._by_memory.get(memory)
         if shadow is None or not is_inexact(tensor) or tensor.is_conj():
             return None
-        fits = shadow.dtype is tensor.dtype.to_real() and shadow.value.numel() == _size(_real(tensor))
+        fits = shadow.dtype is tensor.dtype.to_real() and shadow.size == memory.nbytes()
         return shadow if fits else None
 
     def value(self, tensor: Tensor) -> Tensor:
@@ -88,8 +91,12 @@ class Shadows:
         is_all = tensor.numel() == _size(tensor) == _size(value)
         if not (is_all and _place(value) == _place(tensor)):
             rest = _widened(_flat(tensor)) if before is None else _flat(before.value)
-            value = torch.as_strided_scatter(rest, value, *_place(tensor))
+            whole = rest.clone()
+            whole.as_strided(*_place(tensor)).copy_(value)
+            value = whole
         if before is not None and not is_all:
             overflows |= before.overflows
-        shadow = Shadow(value, tensor.dtype, is_original, overflows)
-        self._by_memory[tensor.untyped_storage()] = shadow
+        memory = tensor.untyped_storage()
+        self._by_memory[memory] = Shadow(
+            value, tensor.dtype, memory.nbytes(), is_original, overflows
+        )

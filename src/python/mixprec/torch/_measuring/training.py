@@ -50,7 +50,7 @@ def take_step(
         raise Error("the loss depends on no parameter that takes a gradient")
     torch.autograd.backward(loss.float() * scale)
     with torch._C.DisableTorchFunction():
-        weights = {
+        weights: dict[_Key, Tensor] = {
             (name, key): x
             for module, name in names.items()
             for key, x in module.named_parameters(recurse=False)

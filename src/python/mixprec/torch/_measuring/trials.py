@@ -65,7 +65,7 @@ class Trials:
         with (
             own_randomness(self.device, None),
             torch.inference_mode(False),
-            torch.enable_grad(),  # type: ignore[no-untyped-call]
+            torch.enable_grad(),
             torch.autocast(self.device.type, enabled=False),
         ):
             try:

@@ -162,7 +162,9 @@ def _own_chip(policy: Policy, trials: Trials) -> _core.Hardware:
         return policy._chip("host")  # A chip without a profile has no known rates either.
 
 
-def _error(trials: Trials, batch: Any, reference: Any, metric: Callable[[Any, Any], float]) -> float:
+def _error(
+    trials: Trials, batch: Any, reference: Any, metric: Callable[[Any, Any], float]
+) -> float:
     """The reference has run, so an error of the model's is the policy's doing."""
     try:
         output = trials.run(batch)
@@ -175,7 +177,9 @@ def _error(trials: Trials, batch: Any, reference: Any, metric: Callable[[Any, An
 def _unit_products(tally: Tally) -> list[_core.UnitProduct]:
     sizes = [(one.weight or (1, 1), one.weight is not None, count) for one, count in tally.items()]
     return [
-        _core.UnitProduct(_core.ProductShape(count // (inner * columns), inner, columns), has_weight)
+        _core.UnitProduct(
+            _core.ProductShape(count // (inner * columns), inner, columns), has_weight
+        )
         for (inner, columns), has_weight, count in sizes
     ]
 

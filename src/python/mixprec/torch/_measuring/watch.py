@@ -18,11 +18,16 @@ _C: Any = torch._C
 
 CASTS = frozenset(["to", "type", "type_as", "half", "bfloat16", "float", "double"])
 _WRITERS = frozenset(
-    ["__setitem__", *(f"__i{x}__" for x in "add sub mul div truediv pow and or xor".split())]
+    [
+        "__setitem__",
+        *(f"__i{x}__" for x in ["add", "sub", "mul", "div", "truediv", "pow", "and", "or", "xor"]),
+    ]
 )
-_NOT_WRITERS = frozenset("requires_grad_ detach_ squeeze_ unsqueeze_ t_ transpose_".split())
+_NOT_WRITERS = frozenset(
+    ["requires_grad_", "detach_", "squeeze_", "unsqueeze_", "t_", "transpose_"]
+)
 # What these draw can depend on the dtype, and a run must draw what its reference does.
-_DRAWING = frozenset("dropout rand randn rand_like randn_like normal".split())
+_DRAWING = frozenset(["dropout", "rand", "randn", "rand_like", "randn_like", "normal"])
 
 
 def written_by(op: str, args: Any, kwargs: dict[str, Any]) -> list[torch.Tensor]:

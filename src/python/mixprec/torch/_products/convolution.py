@@ -34,7 +34,7 @@ def convolution(
         x, after = times.cast(x), before
         if transposed:
             x, steps = _spread(x, steps), [1] * rank
-            weight = weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
+            weight = torch.unflatten(weight, 0, (groups, -1)).transpose(1, 2).flatten(0, 1)
             weight = weight.flip(list(range(2, weight.ndim)))
             before = [gaps[i] * (weight.size(2 + i) - 1) - before[i] for i in range(rank)]
             after = [before[i] + extra[i] for i in range(rank)]
@@ -47,7 +47,7 @@ def _spread(x: Tensor, steps: list[int]) -> Tensor:
     """With zeros between its elements."""
     sizes = [(size - 1) * step + 1 for size, step in zip(x.shape[2:], steps, strict=True)]
     spread = x.new_zeros(*x.shape[:2], *sizes)
-    spread[(..., *(slice(None, None, step) for step in steps))] = x
+    spread[tuple(slice(None, None, step) for step in (1, 1, *steps))] = x
     return spread
 
 
@@ -58,8 +58,8 @@ def _by_patches(
     for i, (size, step, gap) in enumerate(zip(weight.shape[2:], steps, gaps, strict=True)):
         x = x.unfold(2 + i, (size - 1) * gap + 1, step)[..., ::gap]
     places = x.size(0), *x.shape[2 : weight.ndim]
-    filters = weight.movedim(1, -1).flatten(1).unflatten(0, (groups, -1))
-    patches = x.unflatten(1, (groups, -1)).movedim((1, 2), (0, -1))
+    filters = torch.unflatten(weight.movedim(1, -1).flatten(1), 0, (groups, -1))
+    patches = torch.unflatten(x, 1, (groups, -1)).movedim((1, 2), (0, -1))
     product = times(
         patches.reshape(groups, -1, filters.size(2)), filters.mT, has_weight=True, is_fused=True
     )

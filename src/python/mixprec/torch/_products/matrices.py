@@ -48,7 +48,7 @@ def addbmm(
 def bilinear(
     times: Multiplier, x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None = None
 ) -> Tensor:
-    halfway = linear(times, y, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
+    halfway = torch.unflatten(linear(times, y, weight.flatten(0, 1)), -1, weight.shape[:2])
     product = times(halfway, x[..., None])[..., 0]
     return product if bias is None else product + times.cast(bias)
 

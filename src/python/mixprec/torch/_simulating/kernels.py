@@ -14,7 +14,8 @@ from torch import Tensor
 
 from mixprec import _core
 from mixprec.measure._coverage import Computed
-from mixprec.torch._applying.ops import decide
+from mixprec.torch._applying.ops import decide, is_composite, overloads_of
+from mixprec.torch._applying.usage import by_token
 from mixprec.torch._products.table import PRODUCTS, Product
 from mixprec.torch._simulating.layer import Simulated
 from mixprec.torch._simulating.multiply import Call
@@ -27,12 +28,14 @@ _OURS, _CPUS = _C.DispatchKeySet(_KEY), _C.DispatchKeySet(_C.DispatchKey.Autocas
 _BELOW = _C._dispatch_keyset_full_after(_KEY)
 
 # A copy of a weight is a weight, and so are some of a stack of experts. Each needs this rank.
-_COPIES = dict.fromkeys("to type_as double float half bfloat16 clone.default".split(), 2)
+_COPIES = dict.fromkeys(
+    ["to", "type_as", "double", "float", "half", "bfloat16", "clone", "contiguous", "reshape"], 2
+)
 _COPIES |= dict.fromkeys(["__getitem__", "index_select"], 3)
 
 
 class _Here(threading.local):
-    layer: Simulated
+    layer: Any = None
     region: torch.dtype | None = None
     cast_by: str | None = None
     """The op that autocast has decided. Nothing is cast again inside it."""
@@ -41,26 +44,51 @@ class _Here(threading.local):
 _here = _Here()
 
 
+@functools.cache
+def is_simulated(op: str, has_recipe: bool) -> bool:
+    """False for an op that every chip runs as the CPU does, so that it can skip the kernels."""
+    if op in _COPIES:
+        return has_recipe
+    overloads = overloads_of(op)
+    if op in PRODUCTS or op.rstrip("_") in PRODUCTS or op in _listed_families() or not overloads:
+        return True
+    is_view = all(x.alias_info for one in overloads for x in one._schema.returns)
+    return not is_view and is_composite(op)
+
+
+@functools.cache
+def _listed_families() -> set[str]:
+    return {op.partition(".")[0] for op in _core.listed_ops()}
+
+
 def call_simulated(
     layer: Simulated, op: str, call: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     """`call` computes `op` in the module's own code."""
-    _install()
+    if not _is_installed.is_set():
+        _install()
     if op in PRODUCTS and PRODUCTS[op].node == "rnn":
         return _recurrent(layer, op, call, args, kwargs)
-    included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
-    outer = vars(_here).copy()
+    outer = _here.layer, _here.region, _here.cast_by
     _here.layer, _here.cast_by = layer, None
     _here.region = regions.dtype_if_on(regions.current(layer.settings.runs_on))
-    if layer.simulation.chip is not None:
-        excluded |= _CPUS
     try:
-        with _C._ForceDispatchKeyGuard(included | _OURS, excluded - _OURS):
-            if "::" in op and op in PRODUCTS:  # Another library's op has no kernel of ours.
-                return _product(PRODUCTS[op], op, call, args, kwargs)
-            return _copy(op, call, args, kwargs) if op in _COPIES else call(*args, **kwargs)
+        if op in _COPIES:
+            return _copy(op, call, args, kwargs)
+        # Another library's op has no kernel of ours, and a linear layer saves time by needing none.
+        if op in PRODUCTS and ("::" in op or (op == "linear" and not kwargs)):
+            return _product(PRODUCTS[op], op, call, args, kwargs)
+        return _on_key(call, *args, **kwargs)
     finally:
-        vars(_here).update(outer)
+        _here.layer, _here.region, _here.cast_by = outer
+
+
+def _on_key(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
+    if _here.layer.simulation.chip is not None:
+        excluded |= _CPUS
+    with _C._ForceDispatchKeyGuard(included | _OURS, excluded - _OURS):
+        return call(*args, **kwargs)
 
 
 def _recurrent(layer: Simulated, op: str, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -80,15 +108,23 @@ def _casts(op: str, floats: list[Tensor], has_dtype_arg: bool = False) -> list[t
     settings, region = _here.layer.settings, _here.region
     if region is None or _here.cast_by is not None:
         return [x.dtype for x in floats]
+    inputs = tuple((x.dtype, "cpu" if x.is_cpu else x.device.type) for x in floats)
+    return _decide_once(settings.token, op, region, inputs, has_dtype_arg)
+
+
+@functools.lru_cache(maxsize=4096)
+def _decide_once(
+    token: int, op: str, region: torch.dtype, inputs: Any, has_dtype_arg: bool
+) -> list[torch.dtype]:
+    settings = by_token(token)
     if settings.ops is not None and (label := settings.ops.label(op)):
         settings.ops.used.add(label)
-    inputs = tuple((x.dtype, x.device.type) for x in floats)
     dtypes, dtype_arg = decide(settings.plan, settings.runs_on, op, region, inputs, has_dtype_arg)
     return [dtype_arg or dtype for dtype in dtypes]
 
 
 def _floats(args: Any, kwargs: Any) -> list[Tensor]:
-    return [x for x in tensors_in((args, kwargs)) if x.dtype in FLOATS]
+    return [x for x in tensors_in([*args, *kwargs.values()]) if x.dtype in FLOATS]
 
 
 def _autocast(op: str, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -111,10 +147,21 @@ def _autocast(op: str, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         # The chip has 16-bit kernels that the CPU lacks.
         if "not implemented for" not in str(error) or floats[0].dtype not in NARROW:
             raise
-        result = call(*widened(args), **widened(kwargs))
-        return map_tensors(lambda x: x.to(floats[0].dtype), result, Tensor.is_floating_point)
+        return _rounded_once(floats[0].dtype, call, args, kwargs)
     finally:
         _here.cast_by = outer
+
+
+def _rounded_once(dtype: torch.dtype, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    result = call(*widened(args), **widened(kwargs))
+    return map_tensors(lambda x: x.to(dtype), result, Tensor.is_floating_point)
+
+
+def _log_softmax(op: str, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Unlike a GPU's, the CPU's 16-bit kernel rounds its sum, so a small loss becomes zero."""
+    if _here.layer.settings.plan.device == _here.layer.settings.runs_on:
+        return call(*args, **kwargs)
+    return _rounded_once(args[0].dtype, call, args, kwargs)
 
 
 def _product(product: Product, op: str, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -136,8 +183,7 @@ def _product(product: Product, op: str, call: Callable[..., Any], args: Any, kwa
             _leave_out(layer, family, reason, result.numel() * floats[0].size(-1))
             return result
         casts = dict(zip((x.dtype for x in floats), dtypes, strict=True))
-        region = regions.region_of(_here.region)
-        times = Call(layer, region, _here.cast_by or op, product.node, casts, dtypes[0])
+        times = Call(layer, _here.region, _here.cast_by or op, product.node, casts, dtypes[0])
         if layer.simulation.chip is None:
             result = call(*args, **kwargs)
             args, given = map_tensors(_shape_only, (args, given), lambda x: x.dtype in FLOATS)
@@ -159,21 +205,28 @@ def _shape_only(tensor: Tensor) -> Tensor:
 
 def _copy(op: str, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     result, weights = call(*args, **kwargs), _here.layer.simulation.weights
-    if args and has_memory(args[0]) and args[0].ndim >= _COPIES[op] and args[0] in weights:
+    if (
+        _here.layer.has_recipe
+        and args
+        and has_memory(args[0])
+        and args[0].ndim >= _COPIES[op.partition(".")[0]]
+        and args[0] in weights
+    ):
         weights.add(result)
     return result
 
 
-_installing = threading.Lock()
+_installing, _is_installed = threading.Lock(), threading.Event()
 _libraries: list[Any] = []
 
 
 def _install() -> None:
     with _installing:
-        if _libraries:
+        if _is_installed.is_set():
             return
         handlers: dict[str, Any] = dict.fromkeys(_core.listed_ops(), _autocast)
-        handlers["clone.default"] = _copy
+        handlers["_log_softmax.default"] = _log_softmax
+        handlers["clone.default"] = _copy  # An einsum copies its operands.
         for family, product in PRODUCTS.items():
             overloads = f"{family}.default", f"{family}.out", f"{family}_.default"
             if product.lowering is not None:
@@ -187,6 +240,7 @@ def _install() -> None:
             if overload is not None:
                 kernel = functools.partial(_kernel, handler, op, overload)
                 _libraries[1].impl(overload, kernel, _KEY.name, with_keyset=True)
+        _is_installed.set()
 
 
 def _kernel(handler: Any, op: str, overload: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:

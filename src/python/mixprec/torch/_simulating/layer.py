@@ -24,6 +24,7 @@ class Simulated:
 
     def __init__(self, name: str, settings: Settings, simulation: Simulation) -> None:
         self.name, self.settings, self.simulation = name, settings, simulation
+        self.has_recipe = settings.plan.recipe != "none"
         self.tally: Tally = collections.Counter()
         self.latest: _core.Arithmetic | None = None
         """That of its last forward product."""

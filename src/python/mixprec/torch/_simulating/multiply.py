@@ -1,25 +1,27 @@
 """Multiplying matrices as a module's plan says, in the forward pass and for the gradients."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from mixprec import _core
 from mixprec.measure._coverage import Computed
+from mixprec.torch._applying.usage import by_token
 from mixprec.torch._simulating.layer import Simulated
-from mixprec.torch._simulating.operands import narrowed
+from mixprec.torch._simulating.operands import narrowed, on_torchs_threads
 from mixprec.torch._state.full_precision import in_full_precision
+from mixprec.torch._state.regions import region_of
 
 
-@dataclasses.dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """The Multiplier for one call of an op. On meta tensors it only counts."""
 
     layer: Simulated
-    region: _core.Region
+    region: torch.dtype | None
     op: str
     """The overload that autocast decides."""
     node: str
@@ -33,7 +35,7 @@ class Call:
         weights = self.layer.simulation.weights
         if not is_fused and a in weights and b not in weights:
             return self(b.mT, a.mT).mT.contiguous()
-        batch = a.shape[:-2] if b.ndim == 2 else torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        batch = a.shape[:-2] if b.ndim == 2 else torch._C._infer_size(a.shape[:-2], b.shape[:-2])
         shape = *batch, a.size(-2), b.size(-1)
         if a.size(-1) != b.size(-2) or not (a.numel() and b.numel()):
             return a.float() @ b.float()  # PyTorch's own error, or nothing to round.
@@ -42,7 +44,9 @@ class Call:
             a = a.flatten(0, -2)
         else:
             a, b = (x.expand(*batch, -1, -1).flatten(0, -3) for x in (a, b))
-        product = _Product(self, (a.size(-2), *b.shape[-2:]), has_weight, is_fused)
+        product = _Product(self, (a.size(-2), b.size(-2), b.size(-1)), has_weight, is_fused)
+        if not (torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)):
+            return product.multiply("forward", a, b).view(shape)
         result: Tensor = _Multiply.apply(product, "forward", a, b)
         return result.view(shape)
 
@@ -58,14 +62,14 @@ class Call:
             return None
         with in_full_precision("cpu"):
             result = op(*(_Narrow.apply(product, how, x) for x in (a, b)))
-        product.count("forward", how, result.numel() * terms)
+        product.count("forward", result.numel() * terms)
         if not result.requires_grad:
             return result
         needs = [name for name, x in (("input_grad", a), ("weight_grad", b)) if x.requires_grad]
 
         def on_gradient(gradient: Tensor | None) -> Tensor | None:
             for name in needs:
-                product.count(name, product.arithmetic(name), size * terms)
+                product.count(name, size * terms)
             return None if gradient is None else _Narrow.apply(product, how, gradient)
 
         size = result.numel()
@@ -76,7 +80,25 @@ class Call:
         return self.layer.simulation.is_exact or how.sums_matter
 
 
-@dataclasses.dataclass(frozen=True)
+@functools.lru_cache(maxsize=4096)
+def _decide(
+    token: int,
+    region: torch.dtype | None,
+    op: str,
+    node: str,
+    dtype: torch.dtype,
+    has_weight: bool,
+    shape: tuple[int, int, int],
+    which: str,
+) -> tuple[_core.Arithmetic, Computed]:
+    settings, own = by_token(token), _core.ProductShape(*shape, which)
+    how = settings.plan.arithmetic(region_of(region), op, str(dtype), has_weight, own, node)
+    weight = shape[1:] if has_weight and which == "forward" else None
+    shortfall = how.obstacle(settings.resolved.chip)
+    return how, Computed(op.partition(".")[0], which, how.name, shortfall, weight)
+
+
+@dataclasses.dataclass(slots=True)
 class _Product:
     """One product of matrices, or a batch of like ones, with those of its gradients."""
 
@@ -86,22 +108,22 @@ class _Product:
     is_fused: bool
 
     def arithmetic(self, which: str) -> _core.Arithmetic:
-        call, shape = self.call, _core.ProductShape(*self.shape, which)
-        return call.layer.settings.plan.arithmetic(
-            call.region, call.op, str(call.dtype), self.has_weight, shape, call.node
+        return self._decided(which)[0]
+
+    def count(self, which: str, multiplications: int) -> _core.Arithmetic:
+        layer, (how, kind) = self.call.layer, self._decided(which)
+        layer.tally[kind] += multiplications
+        layer.latest = how if which == "forward" else layer.latest
+        return how
+
+    def _decided(self, which: str) -> tuple[_core.Arithmetic, Computed]:
+        layer, region, op, node, _, dtype = self.call
+        return _decide(
+            layer.settings.token, region, op, node, dtype, self.has_weight, self.shape, which
         )
 
-    def count(self, which: str, how: _core.Arithmetic, multiplications: int) -> None:
-        layer, is_forward = self.call.layer, which == "forward"
-        shortfall = how.obstacle(layer.settings.resolved.chip)
-        weight = self.shape[1:] if self.has_weight and is_forward else None
-        kind = Computed(self.call.op.partition(".")[0], which, how.name, shortfall, weight)
-        layer.tally[kind] += multiplications
-        layer.latest = how if is_forward else layer.latest
-
     def multiply(self, which: str, a: Tensor, b: Tensor) -> Tensor:
-        how, call = self.arithmetic(which), self.call
-        self.count(which, how, a.numel() * b.size(-1))
+        how, call = self.count(which, a.numel() * b.size(-1)), self.call
         if a.is_meta:
             return a.new_empty(*a.shape[:-1], b.size(-1), dtype=torch.float32)
         if call.adds_as_chip(how):
@@ -116,7 +138,7 @@ class _Product:
 
 def _as_chip(how: _core.Arithmetic, a: Tensor, b: Tensor) -> Tensor:
     result = a.new_empty(*a.shape[:-1], b.size(-1))
-    options = _core.MatmulOptions(torch.get_num_threads())
+    options = on_torchs_threads()
     batches = [x if x.ndim == 3 else x[None] for x in (_dense(a), _dense(b), result)]
     for left, right, out in zip(*(x.numpy() for x in batches), strict=True):
         _core.multiply(left, right, how, options, out)

@@ -18,8 +18,13 @@ def _flags(device: str) -> torch_flags.Wanted:
     return flags.wanted(torch_flags.FLOAT32_KINDS)
 
 
+def in_full_precision(device: str) -> contextlib.AbstractContextManager[object]:
+    if claims.is_quiet() and torch_flags.in_force(_flags(device)):
+        return torch._C._DisableAutocast()
+    return _claiming(device)
+
+
 @contextlib.contextmanager
-def in_full_precision(device: str) -> Iterator[None]:
-    is_set = claims.is_quiet() and torch_flags.in_force(_flags(device))
-    with torch._C._DisableAutocast(), claims.Claim(() if is_set else _flags(device)):
+def _claiming(device: str) -> Iterator[None]:
+    with torch._C._DisableAutocast(), claims.Claim(_flags(device)):
         yield
