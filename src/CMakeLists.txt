@@ -110,9 +110,13 @@ target_compile_options(mixprec_numerics PRIVATE $<$<BOOL:${MIXPREC_HAS_NO_MMX}>:
 mixprec_library(mixprec_analysis analysis
   analysis/arithmetic.cc
   analysis/audit.cc
+  analysis/bracket.cc
+  analysis/costs.cc
   analysis/diff.cc
   analysis/fold.cc
   analysis/gguf.cc
+  analysis/groups.cc
+  analysis/knapsack.cc
   analysis/ladder.cc
   analysis/min_cut.cc
   analysis/module_names.cc
@@ -125,6 +129,8 @@ mixprec_library(mixprec_analysis analysis
   analysis/safetensors.cc
   analysis/search.cc
   analysis/skip_lists.cc
+  analysis/ties.cc
+  analysis/tuning.cc
   c_analysis/graphs.cc
   c_analysis/numerics.cc
   c_analysis/reports.cc)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/lookup.h"
+#include "mixprec/chips/rates.h"
 #include "mixprec/hardware.h"
 #include "mixprec/names.h"
 
@@ -95,7 +96,10 @@ double CostOf(const Arithmetic& arithmetic, const Hardware& hardware) {
     const LinearProductInfo& roles = Info(arithmetic.recipe.product);
     const int bits = std::max(Info(arithmetic.recipe.Element(roles.left)).bits,
                               Info(arithmetic.recipe.Element(roles.right)).bits);
-    return half / (bits <= 4 ? 4 : 2);  // fp6 runs at the rate of fp8.
+    const Rates* rates = RatesOf(hardware.name);
+    const bool is_known = rates != nullptr && rates->fp8_teraflops > 0;
+    const double fp8 = half * (is_known ? rates->teraflops / rates->fp8_teraflops : 0.5);
+    return bits <= 4 ? fp8 / 2 : fp8;  // fp6 runs at the rate of fp8.
   }
   if (arithmetic.operands != DType::kNone)
     return hardware.SupportFor(arithmetic.operands) == Support::kEmulated ? 1 : half;

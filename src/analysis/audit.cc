@@ -128,6 +128,19 @@ Diagnosis Diagnose(const Observations& modules, double error, double max_error) 
   return found;
 }
 
+std::vector<bool> NeedWiderRange(const Observations& modules) {
+  const auto overflows = [&](std::size_t i) {
+    return i < modules.size() && Reaches(modules[i].overflow);
+  };
+  std::vector<bool> needs;
+  needs.reserve(modules.size());
+  for (const Observation& one : modules) {
+    needs.push_back(Reaches(one.overflow) || Reaches(one.near_limit) || one.gradient_overflows ||
+                    std::any_of(one.receives_from.begin(), one.receives_from.end(), overflows));
+  }
+  return needs;
+}
+
 Remedy RemedyFor(Verdict verdict, const std::optional<Arithmetic>& arithmetic) {
   if (verdict == Verdict::kLosesUpdates) return Remedy::kFloat32Storage;
   if (verdict <= Verdict::kAtRisk || !arithmetic.has_value()) return Remedy::kFloat32;

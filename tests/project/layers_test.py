@@ -12,7 +12,7 @@ INCLUDE = ROOT / "include" / "mixprec"
 HEADERS = {
     "unlinked": (
         "accumulation cast dtype enum_set legacy_flags limits op_tables precision tensor_cores "
-        "dialects detail/dialect_rows chips/matrix_units recipe recipe_decision scaling "
+        "dialects detail/dialect_rows chips/matrix_units chips/rates recipe recipe_decision scaling "
         "kernels op_facts "
         "translate tree version detail/aten_rows detail/codec detail/macros detail/table "
         "rules/* source detail/aten_names detail/pattern_tokens detail/shared detail/text "

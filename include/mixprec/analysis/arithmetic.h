@@ -43,9 +43,9 @@ MIXPREC_API absl::Status NarrowOperand(absl::Span<const float> lines, std::size_
                                        absl::Span<float> narrowed,
                                        const MatmulOptions& options = {});
 
-// The time of a product at the chip's peak rate, where its most accurate algorithm takes 1. fp8 is
-// taken to be twice as fast as 16 bits, and fp4 four times. If the profile has no rates, 16 bits
-// take 0.5 and every float32 algorithm takes 1.
+// The time of a product at the chip's peak rate, where its most accurate algorithm takes 1. fp4 is
+// taken to be twice as fast as fp8. Where rates are not known, 16 bits take 0.5, fp8 half of that,
+// and every float32 algorithm 1.
 MIXPREC_API double CostOf(const Arithmetic& arithmetic, const Hardware& hardware);
 
 struct MeasuredRecipe {

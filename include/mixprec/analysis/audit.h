@@ -64,6 +64,10 @@ struct Diagnosis {
 MIXPREC_API Diagnosis Diagnose(const std::vector<Observation>& modules, double error,
                                double max_error);
 
+// For each module, whether it needs a wider range than it was observed in: it has values that
+// matter and that lack headroom, or it would narrow another's again.
+MIXPREC_API std::vector<bool> NeedWiderRange(const std::vector<Observation>& modules);
+
 enum class Remedy : std::uint8_t { kNoRecipe, kIeee, kFloat32Storage, kFloat32 };
 
 // For a module with this verdict. `arithmetic` is that of its worst op, if that is a product.

@@ -172,7 +172,8 @@ struct ModulePlan {
     how.core = chip.core;
     if (how.is_scaled()) return how;
     if (is_narrow) how.operands = operands;
-    if (!is_narrow) how.algorithm = is_matmul ? matmul : Algorithm(call.node);
+    if (!is_narrow)
+      how.algorithm = is_matmul ? matmul : call.node == Op::kConv ? conv : Algorithm(call.node);
     if (is_matmul && operands == DType::kFloat16 && chip.kind == HardwareKind::kNvidiaGpu &&
         !how.recipe.runs() && sums.Contains(Accumulation::kFp16Accumulation)) {
       how.accumulator = DType::kFloat16;

@@ -99,12 +99,16 @@ def count(value: object, name: str) -> int:
     return number
 
 
-def positive(value: object, name: str) -> float:
+def number(value: object, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise wrong_type(value, f"a number for {name}")
-    if not float(value) > 0:
-        raise Error(f"{name} is {value}; expected a number above 0")
     return float(value)
+
+
+def positive(value: object, name: str) -> float:
+    if not number(value, name) > 0:
+        raise Error(f"{name} is {value}; expected a number above 0")
+    return number(value, name)
 
 
 def hardware_name(value: object) -> str | None:

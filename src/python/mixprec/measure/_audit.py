@@ -11,9 +11,16 @@ from mixprec._policies.policy import Policy
 from mixprec.measure._coverage import arithmetics_of, coverage_of
 from mixprec.measure._findings import GradientFinding, ModuleFinding, Rule
 from mixprec.measure._report import AuditReport
-from mixprec.measure._runner import LOSS, Errors, Measured, Measurements, Range, Rounding, Runner
-
-_WIDE = Range("float32", 3.4028234663852886e38)
+from mixprec.measure._runner import (
+    LOSS,
+    WIDE,
+    Errors,
+    Measured,
+    Measurements,
+    Rounding,
+    Runner,
+    observations_of,
+)
 
 
 def run_audit(
@@ -26,18 +33,16 @@ def run_audit(
         if _badness(errors[-1]) >= max(map(_badness, errors)):
             worst_batch = batch
     worst = _largest(errors)
-    modules = {name: found.modules[name] for name in {**found.order, **found.modules}}
+    modules = found.in_order()
     names = list(modules)
-    positions = {name: i for i, name in enumerate(names)}
-    observed = [_observation(one, positions, len(errors)) for one in modules.values()]
-    diagnosis = _core.diagnose(observed, worst.output, max_error)
+    diagnosis = _core.diagnose(observations_of(modules, len(errors)), worst.output, max_error)
     mender = _Mender(runner, modules, diagnosis)
     findings = {
         name: _finding(name, modules[name], diagnosis.verdict(i), share, mender.rule_for(i))
         for i, (name, share) in enumerate(zip(names, diagnosis.shares, strict=True))
     }
     rules = mender.rules()
-    loss_scale = _loss_scale(modules.values()) if math.isfinite(worst.output) else None
+    loss_scale = found.loss_scale() if math.isfinite(worst.output) else None
     checked = None
     if rules or loss_scale is not None:
         mended = Policy(policy, {"modules": rules})
@@ -84,12 +89,6 @@ def _largest(errors: list[Errors]) -> Errors:
     )
 
 
-def _values(module: Measured) -> Range:
-    """In its narrowest dtype."""
-    ranges = [*module.ranges.values()] or [module.result.exact if module.result else _WIDE]
-    return min(ranges, key=lambda one: one.limit)
-
-
 def _worst_op(module: Measured) -> tuple[str | None, Rounding]:
     pairs = module.ops.items()
     return max(
@@ -97,25 +96,10 @@ def _worst_op(module: Measured) -> tuple[str | None, Rounding]:
     )
 
 
-def _observation(module: Measured, positions: dict[str, int], batches: int) -> _core.Observation:
-    values = _values(module)
-    return _core.Observation(
-        squared_effect=sum(one.squared_effect for one in module.ops.values()) / batches,
-        underflow=values.share(values.too_small),
-        overflow=None if module.overflow is None else module.overflow.effect,
-        near_limit=None if module.near_limit is None else module.near_limit.effect,
-        fails=module.failing_op is not None,
-        not_finite=module.result is not None and module.result.error == math.inf,
-        receives_from=sorted(positions[name] for name in module.receives_from),
-        gradient_overflows=module.gradient_overflows,
-        lost_updates=module.lost_updates or 0,
-    )
-
-
 def _finding(
     name: str, module: Measured, verdict: str, share: float, rule: Rule | None
 ) -> ModuleFinding:
-    values, (op, _) = _values(module), _worst_op(module)
+    values, (op, _) = module.values, _worst_op(module)
     own_error = max((one.own_error for one in module.ops.values()), default=0)
     if verdict == "overflows" and not module.gradient_overflows:
         op = module.overflow.op if module.overflow and not module.failing_op else module.failing_op
@@ -124,7 +108,7 @@ def _finding(
         op = module.near_limit.op
     gradient = None
     if module.gradient or module.weight_gradient or module.gradient_overflows:
-        exact = module.gradient.exact if module.gradient else _WIDE
+        exact = module.gradient.exact if module.gradient else WIDE
         gradient = GradientFinding(
             largest=exact.largest,
             overflow=exact.share(exact.too_large),
@@ -183,15 +167,6 @@ class _Mender:
 def _rule(remedy: int, chosen: list[str], names: list[str]) -> Rule:
     rule: Rule = Policy._of(_core.rule_for(remedy, chosen, names)).to_dict()["modules"][0]
     return rule
-
-
-def _loss_scale(modules: Iterable[Measured]) -> float | None:
-    sizes = [
-        max(drift.exact.largest for drift in (one.gradient, one.weight_gradient) if drift)
-        for one in modules
-        if one.gradient is not None and one.gradient.exact.dtype == "float16"
-    ]
-    return _core.suggest_loss_scale(max(sizes)) if sizes else None
 
 
 def _unexplained(modules: dict[str, Measured], predicted: float, error: float) -> list[str]:

@@ -18,12 +18,23 @@ class Computed(NamedTuple):
     """Empty if the framework's own kernel ran in place of the chip's."""
     shortfall: str
     """Why that is not what the policy asks for, or empty."""
-    weight: tuple[int, int] | None = None
-    """In a forward product, the inner size and the columns of its weight."""
+    has_weight: bool = False
 
 
 Tally = collections.Counter[Computed]
 """Multiplications."""
+
+
+class Shape(NamedTuple):
+    """Of a forward product."""
+
+    rows: int
+    inner: int
+    columns: int
+    has_weight: bool
+    node: str
+    activations: int | None
+    """The values of its input and its result that pass through memory, unless all do."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,14 +7,15 @@ from html import escape
 from mixprec.measure._findings import Findings, ModuleFinding
 from mixprec.measure._words import label
 
-_RED, _BLUE, _ORANGE, _GREY, _GRID = "#c22f25", "#2a6fbb", "#b36b00", "#8a94a0", "#e3e7ec"
+RED, BLUE, ORANGE, GREY, GRID = "#c22f25", "#2a6fbb", "#b36b00", "#8a94a0", "#e3e7ec"
+STANDS_ALONE = ' xmlns="http://www.w3.org/2000/svg" style="background: #fff; font: 12px sans-serif"'
 _LEFT, _WIDTH, _HEIGHT, _LINE = 66, 916, 170, 15
 _MOST_CULPRITS, _MOST_TICKS = 4, 8
 _LETTER = 7  # About the width of one.
 
 
-def _text(x: float, y: float, text: str, anchor: str = "start", more: str = "") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"{more}>{escape(text)}</text>'
+def text(x: float, y: float, words: str, anchor: str = "start", more: str = "") -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"{more}>{escape(words)}</text>'
 
 
 def _short(name: str, most: int) -> str:
@@ -31,11 +32,11 @@ class _Plot:
         powers = [math.log10(value) for value in values if 0 < value < math.inf] or [0]
         self.low, self.high = math.floor(min(powers)), math.ceil(max(powers) + 0.3)
         self.step = _WIDTH / max(len(self.names), 1)
-        keys = "".join(f'<tspan dx="16" fill="{c}">● {text}</tspan>' for text, c in legend.items())
+        keys = "".join(f'<tspan dx="16" fill="{c}">● {key}</tspan>' for key, c in legend.items())
         self.parts = [f'<text x="{_LEFT - 16}" y="14">{keys}</text>']
         for power in range(self.low, self.high + 1, math.ceil((self.high - self.low) / 7)):
-            self.rule(10.0**power, _GRID)
-            self.parts.append(_text(_LEFT - 6, self.y(10.0**power) + 4, f"1e{power}", "end"))
+            self.rule(10.0**power, GRID)
+            self.parts.append(text(_LEFT - 6, self.y(10.0**power) + 4, f"1e{power}", "end"))
 
     def x(self, position: int) -> float:
         return _LEFT + (position + 0.5) * self.step
@@ -49,7 +50,7 @@ class _Plot:
 
     def mark(self, i: int, low: float, high: float, colour: str) -> None:
         """A bar, or a dot if its ends are equal."""
-        width = min(max(0.7 * self.step, 3 if colour == _RED or low == high else 1), 7)
+        width = min(max(0.7 * self.step, 3 if colour == RED or low == high else 1), 7)
         self.parts.append(
             f'<path d="M{self.x(i):.1f} {self.y(low):.1f}V{self.y(high):.1f}" stroke="{colour}" '
             f'stroke-width="{width:.1f}" stroke-linecap="round">'
@@ -64,9 +65,9 @@ class _Plot:
             side, anchor = (1, "start") if x < _LEFT + _WIDTH / 2 else (-1, "end")
             name = _short(label(self.names[i]), 60)
             parts += [
-                f'<path d="M{x:.1f} {y - 10}V{self.top + _HEIGHT}" stroke="{_RED}" '
+                f'<path d="M{x:.1f} {y - 10}V{self.top + _HEIGHT}" stroke="{RED}" '
                 'stroke-dasharray="2 3"/>',
-                _text(x + 4 * side, y, name, anchor, f' fill="{_RED}" class="culprit"'),
+                text(x + 4 * side, y, name, anchor, f' fill="{RED}" class="culprit"'),
             ]
         return parts
 
@@ -79,47 +80,44 @@ class _Plot:
         starts = blocks if len(blocks) > 1 else {name: i for i, name in enumerate(self.names)}
         parts, free, bottom = [], 0.0, self.top + _HEIGHT
         for name, i in starts.items():
-            x, text = self.x(i), _short(label(name), 24)
-            if x >= free and x + _LETTER * len(text) < _LEFT + _WIDTH + 8:
-                parts.append(f'<path d="M{x:.1f} {bottom}v6" stroke="{_GREY}"/>')
-                parts.append(_text(x, bottom + 18, text))
-                free = x + max(_LETTER * len(text) + 12, _WIDTH / _MOST_TICKS)
+            x, words = self.x(i), _short(label(name), 24)
+            if x >= free and x + _LETTER * len(words) < _LEFT + _WIDTH + 8:
+                parts.append(f'<path d="M{x:.1f} {bottom}v6" stroke="{GREY}"/>')
+                parts.append(text(x, bottom + 18, words))
+                free = x + max(_LETTER * len(words) + 12, _WIDTH / _MOST_TICKS)
         return parts
 
     def svg(self, quantity: str, stands_alone: bool = False) -> str:
         bottom, middle = self.top + _HEIGHT, self.top + _HEIGHT / 2
         axes = [
-            _text(14, middle, quantity, "middle", f' transform="rotate(-90 14 {middle})"'),
-            _text(_LEFT + _WIDTH / 2, bottom + 38, "modules, from input to output", "middle"),
+            text(14, middle, quantity, "middle", f' transform="rotate(-90 14 {middle})"'),
+            text(_LEFT + _WIDTH / 2, bottom + 38, "modules, from input to output", "middle"),
         ]
-        alone = (
-            ' xmlns="http://www.w3.org/2000/svg" style="background: #fff; font: 12px sans-serif"'
-        )
         return (
             f'<svg viewBox="0 0 990 {bottom + 46}" role="img" aria-label="{quantity}"'
-            f"{alone * stands_alone}>"
+            f"{STANDS_ALONE * stands_alone}>"
             f"{''.join([*self._culprits(), *self.parts, *self._ticks(), *axes])}</svg>\n"
         )
 
 
 def _colour_of_range(one: ModuleFinding) -> str:
     if one.verdict in ("overflows", "at_risk"):
-        return _RED
-    return _GREY if one.dtype in ("float32", "float64") else _BLUE
+        return RED
+    return GREY if one.dtype in ("float32", "float64") else BLUE
 
 
 def ranges(report: Findings, stands_alone: bool = False) -> str:
     modules = list(report.modules.values())
     limit = min((one.limit for one in modules), default=math.inf)
     values = [value for one in modules for value in (max(one.smallest, 1e-10), one.largest)]
-    legend = {"narrow values": _BLUE, "wide values": _GREY, "overflows or at risk": _RED}
+    legend = {"narrow values": BLUE, "wide values": GREY, "overflows or at risk": RED}
     shows_limit = limit < 1e9  # bfloat16's would squash the plot.
-    legend |= {f"the limit, {limit:,.0f}": _ORANGE} if shows_limit else {}
+    legend |= {f"the limit, {limit:,.0f}": ORANGE} if shows_limit else {}
     plot = _Plot(report, values + [limit] * shows_limit, legend)
-    for i, one in sorted(enumerate(modules), key=lambda x: _colour_of_range(x[1]) == _RED):
+    for i, one in sorted(enumerate(modules), key=lambda x: _colour_of_range(x[1]) == RED):
         plot.mark(i, one.smallest, one.largest, _colour_of_range(one))
     if shows_limit:
-        plot.rule(limit, _ORANGE)
+        plot.rule(limit, ORANGE)
     return plot.svg("magnitude of values", stands_alone)
 
 
@@ -129,14 +127,14 @@ def errors(report: Findings) -> str:
         (i, value, colour)
         for i, one in enumerate(report.modules.values())
         for value, colour in (
-            (one.error_so_far, _GREY if one.error_so_far == math.inf else _ORANGE),
-            (one.share, _RED if one.name in to_mend else _BLUE),
+            (one.error_so_far, GREY if one.error_so_far == math.inf else ORANGE),
+            (one.share, RED if one.name in to_mend else BLUE),
         )
         if value and value > 1e-7
     ]
-    legend = {"share of the output's error": _BLUE, "to mend": _RED}
-    legend |= {"relative error so far": _ORANGE, "not finite": _GREY}
+    legend = {"share of the output's error": BLUE, "to mend": RED}
+    legend |= {"relative error so far": ORANGE, "not finite": GREY}
     plot = _Plot(report, [value for _, value, _ in points], legend)
-    for i, value, colour in sorted(points, key=lambda point: point[2] == _RED):
+    for i, value, colour in sorted(points, key=lambda point: point[2] == RED):
         plot.mark(i, value, value, colour)
     return plot.svg("share, or relative error")

@@ -1,13 +1,14 @@
-"""What a framework has to measure for an audit."""
+"""What a framework has to measure for an audit and for a search."""
 
 import collections
+import contextlib
 import dataclasses
 import math
 from typing import Any, Protocol
 
 from mixprec import _core
 from mixprec._policies.policy import Policy
-from mixprec.measure._coverage import Tally
+from mixprec.measure._coverage import Shape, Tally
 
 LOSS = "(loss)"
 """The user's loss function counts as a module of this name, which no rule can reach."""
@@ -27,6 +28,9 @@ class Range:
 
     def share(self, count: int) -> float:
         return count / max(self.count, 1)
+
+
+WIDE = Range("float32", 3.4028234663852886e38)
 
 
 @dataclasses.dataclass
@@ -77,6 +81,17 @@ class Measured:
     weight_gradient: Drift | None = None
     gradient_overflows: bool = False
     lost_updates: float | None = None
+    # These are only for a search.
+    shapes: collections.Counter[Shape] = dataclasses.field(default_factory=collections.Counter)
+    weights: int = 0
+    effects: dict[int, float] = dataclasses.field(default_factory=dict)
+    """Of its products, on each rung. They are summed over the batches, and are not among `ops`."""
+
+    @property
+    def values(self) -> Range:
+        """In its narrowest dtype."""
+        ranges = [*self.ranges.values()] or [self.result.exact if self.result else WIDE]
+        return min(ranges, key=lambda one: one.limit)
 
     def excess(self, kind: str, found: Excess) -> None:
         """Keeps the worse one as its "overflow" or its "near_limit"."""
@@ -105,6 +120,36 @@ class Measurements:
     order: dict[str, None] = dataclasses.field(default_factory=dict)
     """The modules' names, in the order in which they finish."""
 
+    def in_order(self) -> dict[str, Measured]:
+        return {name: self.modules[name] for name in {**self.order, **self.modules}}
+
+    def loss_scale(self) -> float | None:
+        """None unless some gradient is in float16."""
+        sizes = [
+            max(drift.exact.largest for drift in (one.gradient, one.weight_gradient) if drift)
+            for one in self.modules.values()
+            if one.gradient is not None and one.gradient.exact.dtype == "float16"
+        ]
+        return _core.suggest_loss_scale(max(sizes)) if sizes else None
+
+
+def observations_of(modules: dict[str, Measured], batches: int) -> list[_core.Observation]:
+    positions = {name: i for i, name in enumerate(modules)}
+    return [
+        _core.Observation(
+            squared_effect=sum(op.squared_effect for op in one.ops.values()) / batches,
+            underflow=one.values.share(one.values.too_small),
+            overflow=None if one.overflow is None else one.overflow.effect,
+            near_limit=None if one.near_limit is None else one.near_limit.effect,
+            fails=one.failing_op is not None,
+            not_finite=one.result is not None and one.result.error == math.inf,
+            receives_from=sorted(positions[x] for x in one.receives_from if x in positions),
+            gradient_overflows=one.gradient_overflows,
+            lost_updates=one.lost_updates or 0,
+        )
+        for one in modules.values()
+    ]
+
 
 class Runner(Protocol):
     """Runs one model. It keeps nothing of a batch once it has been given the next."""
@@ -123,3 +168,22 @@ class Runner(Protocol):
 
     def notes(self, measured: Measurements) -> list[str]:
         """Sentences on what was measured, and on what could not be."""
+
+
+class SearchRunner(Protocol):
+    """Runs one model on batches that it holds, and which go by their positions."""
+
+    aliases: dict[str, list[str]]
+    own_passes: int
+    """The runs of a batch for its reference and its scores."""
+
+    def session(self) -> contextlib.AbstractContextManager[object]:
+        """Around the other calls. The model may have changed since the last one."""
+
+    def score(self, batches: range, policy: Policy, rungs: list[Policy]) -> Measurements:
+        """Under `policy`, with what each product would lose under each of `rungs`."""
+
+    def errors(
+        self, batches: range, policy: Policy, loss_scale: float
+    ) -> tuple[list[float], dict[str, Tally]]:
+        """Each batch's error, and what was computed."""

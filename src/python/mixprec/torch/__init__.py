@@ -2,6 +2,7 @@
 
 from mixprec.measure._findings import GradientFinding, ModuleFinding
 from mixprec.measure._report import AuditReport
+from mixprec.measure._tuned import TuneResult
 from mixprec.torch import _version  # noqa: F401 (It must come before the others.)
 from mixprec.torch._applying.apply import Applied, apply, remove
 from mixprec.torch._applying.fsdp import fsdp_groups
@@ -9,7 +10,7 @@ from mixprec.torch._applying.ranks import check_ranks
 from mixprec.torch._applying.recipes import recipe_filters
 from mixprec.torch._applying.report import Report
 from mixprec.torch._measuring.audit import audit
-from mixprec.torch._measuring.tune import TuneResult, tune
+from mixprec.torch._measuring.tune import tune
 from mixprec.torch._state.process import read_flags
 
 __all__ = [

@@ -86,3 +86,28 @@ def own_randomness(device: torch.device, seed: int | None) -> Iterator[None]:
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
+
+
+def random_state(device: torch.device) -> torch.Tensor:
+    if device.type == "cpu":
+        return torch.default_generator.get_state()
+    state: torch.Tensor = torch.get_device_module(device).get_rng_state(device)
+    return state
+
+
+@contextlib.contextmanager
+def drawing_from(state: torch.Tensor, device: torch.device) -> Iterator[None]:
+    """The block draws again what was drawn from that state."""
+
+    def put(state: torch.Tensor) -> None:
+        if device.type == "cpu":
+            torch.default_generator.set_state(state)
+        else:
+            torch.get_device_module(device).set_rng_state(state, device)
+
+    after = random_state(device)
+    try:
+        put(state)
+        yield
+    finally:
+        put(after)

@@ -15,18 +15,19 @@ from mixprec.torch._measuring import statistics, training
 from mixprec.torch._measuring.batches import copy_of
 from mixprec.torch._measuring.comparison import Comparison
 from mixprec.torch._measuring.notes import notes_on
+from mixprec.torch._measuring.preserving import Journal
 from mixprec.torch._measuring.probe import Probe
 from mixprec.torch._measuring.trials import Trials
 from mixprec.torch._measuring.watch import CASTS, Watch
 from mixprec.torch._state.full_precision import FULL_PRECISION
-from mixprec.torch._tensors import floats_in, has_memory, is_narrow
+from mixprec.torch._tensors import has_memory, is_narrow
 
 Loss = Callable[[Any, Any], torch.Tensor]
 
 
 @dataclasses.dataclass
-class _Outcome:
-    outputs: list[torch.Tensor] = dataclasses.field(default_factory=list)
+class Outcome:
+    output: Any = None
     step: training.Step | None = None
     failure: str | None = None
 
@@ -47,13 +48,18 @@ class TorchRunner:
         self.place = trials.simulate or trials.device.type
         self.aliases = dict(trials.aliases)
         self.originals = _tensors_of(exact.model)
+        self.make_probe: Callable[[Journal, torch.device, Measurements], Probe] = Probe
+        self.needs_floats = True
+        """Whether the model's result must have floating-point tensors, all of them finite."""
         self._own_casts: dict[str, torch.dtype] = {}
-        self._last: tuple[Any, _Outcome] | None = None
+        self._last: tuple[Any, Outcome] | None = None
         """A batch and its reference."""
 
-    def measure(self, batch: Any, policy: Policy, into: Measurements) -> Errors:
+    def measure(
+        self, batch: Any, policy: Policy, into: Measurements, *, quietly: bool = False
+    ) -> Errors:
         self._last, comparison = None, Comparison(into)
-        with self.trials.under(policy) as applied:
+        with self.trials.under(policy, quietly=quietly) as applied:
             got = self.trials.with_what_it_needs(lambda: self.probe(batch, into, comparison))
             layers = applied._governing.simulated
             if got is None or self.loss is not None:
@@ -61,7 +67,7 @@ class TorchRunner:
                 for layer in layers.values():
                     layer.tally = type(layer.tally)()
                 comparison = Comparison(into)
-                got = self._plain(batch, comparison)
+                got = self.plain(batch, comparison)
                 for name, layer in layers.items():
                     layer.tally = layer.tally if got.failure is None else probed[name]
             for name, layer in layers.items():
@@ -70,7 +76,7 @@ class TorchRunner:
             if got.step is not None and got.step.loss.isfinite() and not got.step.is_finite():
                 self._find_gradient_overflows(batch, got.step, into)
         comparison.is_exact = True
-        exact = self._reference(batch, comparison)
+        exact = self.reference(batch, comparison)
         for name in self._own_casts:  # The reference has those roundings too.
             into.modules[name].ops = {
                 k: x for k, x in into.modules[name].ops.items() if k not in CASTS
@@ -82,9 +88,13 @@ class TorchRunner:
     def check(self, batch: Any, policy: Policy, loss_scale: float) -> Errors:
         self._last = self._last if self._last and self._last[0] is batch else None
         with self.trials.under(policy, quietly=True):
-            got = self._plain(batch, None, loss_scale)
-        exact = self._last[1] if self._last else self._reference(batch, None)
+            got = self.plain(batch, None, loss_scale)
+        exact = self._last[1] if self._last else self.reference(batch, None)
         return _errors(got, exact, loss_scale, Measurements())
+
+    def forget(self) -> None:
+        """The last batch and its reference."""
+        self._last = None
 
     def notes(self, measured: Measurements) -> list[str]:
         rounded = [name for name, x in self.originals.items() if is_narrow(x.dtype)]
@@ -93,11 +103,11 @@ class TorchRunner:
 
     def probe(
         self, batch: Any, into: Measurements, comparison: Comparison | None = None
-    ) -> _Outcome | None:
+    ) -> Outcome | None:
         """Under a policy. None if the probe has mended something, so it was no real run."""
         trials = self.trials
         with trials.afresh() as journal:
-            probe = Probe(journal, trials.device, into)
+            probe = self.make_probe(journal, trials.device, into)
             probe.on_leave.append(lambda name, _: into.order.setdefault(name))
             if comparison is not None and self.loss is None:
                 probe.on_leave.append(comparison.on_leave)
@@ -109,10 +119,8 @@ class TorchRunner:
             with probe.over(trials.names):
                 output = trials.call(batch)
                 loss = self._loss(probe, output, batch)
-            if not floats_in(output):
-                statistics.check_reference(output)
             probe.trace_back(output, loss)
-        return None if probe.has_mended else _Outcome([x.detach() for x in floats_in(output)])
+        return None if probe.has_mended else Outcome(output)
 
     def _loss(self, watch: Watch, output: Any, batch: Any) -> Any:
         if self.loss is None:
@@ -130,7 +138,7 @@ class TorchRunner:
         comparison: Comparison | None,
         scale: float = 1,
         causes: dict[str, None] | None = None,
-    ) -> tuple[_Outcome, Watch]:
+    ) -> tuple[Outcome, Watch]:
         """With `causes`, the modules whose gradients overflow are put there."""
         with trials.afresh(self.loss is not None) as journal:
             watch = Watch(journal)
@@ -144,20 +152,26 @@ class TorchRunner:
                     if trap is not None:
                         trap.set(loss)
                     step = training.take_step(loss, scale, trials.names, buffers)
-        return _Outcome([x.detach() for x in floats_in(output)], step), watch
+        return Outcome(output, step), watch
 
-    def _plain(self, batch: Any, comparison: Comparison | None, scale: float = 1) -> _Outcome:
+    def plain(self, batch: Any, comparison: Comparison | None, scale: float = 1) -> Outcome:
         """An error is a finding, unless the reference raises it too."""
         try:
             return self._run(self.trials, batch, comparison, scale)[0]
         except (RuntimeError, Error) as error:
-            return _Outcome(failure=str(error).partition("\n")[0])
+            return Outcome(failure=str(error).partition("\n")[0])
 
-    def _reference(self, batch: Any, comparison: Comparison | None) -> _Outcome:
+    def reference(self, batch: Any, comparison: Comparison | None) -> Outcome:
         self.exact.needs_gradients = self.trials.needs_gradients
         with self.exact.under(FULL_PRECISION):
-            exact, watch = self._run(self.exact, batch, comparison)
-        statistics.check_reference([*exact.outputs, *([exact.step.loss] if exact.step else [])])
+            exact, watch = self.exact.with_what_it_needs(
+                lambda: self._run(self.exact, batch, comparison)
+            )
+        self.trials.needs_gradients = self.exact.needs_gradients
+        for result in [exact.output] * self.needs_floats + (
+            [exact.step.loss] if exact.step else []
+        ):
+            statistics.check_reference(result)
         self._own_casts |= watch.casts
         self._last = batch, exact
         return exact
@@ -171,10 +185,10 @@ class TorchRunner:
             into.modules[name].gradient_overflows = True
 
 
-def _errors(got: _Outcome, exact: _Outcome, scale: float, into: Measurements) -> Errors:
+def _errors(got: Outcome, exact: Outcome, scale: float, into: Measurements) -> Errors:
     if got.failure is not None:
         return Errors(math.inf, failure=got.failure)
-    output = statistics.output_error(got.outputs, exact.outputs)
+    output = statistics.output_error(got.output, exact.output)
     if got.step is None or exact.step is None:
         return Errors(output)
     loss = statistics.relative_error(got.step.loss, exact.step.loss)

@@ -14,7 +14,6 @@ from mixprec._policies.policy import Policy
 from mixprec.torch._applying.apply import Applied, put_in_force, unwrapped
 from mixprec.torch._measuring.batches import Batches, copy_of
 from mixprec.torch._measuring.preserving import Journal, own_randomness, preserved
-from mixprec.torch._measuring.watch import Watch
 from mixprec.torch._simulating.layer import Simulation
 from mixprec.torch._state.devices import devices_of
 from mixprec.torch._state.full_precision import FULL_PRECISION
@@ -110,13 +109,6 @@ class Trials:
         with torch._C.DisableTorchFunction():
             args, kwargs = self.batches.arguments(copy_of(batch, self.device))
         return self.model(*args, **kwargs)
-
-    def run(self, batch: Any) -> Any:
-        def once() -> Any:
-            with self.afresh() as journal, Watch(journal).over({}):
-                return self.call(batch)
-
-        return self.with_what_it_needs(once)
 
     def with_what_it_needs(self, run: Callable[[], Any]) -> Any:
         """Weights take no gradients, which saves memory, until the model turns out to need them."""

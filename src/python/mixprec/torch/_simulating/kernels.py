@@ -99,7 +99,7 @@ def _recurrent(layer: Simulated, op: str, call: Callable[..., Any], args: Any, k
 
 
 def _leave_out(layer: Simulated, op: str, reason: str, multiplications: int) -> None:
-    shortfall = reason if layer.simulation.chip is not None else ""
+    shortfall = reason if layer.simulation.chip not in (None, "host") else ""
     layer.tally[Computed(op, "forward", "", shortfall)] += multiplications
 
 

@@ -5,7 +5,7 @@ import dataclasses
 from typing import Any
 
 from mixprec import _core
-from mixprec.measure._coverage import Tally
+from mixprec.measure._coverage import Shape, Tally
 from mixprec.torch._applying.settings import Settings
 from mixprec.torch._simulating.operands import Weights
 
@@ -28,13 +28,15 @@ class Simulated:
         self.tally: Tally = collections.Counter()
         self.latest: _core.Arithmetic | None = None
         """That of its last forward product."""
+        self.shapes: collections.Counter[Shape] | None = None
+        """Its forward products, if someone wants them."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Simulated, (self.name, self.settings, self.simulation)
 
     def ran(self) -> dict[str, str]:
         """For each pass, the arithmetic of its largest product. One with a weight comes first."""
-        largest_last = sorted(self.tally, key=lambda x: (x.weight is not None, self.tally[x]))
+        largest_last = sorted(self.tally, key=lambda x: (x.has_weight, self.tally[x]))
         return {
             one.product: f"{one.arithmetic} ({one.shortfall})" if one.shortfall else one.arithmetic
             for one in largest_last

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mixprec import _core
-from mixprec.measure._coverage import Computed
+from mixprec.measure._coverage import Computed, Shape
 from mixprec.torch._applying.usage import by_token
 from mixprec.torch._simulating.layer import Simulated
 from mixprec.torch._simulating.operands import narrowed, on_torchs_threads
@@ -45,6 +45,8 @@ class Call(NamedTuple):
         else:
             a, b = (x.expand(*batch, -1, -1).flatten(0, -3) for x in (a, b))
         product = _Product(self, (a.size(-2), b.size(-2), b.size(-1)), has_weight, is_fused)
+        rows, inner, columns = product.shape
+        product.note_shape(a.shape[:-2].numel(), rows * min(inner, columns) if is_fused else None)
         if not (torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)):
             return product.multiply("forward", a, b).view(shape)
         result: Tensor = _Multiply.apply(product, "forward", a, b)
@@ -63,6 +65,8 @@ class Call(NamedTuple):
         with in_full_precision("cpu"):
             result = op(*(_Narrow.apply(product, how, x) for x in (a, b)))
         product.count("forward", result.numel() * terms)
+        product.shape = result.numel() // result.size(1), terms, result.size(1)
+        product.note_shape(1, a.numel() + result.numel())
         if not result.requires_grad:
             return result
         needs = [name for name, x in (("input_grad", a), ("weight_grad", b)) if x.requires_grad]
@@ -93,9 +97,8 @@ def _decide(
 ) -> tuple[_core.Arithmetic, Computed]:
     settings, own = by_token(token), _core.ProductShape(*shape, which)
     how = settings.plan.arithmetic(region_of(region), op, str(dtype), has_weight, own, node)
-    weight = shape[1:] if has_weight and which == "forward" else None
     shortfall = how.obstacle(settings.resolved.chip)
-    return how, Computed(op.partition(".")[0], which, how.name, shortfall, weight)
+    return how, Computed(op.partition(".")[0], which, how.name, shortfall, has_weight)
 
 
 @dataclasses.dataclass(slots=True)
@@ -115,6 +118,10 @@ class _Product:
         layer.tally[kind] += multiplications
         layer.latest = how if which == "forward" else layer.latest
         return how
+
+    def note_shape(self, count: int, activations: int | None) -> None:
+        if (shapes := self.call.layer.shapes) is not None:
+            shapes[Shape(*self.shape, self.has_weight, self.call.node, activations)] += count
 
     def _decided(self, which: str) -> tuple[_core.Arithmetic, Computed]:
         layer, region, op, node, _, dtype = self.call

@@ -1,0 +1,202 @@
+"""Doing what the search in C++ asks for, with a runner."""
+
+import dataclasses
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mixprec import _core
+from mixprec._errors import Error, count, dtype_name, few, number, text, warn, wrong_type
+from mixprec._policies.policy import Policy
+from mixprec.measure._coverage import Uncovered, coverage_of, describe_coverage
+from mixprec.measure._runner import LOSS, Measurements, SearchRunner, observations_of
+from mixprec.measure._tuned import CurvePoint, TuneResult
+
+MOST_PASSES = 12
+
+
+def rungs_of(ladder: object) -> list[_core.Rung]:
+    """A recipe of the user's own is the dict that a policy file would hold."""
+    if isinstance(ladder, str) or not isinstance(ladder, Sequence):
+        raise wrong_type(ladder, "a list such as ['mxfp8', 'bfloat16', 'float32']")
+    return [
+        _core.Rung.of_recipe(Policy({"recipe": rung})._native)
+        if isinstance(rung, Mapping)
+        else _core.Rung.named(dtype_name(rung))
+        for rung in ladder
+    ]
+
+
+def ties_of(ties: Any) -> list[list[str]]:
+    example = "a list of lists such as [['q_proj', 'k_proj']]"
+    if not isinstance(ties, list | tuple) or not all(isinstance(x, list | tuple) for x in ties):
+        raise wrong_type(ties, example)
+    return [[text(pattern, "q_proj") for pattern in tie] for tie in ties]
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    max_error: float | None
+    max_bits: float | None
+
+    @classmethod
+    def of(cls, max_error: object, max_bits: object) -> "Budget":
+        if (max_error is None) == (max_bits is None):
+            raise Error("give one budget: either max_error or max_bits")
+        if max_bits is None:
+            return cls(number(max_error, "max_error"), None)
+        return cls(None, number(max_bits, "max_bits"))
+
+
+class Search:
+    """It keeps its scores, so it can go on to other budgets."""
+
+    def __init__(
+        self,
+        runner: SearchRunner,
+        batches: int,
+        problem: _core.SearchProblem,
+        budget: Budget,
+        metric: _core.Metric,
+        headroom: float,
+        max_passes: int,
+        progress: bool | None,
+    ) -> None:
+        if count(max_passes, "max_passes") <= runner.own_passes:
+            raise Error(f"max_passes is {max_passes}; expected at least {runner.own_passes + 1}")
+        self.runner, self.shows = runner, sys.stderr.isatty() if progress is None else progress
+        seen = batches - (batches + 1) // 3
+        self.seen, self.held_out = range(seen), range(seen, batches)
+        self.tuning = _core.Tuning(
+            problem,
+            budget.max_error or 0,
+            budget.max_bits,
+            number(headroom, "headroom"),
+            min(max_passes, MOST_PASSES) - runner.own_passes,
+            metric,
+            len(self.held_out),
+        )
+        self.loss_scale: float | None = None
+        self.notes: list[str] = []
+        self._uncovered: dict[float, list[Uncovered]] = {}
+
+    def run(self, budget: Budget) -> TuneResult:
+        notes = list[str]()
+        try:
+            with self.runner.session():
+                while (step := self.tuning.ask()).kind != "done":
+                    self._take(step)
+        except KeyboardInterrupt:
+            if self.tuning.result() is None:
+                raise
+            notes.append("The search was interrupted, so a cheaper policy may meet the budget.")
+        finally:
+            print("\n" * self.shows, end="", file=sys.stderr)
+        result = self._result(budget, notes)
+        is_only_unchecked = len(result.notes) == 1 and not self.held_out
+        if not result.meets_budget and not is_only_unchecked:
+            warn(result.notes[0])
+        return result
+
+    def _again(self, max_error: float | None, max_bits: float | None) -> TuneResult:
+        budget = Budget.of(max_error, max_bits)
+        self.tuning.aim(budget.max_error or 0, budget.max_bits)
+        return self.run(budget)
+
+    def _take(self, step: _core.SearchStep) -> None:
+        policy = Policy._of(step.policy)
+        if self.shows:
+            best = self.tuning.result()
+            so_far = (
+                f"; the best has an error of {best.error:.2g} at {best.bits:.3g} bits"
+                if best
+                else ""
+            )
+            print(f"\r{step.kind + so_far:70}", end="", file=sys.stderr, flush=True)
+        if step.kind == "score":
+            found = self.runner.score(self.seen, policy, [Policy._of(one) for one in step.rungs])
+            self.loss_scale = found.loss_scale()
+            self.tuning.tell_scores(self._units(found, len(step.rungs)))
+            return
+        batches = self.seen if step.kind == "measure" else self.held_out
+        errors, tallies = self.runner.errors(batches, policy, self.loss_scale or 1)
+        coverage, uncovered = coverage_of(tallies)
+        self._uncovered[coverage] = uncovered
+        self.tuning.tell_errors(errors, coverage)
+
+    def _units(self, found: Measurements, rungs: int) -> list[_core.SearchUnit]:
+        modules, batches = found.in_order(), len(self.seen)
+        if (loss := modules.pop(LOSS, None)) is not None and (loss.overflow or loss.failing_op):
+            self.notes.append("The loss function overflows; give it the output in float32.")
+        if idle := [name for name, one in modules.items() if one.weights and not one.shapes]:
+            self.notes.append(
+                f"These layers never ran, so nothing is known of them: {few(idle, 3)}."
+            )
+        return [
+            _core.SearchUnit(
+                self.runner.aliases[name],
+                [
+                    _core.UnitProduct(
+                        _core.ProductShape(*x[:3]), x.has_weight, n / batches, x.node, x.activations
+                    )
+                    for x, n in one.shapes.items()
+                ],
+                sum(values.count for values in one.ranges.values()) / batches,
+                one.weights,
+                [one.effects.get(rung, 0) / batches for rung in range(rungs)],
+                observed,
+            )
+            for (name, one), observed in zip(
+                modules.items(), observations_of(modules, batches), strict=True
+            )
+        ]
+
+    def _result(self, budget: Budget, notes: list[str]) -> TuneResult:
+        found, curve = self.tuning.result(), self.tuning.curve()
+        assert found is not None
+        top = max(point.cost for point in curve) or 1
+        if found.ran_out:
+            notes.append("The passes ran out, so a cheaper policy may meet the budget.")
+        return TuneResult(
+            policy=Policy._of(found.policy),
+            error=found.error,
+            interval=found.interval,
+            search_error=found.search_error,
+            meets_budget=found.meets_budget,
+            max_error=budget.max_error,
+            max_bits=budget.max_bits,
+            passes=found.passes + self.runner.own_passes,
+            cost=found.cost / top,
+            bits=found.bits,
+            raised=dict(found.raised),
+            coverage=found.coverage,
+            loss_scale=self.loss_scale,
+            curve=[CurvePoint(x.cost / top, x.bits, x.error, x.is_measured) for x in curve],
+            notes=[*self._shortfalls(found, budget), *notes, *self.notes],
+            _again=self._again,
+        )
+
+    def _shortfalls(self, found: _core.SearchResult, budget: Budget) -> list[str]:
+        """The first says why the budget is not met, if it is not."""
+        lines = []
+        if found.coverage < 1:
+            lines.append(
+                " ".join(describe_coverage(found.coverage, self._uncovered[found.coverage]))
+            )
+        if not math.isfinite(found.error):
+            lines.append("No policy that was tried gives a finite result.")
+        elif budget.max_bits is not None and not found.meets_budget and not lines:
+            lines.append(f"No policy has {budget.max_bits:g} bits; the least has {found.bits:.3g}.")
+        elif budget.max_error is not None and found.error > budget.max_error:
+            lines.append(
+                f"No policy that was tried is within {budget.max_error:g}; "
+                f"the best has {found.error:.2g}."
+            )
+        elif found.interval is not None and not found.meets_budget and not lines:
+            lines.append(
+                f"The error may be as large as {found.interval[1]:.2g}; give more batches."
+            )
+        if not self.held_out:
+            lines.append("With one batch, nothing was held out to check on; give three or more.")
+        return lines

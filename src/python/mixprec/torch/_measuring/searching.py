@@ -1,0 +1,134 @@
+"""The SearchRunner for a PyTorch model."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from mixprec._policies.policy import Policy
+from mixprec.measure._coverage import Tally
+from mixprec.measure._runner import Measurements
+from mixprec.torch._applying import storage
+from mixprec.torch._applying.plan import plan_governing
+from mixprec.torch._applying.recipes import linear_shape
+from mixprec.torch._measuring import metrics, statistics
+from mixprec.torch._measuring.runner import Loss, Outcome, TorchRunner
+from mixprec.torch._measuring.scoring import Layers, Scorer
+from mixprec.torch._measuring.trials import Trials
+from mixprec.torch._simulating.layer import Simulation
+
+Metric = Callable[[Any, Any], float] | str | None
+"""The user's function, "kl", or None for the relative error."""
+
+
+def tied_to_embeddings(names: dict[nn.Module, str]) -> list[str]:
+    tables = {storage.identity(x.weight) for x in names if isinstance(x, nn.Embedding)}
+    return [
+        name
+        for module, name in names.items()
+        if not isinstance(module, nn.Embedding)
+        and any(storage.identity(x) in tables for x in module.parameters(recurse=False))
+    ]
+
+
+class TorchSearchRunner:
+    def __init__(
+        self, trials: Trials, batches: list[Any], metric: Metric, loss: Loss | None
+    ) -> None:
+        self.trials, self.batches, self.metric = trials, batches, metric
+        self.runner = TorchRunner(trials, trials, loss, 0)
+        self.runner.needs_floats = not callable(metric)
+        self.aliases = self.runner.aliases
+        self.own_passes = 2 if loss is None else 5  # Gradients take up to three runs more.
+        self._references: dict[int, tuple[Any, dict[Any, None], torch.Tensor | None]] = {}
+        """Each batch's output and, in training, its gradients' names and their sketch."""
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator[None]:
+        try:
+            with self.trials.session(trains=self.runner.loss is not None):
+                yield
+        finally:
+            self._references.clear()
+            self.runner.forget()
+            self.trials.simulation.weights.clear()
+
+    def score(self, batches: range, policy: Policy, rungs: list[Policy]) -> Measurements:
+        found, runner = Measurements(), self.runner
+        self.trials.under(rungs[0]).remove()  # For its warnings.
+        layers = [self._layers(rung) for rung in rungs]
+        for batch in map(self.batches.__getitem__, batches):
+            seeds = functools.partial(_kl_seeds, batch) if self.metric == "kl" else None
+            runner.make_probe = functools.partial(Scorer, layers, seeds)
+            if runner.loss is not None:
+                runner.measure(batch, policy, found, quietly=True)
+                continue
+            with self.trials.under(policy, quietly=True):
+                self.trials.with_what_it_needs(functools.partial(runner.probe, batch, found))
+        self._count_weights(found)
+        return found
+
+    def _layers(self, policy: Policy) -> Layers:
+        own = self.trials.simulation
+        simulation = Simulation(own.chip, own.is_exact)
+        return plan_governing(self.trials.model, policy, simulation, True)[0].simulated
+
+    def _count_weights(self, found: Measurements) -> None:
+        """A module that uses a child's weight without calling it, as attention does, owns it."""
+        names, ran, counted = self.trials.names, {*found.order, *found.modules}, set[Any]()
+        for module, name in names.items():
+            parts = [module] if name not in ran and linear_shape(module) is not None else []
+            if name in ran and any(x.has_weight for x in found.modules[name].shapes):
+                parts = [module, *(x for x in module.children() if names[x] not in ran)]
+                parts += [getattr(module, "parametrizations", module)]
+            weights = {
+                x for part in parts for x in part.parameters(part is not module) if x.ndim > 1
+            }
+            if weights - counted:
+                found.modules[name].weights = sum(x.numel() for x in weights - counted)
+                counted |= weights
+
+    def errors(
+        self, batches: range, policy: Policy, loss_scale: float
+    ) -> tuple[list[float], dict[str, Tally]]:
+        for position in (x for x in batches if x not in self._references):
+            exact = self.runner.reference(self.batches[position], None)
+            keys = dict.fromkeys(exact.step.gradients if exact.step else ())
+            self._references[position] = exact.output, keys, _sketch(exact, keys, 1)
+            self.runner.forget()
+        with self.trials.under(policy, quietly=True) as applied:
+            errors = [self._error(position, loss_scale) for position in batches]
+        return errors, {name: one.tally for name, one in applied._governing.simulated.items()}
+
+    def _error(self, position: int, loss_scale: float) -> float:
+        """In training, that of the weights' gradients if it is larger."""
+        batch, (reference, keys, gradients) = self.batches[position], self._references[position]
+        got = self.runner.plain(batch, None, loss_scale)
+        if got.failure is not None or (got.step is not None and not got.step.loss.isfinite()):
+            return math.inf
+        with torch.no_grad():
+            if callable(self.metric):
+                error = float(self.metric(got.output, reference))
+            elif self.metric == "kl":
+                error = metrics.kl_divergence(got.output, reference, batch)
+            else:
+                error = statistics.output_error(got.output, reference)
+        rough = _sketch(got, keys, loss_scale)
+        if rough is None or gradients is None or math.isnan(error):
+            return error
+        return max(error, statistics.relative_error(rough, gradients))
+
+
+def _kl_seeds(batch: Any, output: Any) -> list[tuple[torch.Tensor, metrics.Seed]]:
+    return [(metrics.logits_in(output), functools.partial(metrics.kl_seed, batch))]
+
+
+def _sketch(outcome: Outcome, keys: dict[Any, None], loss_scale: float) -> torch.Tensor | None:
+    if (step := outcome.step) is None:
+        return None
+    gradients = [step.gradients[x] if x in step.gradients else 0 * step.weights[x] for x in keys]
+    return metrics.sketch(gradients) / loss_scale
