@@ -66,6 +66,7 @@ class Tuning::State {
     MIXPREC_ASSIGN_OR_RETURN(
         policy, kind_ == StepKind::kScore ? ladder_.ForScoring() : PolicyFor(asked_.rungs, false));
     step.policy = policy;
+    step.predicted = {asked_.cost, asked_.bits, correction_.ErrorAt(asked_.effect)};
     for (std::size_t rung = 0; kind_ == StepKind::kScore && rung < ladder_.size(); ++rung) {
       MIXPREC_ASSIGN_OR_RETURN(all, ladder_.AllOn(rung));
       step.rungs.push_back(all);

@@ -55,7 +55,13 @@ void BindProblem(nb::module_& m) {
 }
 
 void BindResults(nb::module_& m) {
+  nb::class_<CurvePoint>(m, "CurvePoint")
+      .def_ro("cost", &CurvePoint::cost)
+      .def_ro("bits", &CurvePoint::bits)
+      .def_ro("error", &CurvePoint::error)
+      .def_ro("is_measured", &CurvePoint::is_measured);
   nb::class_<SearchStep>(m, "SearchStep")
+      .def_ro("predicted", &SearchStep::predicted)
       .def_prop_ro("kind",
                    [](const SearchStep& self) {
                      constexpr const char* kKinds[] = {"done", "score", "measure", "check"};
@@ -63,11 +69,6 @@ void BindResults(nb::module_& m) {
                    })
       .def_prop_ro("policy", [](const SearchStep& self) { return self.policy; })
       .def_prop_ro("rungs", [](const SearchStep& self) { return self.rungs; });
-  nb::class_<CurvePoint>(m, "CurvePoint")
-      .def_ro("cost", &CurvePoint::cost)
-      .def_ro("bits", &CurvePoint::bits)
-      .def_ro("error", &CurvePoint::error)
-      .def_ro("is_measured", &CurvePoint::is_measured);
   nb::class_<SearchResult>(m, "SearchResult")
       .def_prop_ro("policy", [](const SearchResult& self) { return self.policy; })
       .def_ro("raised", &SearchResult::raised)

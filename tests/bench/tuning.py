@@ -1,97 +1,131 @@
-"""How well `tune` does beside removal one by one, and how an audit grows. bench.py runs this."""
+"""How well `tune` keeps a budget of error on fresh data, and how it grows. bench.py runs this."""
 
+import math
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import time
+import warnings
 
+import catalogue
 import models
 import torch
-from mixprec.torch import apply, audit, tune
-from torch import nn
+from mixprec import Policy
+from mixprec.torch import apply, tune
+
+DRAWS = 20
+
+
+def error_of(got, exact):
+    if isinstance(exact, torch.Tensor):
+        return float((got - exact).norm() / exact.norm())
+    return max(error_of(got[key], x) for key, x in exact.items() if isinstance(x, torch.Tensor))
+
+
+def budgets(label, model, draw, ladder, chip, budget):
+    """Each search has 12 batches, and its file then meets 16 others."""
+    met, ratios, passes = 0, [], []
+    for seed in range(DRAWS):
+        batches = draw(28, seed)
+        result = tune(model, batches[:12], {}, max_error=budget, ladder=ladder, simulate=chip)
+        with torch.no_grad():
+            pairs = [(batch, model(batch)) for batch in batches[12:]]
+
+        @torch.no_grad()
+        def meets(policy, pairs=pairs):
+            with apply(model, policy, simulate=chip, exact=False):
+                return statistics.mean(error_of(model(x), exact) for x, exact in pairs) <= budget
+
+        # The search gives the curve's policy for any error without running it, so bisect on that.
+        tuning, (low, high) = result._again.__self__.tuning, (0.8, 1.8)
+        own = least = tuning.result().cost
+        is_met = result.meets_budget and meets(result.policy)
+        for _ in range(5):
+            tuning.aim(budget * (middle := (low + high) / 2), None)
+            step = tuning.ask()
+            if meets(Policy._of(step.policy)):
+                low, least = middle, min(least, step.predicted.cost)
+            else:
+                high = middle
+        met, ratios, passes = met + is_met, [*ratios, own / least], [*passes, result.passes]
+    print(
+        f"{label}: met on fresh data in {met} of {DRAWS} (target 19), at {statistics.mean(ratios):.3f} "
+        f"and at most {max(ratios):.3f} times the least cost (target 1.15), "
+        f"in {min(passes)} to {max(passes)} passes",
+        flush=True,
+    )
+
+
+def encoder():
+    def draw(count, seed):
+        return catalogue.windows(catalogue.MINILM.name, count, 32, 2, seed)
+
+    ladder = ["nvfp4", "mxfp8", "bfloat16"]
+    budgets("MiniLM within 0.1", catalogue.MINILM.load()[0], draw, ladder, "B200", 0.1)
+
+
+def vision():
+    def draw(count, seed):
+        return catalogue.crops(count, 64, 4, seed)
+
+    ladder = ["bfloat16", "tf32", "float32"]
+    budgets("ResNet-18 within 0.0015", catalogue.RESNET.load()[0], draw, ladder, "A100", 0.0015)
 
 
 @torch.no_grad()
-def error_of(model, policy, batches, simulate=None):
-    def run():
-        return [model(**b).logits if isinstance(b, dict) else model(b) for b in batches]
-
-    exact = run()
-    with apply(model, policy, simulate=simulate):
-        return max(float((a - b).norm() / b.norm()) for a, b in zip(run(), exact, strict=True))
-
-
-def compare(label, model, seen, fresh, policy, budget, simulate=None, ladder=None):
-    """The peer starts with every layer on the second rung, and lowers each if the error allows."""
-    kinds = (nn.MultiheadAttention, nn.Linear)
-    layers = [
-        n for n, m in model.eval().named_modules() if isinstance(m, kinds) and "out_proj" not in n
+def overflow():
+    model = catalogue.FLAN_T5.load()[0].float()
+    batches = [
+        {"input_ids": x, "decoder_input_ids": model.prepare_decoder_input_ids_from_labels(x)}
+        for x in catalogue.windows(catalogue.FLAN_T5.name, 63, 48)
     ]
-
-    def keeping(names):
-        rule = {"match": [f"^{name}" for name in names], "dtype": (ladder or [0, "float32"])[1]}
-        return {**policy, "modules": [rule] if names else []}
-
-    kept = layers
-    for name in layers:
-        fewer = [one for one in kept if one != name]
-        if error_of(model, keeping(fewer), seen[:2], simulate) <= budget:
-            kept = fewer
-    result = tune(model, seen, policy, max_error=budget, simulate=simulate, ladder=ladder)
-    for method, passes, wide, found in [
-        ("tune", result.passes, {*layers} & {*result.raised}, result.policy),
-        ("one by one", len(layers) + 1, kept, keeping(kept)),
-    ]:
-        errors = [error_of(model, found, [batch], simulate) / budget for batch in fresh]
-        print(
-            f"{label:24}{method:11}{passes:4} passes{len(wide):4} of {len(layers):2} wide   "
-            f"fresh error {min(errors):.2f} to {max(errors):.2f} of the budget",
-            flush=True,
-        )
-
-
-def searches():
-    def split(family):
-        batches = [models.batch_for(family, seed) for seed in range(8)]
-        return batches[:3], batches[3:]
-
-    def region(device, dtype):
-        return {"autocast": {device: {"enabled": True, "dtype": dtype}}}
-
-    for fault in ("wo", "wi", "down_proj", "product"):
-        model, family, _ = models.planted(fault)
-        compare(f"{family}, {fault}", model, *split(family), region("cpu", "float16"), 0.02)
-    model, policy = models.build("llama", 6)[0].eval(), region("cpu", "bfloat16")
-    half = error_of(model, policy, split("llama")[0]) / 2
-    compare("llama, half the error", model, *split("llama"), policy, half)
-    _, model, images, _ = models.digits()
-    batches, policy = images.chunk(8), {**region("cuda", "bfloat16"), "recipe": "mxfp8"}
-    ladder = ["mxfp8", "bfloat16", "float32"]
-    compare("digits, mxfp8", model, batches[:3], batches[3:], policy, 0.012, "sm_100", ladder)
-
-
-def growth(layers):
-    model, _ = models.build("llama", layers, hidden_size=128, intermediate_size=512)
-    batches = [{"input_ids": torch.randint(96, (4, 256))}]
-    audit(model, [models.batch_for("llama")], {})
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
-    audit(model, batches, {})
-    seconds = time.perf_counter() - start
-    memory = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
     start = time.perf_counter()
-    with torch.no_grad():
-        model(**batches[0])
-    ratio = seconds / (time.perf_counter() - start)
-    print(f"audit of {layers:2} layers: {seconds:.1f} s ({ratio:.0f} passes), {memory:.0f} MiB")
+    result = tune(model, batches[:3], {"dtype": "float16"}, max_error=0.01)
+    seconds = time.perf_counter() - start
+    with apply(model, result.policy, simulate="host", exact=False):
+        finite = sum(math.isfinite(model(**batch).logits.float().sum()) for batch in batches[3:])
+    print(
+        f"flan-t5-base in float16: finite on {finite} of 60, with {len(result.raised)} layers raised "
+        f"(target 8), in {result.passes} passes and {seconds:.0f} s",
+        flush=True,
+    )
+
+
+def growth(layers, job):
+    """Prints the memory of the model and its job, in MiB, and the passes."""
+
+    def run(count, tokens):
+        model, _ = models.build("llama", count, hidden_size=256, intermediate_size=1024)
+        batches = list(torch.randint(96, (3, 2, tokens)))
+        if job == "step":
+            return model(batches[0], labels=batches[0]).loss.backward() or 1
+        ladder = ["nvfp4", "mxfp8", "bfloat16"]
+        return tune(model, batches, {}, max_bits=6, ladder=ladder, simulate="B200").passes
+
+    run(1, 16)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    passes = run(int(layers), 128)
+    print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024, passes)
+
+
+def scale():
+    # With this, freed tensors go back to the system, so the peak is that of live memory.
+    env = {**os.environ, "MALLOC_MMAP_THRESHOLD_": "65536"}
+    for layers in ("8", "80"):
+        (step, _), (ours, passes) = (
+            subprocess.check_output([sys.executable, "-B", __file__, "growth", layers, job], env=env).split()
+            for job in ("step", "tune")
+        )
+        ratio = float(ours) / float(step)
+        print(f"{layers} layers: {int(passes)} passes, {ratio:.2f} times a training step's memory")
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     if sys.argv[1:]:
-        growth(int(sys.argv[1]))
+        globals()[sys.argv[1]](*sys.argv[2:])
     else:
-        for layers in ("4", "40"):
-            # With this, freed tensors go back to the system, so the peak is that of live memory.
-            env = {**os.environ, "MALLOC_MMAP_THRESHOLD_": "65536"}
-            subprocess.run([sys.executable, "-B", __file__, layers], check=True, env=env)
-        searches()
+        for part in (scale, overflow, encoder, vision):
+            part()

@@ -1,6 +1,8 @@
 """Trained models, loaded by name and as they are stored, with real text and pictures for them."""
 
 import dataclasses
+import functools
+import random
 from pydoc_data.topics import topics
 
 import pytest
@@ -49,13 +51,31 @@ def prose(model, tokenizer):
     return batch
 
 
+@functools.cache
+def _reference_manual(name):
+    text = " ".join(" ".join(topics.values()).split())
+    return transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids[0]
+
+
 def windows(name, count, tokens, rows=1, seed=0):
     """Batches of the prose in Python's language reference, shuffled."""
-    text = " ".join(" ".join(topics.values()).split())
-    ids = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids[0]
+    ids = _reference_manual(name)
     cut = ids[: len(ids) // tokens * tokens].view(-1, tokens)
     order = torch.randperm(len(cut), generator=torch.Generator().manual_seed(seed))
     return list(cut[order[: count * rows]].split(rows))
+
+
+def crops(count, side, rows=1, seed=0):
+    """Batches of squares from scikit-image's photographs, scaled about as ImageNet's are."""
+    photos = [getattr(skimage.data, name)() for name in ("chelsea", "coffee", "astronaut", "rocket")]
+    draw = random.Random(seed)
+
+    def crop():
+        photo = torch.from_numpy(draw.choice(photos)).permute(2, 0, 1)
+        top, left = (draw.randrange(size - 2 * side) for size in photo.shape[1:])
+        return photo[:, top : top + 2 * side : 2, left : left + 2 * side : 2] / 58 - 2
+
+    return [torch.stack([crop() for _ in range(rows)]) for _ in range(count)]
 
 
 def pictures(model):

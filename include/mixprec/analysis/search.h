@@ -136,6 +136,7 @@ struct SearchStep {
 
   Kind kind = Kind::kDone;
   Policy policy{};
+  CurvePoint predicted{};
   std::vector<Policy> rungs{};  // For kScore: with every module on each rung in turn.
 };
 

@@ -93,6 +93,9 @@ class Measured:
         ranges = [*self.ranges.values()] or [self.result.exact if self.result else WIDE]
         return min(ranges, key=lambda one: one.limit)
 
+    def add_effect(self, rungs: list[int], effect: float) -> None:
+        self.effects |= {rung: self.effects.get(rung, 0) + effect for rung in rungs}
+
     def excess(self, kind: str, found: Excess) -> None:
         """Keeps the worse one as its "overflow" or its "near_limit"."""
         setattr(self, kind, max(getattr(self, kind) or found, found))

@@ -107,13 +107,10 @@ class Search:
     def _take(self, step: _core.SearchStep) -> None:
         policy = Policy._of(step.policy)
         if self.shows:
-            best = self.tuning.result()
-            so_far = (
-                f"; the best has an error of {best.error:.2g} at {best.bits:.3g} bits"
-                if best
-                else ""
-            )
-            print(f"\r{step.kind + so_far:70}", end="", file=sys.stderr, flush=True)
+            point, doing = step.predicted, {"measure": "measuring", "check": "checking"}
+            line = f"a policy of {point.bits:.3g} bits, for an error of about {point.error:.2g}"
+            line = f"{doing[step.kind]} {line}" if step.kind in doing else "scoring the modules"
+            print(f"\r{line:70}", end="", file=sys.stderr, flush=True)
         if step.kind == "score":
             found = self.runner.score(self.seen, policy, [Policy._of(one) for one in step.rungs])
             self.loss_scale = found.loss_scale()

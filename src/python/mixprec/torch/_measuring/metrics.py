@@ -15,6 +15,7 @@ from mixprec.torch._tensors import floats_in
 Seed = Callable[[Tensor], Tensor]
 """From an output to a random g, such that a small change d of it adds (g . d) squared on average."""
 
+_ROWS = 8  # Of logits at a time, for the cache.
 _SKETCH = 4096
 
 
@@ -58,8 +59,8 @@ def kl_divergence(output: Any, reference: Any, batch: Any) -> float:
     if got.shape != exact.shape:
         return math.inf
     total, weights = 0.0, _tokens(exact, batch).flatten()
-    rows = (x.reshape(len(weights), -1).split(32) for x in (got, exact))
-    for rough, fine, weight in zip(*rows, weights.split(32), strict=True):
+    rows = (x.reshape(len(weights), -1).split(_ROWS) for x in (got, exact))
+    for rough, fine, weight in zip(*rows, weights.split(_ROWS), strict=True):
         rough, fine = (statistics.wide(x).log_softmax(-1) for x in (rough, fine))
         # Each term is positive this way, so nothing cancels and float32 is enough.
         step, shares = rough - fine, fine.exp()
@@ -72,10 +73,13 @@ def kl_divergence(output: Any, reference: Any, batch: Any) -> float:
 
 def kl_seed(batch: Any, logits: Tensor) -> Tensor:
     """Its covariance is that of the log-likelihood's gradient, for labels that the model draws."""
-    shares = statistics.wide(logits).softmax(-1)
-    seed = _signs(logits, 0).mul_(shares.sqrt())
-    seed.addcmul_(shares, seed.sum(-1, keepdim=True), value=-1)
-    return seed.mul_((_tokens(logits, batch)[..., None] / 2).sqrt())
+    seed, weights = _signs(logits, 0), (_tokens(logits, batch).reshape(-1, 1) / 2).sqrt()
+    rows = (x.reshape(len(weights), -1).split(_ROWS) for x in (logits, seed, weights))
+    for given, signs, weight in zip(*rows, strict=True):
+        shares = statistics.wide(given).softmax(-1)
+        signs.mul_(shares.sqrt())
+        signs.addcmul_(shares, signs.sum(-1, keepdim=True), value=-1).mul_(weight)
+    return seed
 
 
 def sketch(gradients: list[Tensor]) -> Tensor:

@@ -16,6 +16,7 @@ from mixprec.torch._applying import storage
 from mixprec.torch._applying.plan import plan_governing
 from mixprec.torch._applying.recipes import linear_shape
 from mixprec.torch._measuring import metrics, statistics
+from mixprec.torch._measuring.replays import Replays
 from mixprec.torch._measuring.runner import Loss, Outcome, TorchRunner
 from mixprec.torch._measuring.scoring import Layers, Scorer
 from mixprec.torch._measuring.trials import Trials
@@ -61,14 +62,17 @@ class TorchSearchRunner:
         found, runner = Measurements(), self.runner
         self.trials.under(rungs[0]).remove()  # For its warnings.
         layers = [self._layers(rung) for rung in rungs]
-        for batch in map(self.batches.__getitem__, batches):
-            seeds = functools.partial(_kl_seeds, batch) if self.metric == "kl" else None
-            runner.make_probe = functools.partial(Scorer, layers, seeds)
-            if runner.loss is not None:
-                runner.measure(batch, policy, found, quietly=True)
-                continue
-            with self.trials.under(policy, quietly=True):
-                self.trials.with_what_it_needs(functools.partial(runner.probe, batch, found))
+        replays, trains = Replays(), runner.loss is not None
+        with contextlib.nullcontext() if trains else self.trials.under(policy, quietly=True):
+            for batch in map(self.batches.__getitem__, batches):
+                seeds = functools.partial(_kl_seeds, batch) if self.metric == "kl" else None
+                runner.make_probe = functools.partial(Scorer, layers, replays, seeds)
+                if trains:
+                    runner.measure(batch, policy, found, quietly=True)
+                    replays.finish()
+                else:
+                    self.trials.with_what_it_needs(functools.partial(runner.probe, batch, found))
+        replays.finish()
         self._count_weights(found)
         return found
 
