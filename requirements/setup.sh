@@ -63,7 +63,7 @@ venv() (
   need_uv
   exec 9>"build/venv/$1.lock" && flock 9
   local folder=build/venv/$1 lock=requirements/newest.txt python wanted
-  if [[ $1 == oldest ]]; then lock=requirements/oldest.txt; fi
+  if [[ -f requirements/$1.txt ]]; then lock=requirements/$1.txt; fi
   python=$(find_python '>=3.12' || find_python '>=3.11') ||
     { say "this needs Python 3.11 or later" && exit 1; }
   wanted="$python $(cat pyproject.toml "$lock" | cksum)"

@@ -133,7 +133,8 @@ mixprec_library(mixprec_analysis analysis
   analysis/tuning.cc
   c_analysis/graphs.cc
   c_analysis/numerics.cc
-  c_analysis/reports.cc)
+  c_analysis/reports.cc
+  c_analysis/search.cc)
 target_link_libraries(mixprec_analysis PUBLIC mixprec mixprec_numerics)
 mixprec_optimise(mixprec_analysis -O1)
 

@@ -205,5 +205,49 @@ FRESH_TEST("C plans a graph") {
   mixprec_list_free(plan.warnings);
 }
 
+FRESH_TEST("C drives a search") {
+  mixprec_policy* policy = nullptr;
+  REQUIRE(mixprec_policy_create(&policy) == MIXPREC_OK);
+  const char* ladder[] = {"float16", "float32", nullptr};
+  mixprec_search_problem problem{};
+  problem.device = MIXPREC_DEVICE_CUDA;
+  problem.ladder = ladder;
+  problem.max_error = 0.5;
+  problem.held_out = 1;
+  mixprec_search* search = nullptr;
+  REQUIRE(mixprec_search_create(policy, nullptr, &problem, &search) == MIXPREC_OK);
+  mixprec_policy_destroy(policy);
+  const double small[] = {0.01, 0};
+  const double large[] = {1, 0};
+  const double costs[] = {1, 8};
+  const mixprec_search_unit units[] = {{"a", small, costs, nullptr, 0, 10, 0},
+                                       {"b", large, costs, nullptr, 0, 10, 0},
+                                       {"c", small, costs, nullptr, 0, 20, 1}};
+  mixprec_search_result result{};
+  CHECK(mixprec_search_best(search, &result, &policy) != MIXPREC_OK);
+  CHECK(mixprec_search_tell_errors(search, small, 1, 1) != MIXPREC_OK);
+  REQUIRE(mixprec_search_rung(search, 1, &policy) == MIXPREC_OK);
+  mixprec_policy_destroy(policy);
+  int told = 0;
+  for (mixprec_step step = MIXPREC_STEP_SCORE; step != MIXPREC_STEP_DONE;) {
+    REQUIRE(mixprec_search_ask(search, &step, &policy) == MIXPREC_OK);
+    mixprec_policy_destroy(policy);
+    const double error = ++told <= 3 ? 0.1 : 1;  // After the first policy, `b` is lowered.
+    if (step == MIXPREC_STEP_SCORE)
+      REQUIRE(mixprec_search_tell_scores(search, units, 3) == MIXPREC_OK);
+    if (step > MIXPREC_STEP_SCORE)
+      REQUIRE(mixprec_search_tell_errors(search, &error, 1, 1) == MIXPREC_OK);
+  }
+  REQUIRE(mixprec_search_best(search, &result, &policy) == MIXPREC_OK);
+  CHECK((result.meets_budget == 1 && result.point.cost == 17 && result.point.bits == 28));
+  mixprec_curve_point first{};
+  std::size_t count = 0;
+  REQUIRE(mixprec_search_curve(search, &first, 1, &count) == MIXPREC_OK);
+  CHECK((first.cost == 10 && count == 5));
+  CHECK(mixprec_search_aim(search, 0, -1) != MIXPREC_OK);
+  mixprec_policy_destroy(policy);
+  mixprec_search_destroy(search);
+}
+
 }  // namespace
 }  // namespace mixprec::test

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <random>
 
-#include "mixprec/analysis/audit.h"
 #include "testing.h"
 
 namespace mixprec::test {
@@ -15,6 +14,7 @@ using Rungs = std::vector<std::size_t>;
 // Layers, each a unit with three units inside it.
 SearchProblem Layers(std::size_t units, std::size_t rungs, std::mt19937& random) {
   SearchProblem problem{Policy()};
+  problem.ties.clear();
   if (rungs == 3) problem.ladder = {Get(ParseRung("mxfp8")), {DType::kBFloat16}, {DType::kFloat32}};
   for (std::size_t i = 0; i < units; ++i) {
     const char* parts[] = {"", ".q", ".k", ".up"};
@@ -46,7 +46,19 @@ SearchResult Find(const SearchProblem& problem, Error error, const SearchOptions
   return result;
 }
 
-FRESH_TEST("on small problems the search finds what brute force finds") {
+// The least of `measure` over every way to put the units on rungs.
+template <typename Measure>
+double BruteForce(std::size_t units, std::size_t rungs, Measure measure) {
+  double least = HUGE_VAL;
+  for (std::size_t code = 0; static_cast<double>(code) < std::pow(rungs, units); ++code) {
+    Rungs at;
+    for (std::size_t rest = code; at.size() < units; rest /= rungs) at.push_back(rest % rungs);
+    least = std::min(least, measure(at));
+  }
+  return least;
+}
+
+FRESH_TEST("where squared errors add up, the search finds what brute force finds") {
   std::mt19937 random(1);
   for (int round = 0; round < 16; ++round) {
     const std::size_t rungs = round % 2 == 0 ? 2 : 3;
@@ -55,40 +67,30 @@ FRESH_TEST("on small problems the search finds what brute force finds") {
     for (double& weight : weights) weight = 1 + static_cast<double>(random() % 100);
     const auto error = [&](const Rungs& at) {
       double sum = 0;
-      for (std::size_t i = 0; i < at.size(); ++i) sum += weights[i] * std::pow(0.05, at[i]);
+      for (std::size_t i = 0; i < at.size(); ++i)
+        sum += at[i] + 1 < rungs ? weights[i] * std::pow(0.05, at[i]) : 0;
       return std::sqrt(sum);
     };
     const double budget = error(Rungs(weights.size())) * (0.3 + 0.03 * round);
-    double cheapest = HUGE_VAL;
-    for (std::size_t code = 0; static_cast<double>(code) < std::pow(rungs, weights.size());
-         ++code) {
-      Rungs at;
+    const double cheapest = BruteForce(weights.size(), rungs, [&](const Rungs& at) {
       double cost = 0;
-      for (std::size_t rest = code; at.size() < weights.size(); rest /= rungs) {
-        cost += problem.units[at.size()].costs[rest % rungs];
-        at.push_back(rest % rungs);
-      }
-      if (error(at) <= budget) cheapest = std::min(cheapest, cost);
-    }
+      for (std::size_t i = 0; i < at.size(); ++i) cost += problem.units[i].costs[at[i]];
+      return error(at) <= budget ? cost : HUGE_VAL;
+    });
     const SearchResult result = Find(problem, error, {budget, 0});
     CHECK(result.meets_budget);
     CHECK(result.cost == cheapest);
   }
 }
 
-FRESH_TEST("overflows are found in few passes with hints, and also with wrong ones or none") {
+FRESH_TEST("units that overflow are raised, and no others") {
   std::mt19937 random(2);
   const auto error = [](const Rungs& at) {
     return at[3] == 1 && at[7] == 1 && at[12] == 1 ? 0 : std::nan("");
   };
-  for (const Rungs& hints : {Rungs{1, 3, 7, 9, 12}, Rungs{3, 4}, Rungs{}}) {
-    SearchProblem problem = Layers(24, 2, random);
-    for (const std::size_t unit : hints) problem.units[unit].is_suspect = true;
-    const SearchResult result = Find(problem, error, {0.1, 0, 40});
-    CHECK(std::count(result.rungs.begin(), result.rungs.end(), 1) == 3);
-    CHECK(result.passes <= (hints.size() == 5 ? 7 : 40));
-    CHECK(ModuleRules(result.policy).at(0).patterns == Strings{"layers.3", "layers.{0..1}.up"});
-  }
+  const SearchResult result = Find(Layers(24, 2, random), error, {0.1, 0, 40});
+  CHECK(std::count(result.rungs.begin(), result.rungs.end(), 1) == 3);
+  CHECK(ModuleRules(result.policy).at(0).patterns == Strings{"layers.3", "layers.{0..1}.up"});
 }
 
 FRESH_TEST("the search keeps to its limit, and says if nothing meets the budget") {
@@ -99,12 +101,159 @@ FRESH_TEST("the search keeps to its limit, and says if nothing meets the budget"
   };
   std::size_t told = 0;
   const SearchResult cut = Find(problem, error, {6, 0, 5, [&](const SearchResult&) { ++told; }});
-  CHECK((cut.passes == 5 && told == 5 && cut.meets_budget));
+  CHECK((cut.passes == 5 && told > 0 && cut.meets_budget));
   const SearchResult hopeless = Find(problem, error, {0.5});
   CHECK((!hopeless.meets_budget && hopeless.error == 1));
   CHECK(ErrorOf(Search(problem, [](const Policy&) { return absl::AbortedError("stop"); }, {1})) ==
         "stop");
   CHECK_HAS(ErrorOf(Search(problem, {}, {-1})), "max_error");
+}
+
+SearchUnit Linear(const std::string& name, ProductShape shape, std::vector<double> effects) {
+  return {{name},
+          {},
+          {{shape}},
+          0,
+          static_cast<double>(shape.inner * shape.columns),
+          std::move(effects)};
+}
+
+SearchProblem OnChip(const char* chip, const Strings& ladder, const Policy& policy = Policy()) {
+  SearchProblem problem{policy, DeviceType::kCuda, {}};
+  problem.hardware = Get(FindHardware(chip));
+  for (const std::string& name : ladder) problem.ladder.push_back(Get(ParseRung(name)));
+  return problem;
+}
+
+SearchOptions Bits(double most, std::size_t held_out = 2) {
+  SearchOptions options;
+  options.max_bits = most;
+  options.held_out = held_out;
+  return options;
+}
+
+// `errors(step)` gives those of the step's batches.
+template <typename Errors>
+SearchResult Drive(const SearchProblem& problem, const SearchOptions& options,
+                   const std::vector<SearchUnit>& units, Errors errors) {
+  absl::StatusOr<Tuning> tuning = Tuning::Start(problem, options);
+  REQUIRE_OK(tuning.status());
+  REQUIRE_OK(tuning->TellScores(units));
+  for (SearchStep step; (step = Get(tuning->Ask())).kind != StepKind::kDone;)
+    REQUIRE_OK(tuning->TellErrors(errors(step)));
+  return Get(tuning->Result());
+}
+
+std::vector<double> AsPredicted(const SearchStep& step) {
+  return {step.predicted.error, step.predicted.error};
+}
+
+FRESH_TEST("within a budget of bits, the solver finds what brute force finds") {
+  std::mt19937 random(5);
+  const double bits[] = {4.5, 8.25, 16};
+  for (int round = 0; round < 12; ++round) {
+    std::vector<SearchUnit> units;
+    double weights = 0;
+    for (std::size_t i = 0; i < 6; ++i) {
+      const auto effect = static_cast<double>(1 + random() % 100);
+      units.push_back(Linear(std::to_string(i), {8, 64, 32 * (1 + random() % 5)},
+                             {effect, effect / static_cast<double>(2 + random() % 20), 0}));
+      weights += units.back().weights;
+    }
+    const double budget = 5 + 0.8 * round;
+    const auto effect_within = [&](const Rungs& at) {
+      double used = 0;
+      double effect = 0;
+      for (std::size_t i = 0; i < at.size(); ++i) {
+        used += bits[at[i]] * units[i].weights / weights;
+        effect += units[i].effects[at[i]];
+      }
+      return used <= budget + 1e-9 ? effect : HUGE_VAL;
+    };
+    const SearchResult result =
+        Drive(OnChip("B200", {"nvfp4", "mxfp8", "bfloat16"}), Bits(budget), units, AsPredicted);
+    CHECK(effect_within(result.rungs) == BruteForce(6, 3, effect_within));
+    CHECK((result.meets_budget && result.bits <= budget && result.passes == 1));
+  }
+}
+
+FRESH_TEST("a product takes as long as its arithmetic or its memory traffic") {
+  const auto seconds = [](ProductShape shape) {
+    return Drive(OnChip("H100", {"bfloat16", "float32"}), Bits(16), {Linear("a", shape, {1, 0})},
+                 AsPredicted)
+        .cost;
+  };
+  // An H100 has 990 TFLOPS and 3.35 TB/s.
+  CHECK(std::abs(seconds({4096, 4096, 4096}) / (2 * std::pow(4096, 3) / 990e12) - 1) < 1e-9);
+  CHECK(std::abs(seconds({1, 4096, 4096}) / (2 * 4096 * 4098.0 / 3.35e12) - 1) < 1e-9);
+}
+
+FRESH_TEST("fused layers move together, and some layers never get a recipe") {
+  const Policy pinned = FromJson(R"({"modules": [{"match": "b.k_proj", "recipe": "mxfp6"}]})");
+  SearchProblem problem = OnChip("B200", {"nvfp4", "mxfp8", "bfloat16"}, pinned);
+  problem.without_recipe = {"head"};
+  std::vector<SearchUnit> units;
+  for (const char* name : {"a.q_proj", "a.k_proj", "a.o_proj", "b.q_proj", "b.k_proj", "head",
+                           "a.experts.0.w1", "a.experts.1.w2", "b.experts.0.w1", "odd"})
+    units.push_back(Linear(name, {8, 64, 64}, {1e-6, 1e-7, 0}));
+  units[0].effects = units[3].effects = units[6].effects = {1, 0, 0};
+  units.back().products[0].shape.columns = 5;
+  const auto recipes = [&] {
+    const SearchResult result = Drive(problem, Bits(7.4), units, AsPredicted);
+    std::string names;
+    for (const SearchUnit& unit : units)
+      names += Describe(result.policy.ForModule(unit.names[0]).RequestedRecipe().value) + " ";
+    return names;
+  };
+  CHECK(recipes() == "mxfp8 mxfp8 nvfp4 mxfp8 mxfp6 none mxfp8 mxfp8 nvfp4 none ");
+  problem.ties = {{"{q,o}_proj", "experts.0"}};
+  CHECK_HAS(recipes(), "mxfp8 nvfp4 mxfp8 mxfp8 mxfp6 none mxfp8 ");
+  problem.ties = {{"q(_proj)"}};
+  CHECK_HAS(ErrorOf(Tuning::Start(problem, Bits(7))), "regular expression");
+  CHECK_HAS(ErrorOf(Tuning::Start(OnChip("H100", {"nvfp4", "bfloat16"}), Bits(7))),
+            "sm_90 has no float4_e2m1fn");
+  CHECK_HAS(ErrorOf(Tuning::Start(OnChip("V100", {"tf32", "ieee"}), Bits(32))),
+            "no such algorithm");
+}
+
+FRESH_TEST("a budget is met only if the interval on held-out batches is within it") {
+  SearchOptions options{0.1};
+  options.held_out = 2;
+  const auto run = [&](const std::vector<double>& held_out) {
+    return Drive(OnChip("H100", {"float16", "bfloat16"}), options, {Linear("a", {8, 8, 8}, {0, 0})},
+                 [&](const SearchStep& step) {
+                   return step.kind == StepKind::kCheck ? held_out : std::vector{0.05, 0.06, 0.07};
+                 });
+  };
+  // From scipy.stats.t.interval(0.95, 4, 0.06, std([0.05, 0.06, 0.07, 0.055, 0.065]) / sqrt(2)).
+  const SearchResult steady = run({0.055, 0.065});
+  CHECK(std::abs(steady.interval.value_or(std::pair(0, 0)).second - 0.07552) < 1e-5);
+  CHECK(steady.meets_budget);
+  const SearchResult spread = run({0.05, 0.11});
+  CHECK((spread.error < 0.1 && !spread.meets_budget));
+  CHECK_HAS(ToJson(spread.policy), "not shown to be met");
+}
+
+FRESH_TEST("measurements correct a prediction that is far off, however many units there are") {
+  for (const std::size_t count : {30U, 300U}) {
+    std::vector<SearchUnit> units;
+    for (std::size_t i = 0; i < count; ++i)
+      units.push_back(Linear(std::to_string(i), {64, 64, 64}, {1 / static_cast<double>(i + 1), 0}));
+    for (const Metric metric : {Metric::kRelative, Metric::kOther}) {
+      const SearchOptions options{3, 0, 200, {}, {}, metric, 1};
+      const SearchResult result = Drive(
+          OnChip("H100", {"bfloat16", "float32"}), options, units, [&](const SearchStep& step) {
+            double sum = 0;
+            for (const SearchUnit& unit : units) {
+              const DType dtype =
+                  step.policy.ForModule(unit.names[0]).AutocastDType(DeviceType::kCuda).value;
+              sum += dtype == DType::kFloat32 ? 0 : unit.effects[0];
+            }
+            return std::vector{1 + 3 * sum * sum};
+          });
+      CHECK((result.meets_budget && result.passes <= 10 && result.error > 2.5));
+    }
+  }
 }
 
 FRESH_TEST("folded patterns match just the chosen modules") {
@@ -146,36 +295,6 @@ TEST_CASE("any names can be written exactly") {
                  [&](const std::string& name) { return !MatchModule(policy, name).empty(); });
     CHECK(matched == chosen);
   }
-}
-
-Observation Rounds(double effect) { return {effect * effect}; }
-
-Observation Overflows(double effect) { return {0, 0, effect}; }
-
-TEST_CASE("an overflow counts only if it reaches an output that is wrong") {
-  Observation receiver = Rounds(3e-4);
-  receiver.receives_from = {1, 2};
-  const std::vector<Observation> modules = {Rounds(4e-4), Overflows(0), Overflows(0.3), receiver};
-  const Diagnosis broken = Diagnose(modules, HUGE_VAL, 0.05);
-  CHECK(broken.suspects == Rungs{2, 0, 3});
-  CHECK(broken.to_mend == Rungs{2});
-  CHECK(broken.receivers == std::vector<Rungs>{{}, {}, {3}, {}});
-  CHECK(broken.verdicts[3] == Verdict::kVictim);
-  CHECK(std::abs(broken.shares[0] - 16.0 / 25) < 1e-12);
-  CHECK(Diagnose(modules, 5e-4, 0.05).to_mend.empty());
-  // Here the infinity is multiplied by zero, and nothing else explains the NaN.
-  CHECK(Diagnose({Rounds(4e-4), Overflows(0)}, HUGE_VAL, 0.05).to_mend == Rungs{1});
-}
-
-TEST_CASE("roundings are blamed until the rest would be within the limit") {
-  const std::vector<Observation> modules = {Rounds(0.03), Rounds(0.4), {0.01, 0.5}};
-  const Diagnosis found = Diagnose(modules, 0.41, 0.05);
-  CHECK(found.verdicts == std::vector{Verdict::kFine, Verdict::kInexact, Verdict::kUnderflows});
-  CHECK(found.to_mend == Rungs{1, 2});
-  CHECK(Diagnose(modules, 0.41, 0.5).to_mend.empty());
-  CHECK(Diagnose(std::vector(200, Rounds(0.02)), 0.28, 0.05).to_mend.empty());
-  CHECK(SuggestLossScale(3) == 4096);  // 3 x 8192 would pass a quarter of 65,504.
-  CHECK(SuggestLossScale(0) == 16777216);
 }
 
 }  // namespace

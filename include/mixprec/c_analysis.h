@@ -1,4 +1,4 @@
-/* The C ABI of the numerics, the planner and the reports, which are in libmixprec_analysis. The
+/* The C ABI of the numerics, the planner, the search and the reports, in libmixprec_analysis. The
  * conventions of c_api.h hold. Where `hardware` may be null, that stands for no particular chip. */
 #ifndef MIXPREC_C_ANALYSIS_H_
 #define MIXPREC_C_ANALYSIS_H_
@@ -187,6 +187,96 @@ MIXPREC_API mixprec_status mixprec_model_plan_graph(const mixprec_model_plan* mo
                                                     const char* const* own_types,
                                                     const mixprec_graph_plan** plan);
 MIXPREC_API void mixprec_graph_plan_destroy(const mixprec_graph_plan* plan);
+
+/* The search, by ask and tell. analysis/search.h says what each field means. */
+
+typedef struct mixprec_search mixprec_search;
+
+typedef int32_t mixprec_metric;
+enum { MIXPREC_METRIC_RELATIVE = 0, MIXPREC_METRIC_KL = 1, MIXPREC_METRIC_OTHER = 2 };
+
+typedef int32_t mixprec_step;
+enum {
+  MIXPREC_STEP_DONE = 0,
+  MIXPREC_STEP_SCORE = 1,
+  MIXPREC_STEP_MEASURE = 2,
+  MIXPREC_STEP_CHECK = 3
+};
+
+/* Its lists end with a null pointer, and each may be null. */
+typedef struct mixprec_search_problem {
+  mixprec_device device;
+  const char* const* ladder; /* Null for the policy as it is, and then float32. */
+  const char* const* names;
+  const char* const* const* ties; /* Null for the usual ones. */
+  const char* const* without_recipe;
+  int trains;
+  double max_error;
+  double max_bits; /* Unless it is 0, it is the budget. */
+  double headroom;
+  mixprec_metric metric;
+  size_t held_out;
+} mixprec_search_problem;
+
+typedef struct mixprec_unit_product {
+  mixprec_shape shape;
+  int has_weight;
+  double count;
+  mixprec_op op; /* MIXPREC_OP_MATMUL or MIXPREC_OP_CONV. */
+} mixprec_unit_product;
+
+typedef struct mixprec_search_unit {
+  const char* name;
+  const double* effects; /* For each rung. */
+  const double* costs;   /* The same, or null if they follow from the products. */
+  const mixprec_unit_product* products;
+  size_t product_count;
+  double weights;
+  int lacks_range; /* It has values that matter, without headroom under the scoring policy. */
+} mixprec_search_unit;
+
+typedef struct mixprec_curve_point {
+  double cost;
+  double bits;
+  double error;
+  int is_measured;
+} mixprec_curve_point;
+
+typedef struct mixprec_search_result {
+  mixprec_curve_point point;
+  double least_error; /* The interval. Without one, both are NaN. */
+  double most_error;
+  double coverage;
+  size_t passes;
+  int meets_budget;
+} mixprec_search_result;
+
+/* `hardware` may be null. */
+MIXPREC_API mixprec_status mixprec_search_create(const mixprec_policy* policy,
+                                                 const mixprec_hardware* hardware,
+                                                 const mixprec_search_problem* problem,
+                                                 mixprec_search** search);
+MIXPREC_API void mixprec_search_destroy(mixprec_search* search);
+/* The caller destroys each policy that these give. It is null once the search is done. */
+MIXPREC_API mixprec_status mixprec_search_ask(const mixprec_search* search, mixprec_step* step,
+                                              mixprec_policy** policy);
+/* While it asks for scores: the policy with every module on that rung. */
+MIXPREC_API mixprec_status mixprec_search_rung(const mixprec_search* search, size_t rung,
+                                               mixprec_policy** policy);
+MIXPREC_API mixprec_status mixprec_search_tell_scores(mixprec_search* search,
+                                                      const mixprec_search_unit* units,
+                                                      size_t count);
+MIXPREC_API mixprec_status mixprec_search_tell_errors(mixprec_search* search, const double* errors,
+                                                      size_t count, double coverage);
+MIXPREC_API mixprec_status mixprec_search_aim(mixprec_search* search, double max_error,
+                                              double max_bits);
+MIXPREC_API mixprec_status mixprec_search_best(const mixprec_search* search,
+                                               mixprec_search_result* result,
+                                               mixprec_policy** policy);
+/* Writes at most `capacity` points, and gives the number of all. */
+MIXPREC_API mixprec_status mixprec_search_curve(const mixprec_search* search,
+                                                mixprec_curve_point* points, size_t capacity,
+                                                size_t* count);
 
 /* Reports. */
 

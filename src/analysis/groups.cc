@@ -49,9 +49,13 @@ class Grouper {
     RungOption& float32 = group.options.back();
     float32.is_allowed = std::none_of(group.options.begin(), group.options.end() - 1,
                                       [](const RungOption& one) { return one.is_allowed; });
-    const bool changes_weights =
-        std::any_of(group.options.begin(), group.options.end() - 1,
-                    [&](const RungOption& one) { return one.bits != group.options[0].bits; });
+    const auto setting = [&](std::size_t rung) {
+      const std::string& name = problem_.units[group.units[0]].names[0];
+      return ladder_.At(name, rung, group.options[rung].takes_recipe);
+    };
+    bool changes_weights = false;
+    for (std::size_t rung = 1; rung < ladder_.size(); ++rung)
+      changes_weights = changes_weights || !(setting(rung) == setting(0));
     for (const std::size_t unit : group.units) {
       const SearchUnit& own = problem_.units[unit];
       group.weights += changes_weights ? own.weights : 0;

@@ -27,19 +27,26 @@ Rung RungOf(const ModulePlan& plan) {
 absl::StatusOr<Policy> LowestPolicy(const SearchProblem& problem, const ModelPlan& given) {
   Policy policy = problem.policy;
   const Rung& first = problem.ladder[0];
+  const ModulePlan& plan = given.unruled;
   if (first == Rung{}) {
-    MIXPREC_RETURN_IF_ERROR(
-        policy.SetDType(IsMeasuredInRegion(given) ? given.unruled.default_dtype : DType::kFloat32));
+    const DType dtype = IsMeasuredInRegion(given) ? plan.default_dtype : DType::kFloat32;
+    MIXPREC_RETURN_IF_ERROR(policy.SetDType(dtype));
+    // float32 implies ieee, so the algorithms that ran before are named again.
+    if (dtype == DType::kFloat32 && plan.matmul != Precision::kIeee)
+      MIXPREC_RETURN_IF_ERROR(policy.SetFp32Precision({}, plan.matmul));
+    if (dtype == DType::kFloat32 && plan.conv != plan.matmul)
+      MIXPREC_RETURN_IF_ERROR(
+          policy.SetFp32Precision({plan.platform.backend, Op::kConv}, plan.conv));
     return policy;
   }
   // Recipes run in a region of the ladder's first 16-bit dtype.
   const auto narrow = std::find_if(problem.ladder.begin(), problem.ladder.end(),
                                    [](const Rung& rung) { return IsNarrow(rung.dtype); });
-  const DType region = narrow != problem.ladder.end() ? narrow->dtype : given.unruled.default_dtype;
+  const DType region = narrow != problem.ladder.end() ? narrow->dtype : plan.default_dtype;
   MIXPREC_RETURN_IF_ERROR(policy.SetDType(first.dtype != DType::kNone ? first.dtype : region));
-  if (first.recipe != given.unruled.recipe) MIXPREC_RETURN_IF_ERROR(policy.SetRecipe(first.recipe));
-  if (first.dtype == DType::kFloat32)
-    MIXPREC_RETURN_IF_ERROR(policy.SetFp32Precision({}, detail::NoneAsIeee(first.algorithm)));
+  if (first.recipe != plan.recipe) MIXPREC_RETURN_IF_ERROR(policy.SetRecipe(first.recipe));
+  if (first.algorithm != Precision::kNone)
+    MIXPREC_RETURN_IF_ERROR(policy.SetFp32Precision({}, first.algorithm));
   return policy;
 }
 

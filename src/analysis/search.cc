@@ -63,7 +63,7 @@ absl::StatusOr<SearchResult> Search(const SearchProblem& problem, const Score& s
   SearchResult best;
   while (true) {
     MIXPREC_ASSIGN_OR_RETURN(step, tuning->Ask());
-    if (step.kind == SearchStep::Kind::kDone) return best;
+    if (step.kind == StepKind::kDone) return best;
     MIXPREC_ASSIGN_OR_RETURN(error, score(step.policy));
     MIXPREC_RETURN_IF_ERROR(tuning->TellErrors({error}));
     MIXPREC_ASSIGN_OR_RETURN(found, tuning->Result());

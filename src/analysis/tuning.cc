@@ -16,7 +16,6 @@ namespace {
 
 using detail::Rungs;
 using detail::Trial;
-using StepKind = SearchStep::Kind;
 
 constexpr std::size_t kMostMeasurements = 10;
 
@@ -140,7 +139,7 @@ class Tuning::State {
     result.interval = IntervalOf(*best, options_.metric);
     result.meets_budget = Meets(*best) && (result.interval || options_.max_bits);
     if (!best->seen.empty()) result.search_error = detail::MeanOf(best->seen);
-    result.bits = best->bits;
+    result.bits = std::round(best->bits * 1e9) / 1e9;  // Without the noise of its sum.
     result.coverage = best->coverage;
     result.ran_out = ran_out_;
     MIXPREC_RETURN_IF_ERROR(Record(problem_, options_, result));
@@ -156,6 +155,8 @@ class Tuning::State {
       Add(at, groups_[group].options[to], 1);
       curve.push_back({at.cost, at.bits, correction_.ErrorAt(std::max(at.effect, 0.0))});
     }
+    if (const Trial top = TrialOf(Top()); top.cost > at.cost * (1 + 1e-9))
+      curve.push_back({top.cost, top.bits, correction_.ErrorAt(top.effect)});
     for (const Trial& one : trials_) curve.push_back({one.cost, one.bits, ErrorOf(one), true});
     std::stable_sort(curve.begin(), curve.end(), [&](const CurvePoint& a, const CurvePoint& b) {
       return options_.max_bits ? a.bits < b.bits : a.cost < b.cost;

@@ -5,7 +5,6 @@ mixprec's simulation, on other tokens.
 """
 
 import copy
-import os
 import statistics
 import tempfile
 import time
@@ -23,7 +22,7 @@ from modelopt.torch.quantization.nn.modules.tensor_quantizer import register_qua
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BUDGETS = (5, 6, 7.5)
 FORMATS = {"nvfp4": ("float4_e2m1fn", "nvfp4", 4.5), "mxfp8": ("float8_e4m3fn", "mx_rceil", 8.25)}
-ROWS = int(os.environ.get("ROWS", 2))  # In a batch.
+ROWS = 2  # In a batch.
 
 
 def windows():

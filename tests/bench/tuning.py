@@ -1,8 +1,6 @@
 """How well `tune` keeps a budget of error on fresh data, and how it grows. bench.py runs this."""
 
 import math
-import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -11,6 +9,7 @@ import warnings
 
 import catalogue
 import models
+import peak
 import torch
 from mixprec import Policy
 from mixprec.torch import apply, tune
@@ -51,9 +50,9 @@ def budgets(label, model, draw, ladder, chip, budget):
                 high = middle
         met, ratios, passes = met + is_met, [*ratios, own / least], [*passes, result.passes]
     print(
-        f"{label}: met on fresh data in {met} of {DRAWS} (target 19), at {statistics.mean(ratios):.3f} "
-        f"and at most {max(ratios):.3f} times the least cost (target 1.15), "
-        f"in {min(passes)} to {max(passes)} passes",
+        f"{label}: met on fresh data in {met} of {DRAWS} (target 19), "
+        f"at {statistics.mean(ratios):.3f} and at most {max(ratios):.3f} times the least cost "
+        f"(target 1.15), in {min(passes)} to {max(passes)} passes",
         flush=True,
     )
 
@@ -87,8 +86,8 @@ def overflow():
     with apply(model, result.policy, simulate="host", exact=False):
         finite = sum(math.isfinite(model(**batch).logits.float().sum()) for batch in batches[3:])
     print(
-        f"flan-t5-base in float16: finite on {finite} of 60, with {len(result.raised)} layers raised "
-        f"(target 8), in {result.passes} passes and {seconds:.0f} s",
+        f"flan-t5-base in float16: finite on {finite} of 60, with {len(result.raised)} layers "
+        f"raised (target 8), in {result.passes} passes and {seconds:.0f} s",
         flush=True,
     )
 
@@ -105,17 +104,15 @@ def growth(layers, job):
         return tune(model, batches, {}, max_bits=6, ladder=ladder, simulate="B200").passes
 
     run(1, 16)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    passes = run(int(layers), 128)
-    print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024, passes)
+    print(*peak.mebibytes_for(lambda: run(int(layers), 128)))
 
 
 def scale():
-    # With this, freed tensors go back to the system, so the peak is that of live memory.
-    env = {**os.environ, "MALLOC_MMAP_THRESHOLD_": "65536"}
     for layers in ("8", "80"):
         (step, _), (ours, passes) = (
-            subprocess.check_output([sys.executable, "-B", __file__, "growth", layers, job], env=env).split()
+            subprocess.check_output(
+                [sys.executable, "-B", __file__, "growth", layers, job], env=peak.ENV
+            ).split()
             for job in ("step", "tune")
         )
         ratio = float(ours) / float(step)

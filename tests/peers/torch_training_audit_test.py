@@ -5,9 +5,9 @@ import math
 import models
 import pytest
 import torch
+from audited import BFLOAT16, FLOAT16, Does, causes, scaled
 from mixprec.torch import audit
 from torch import nn
-from torch_audit_test import BFLOAT16, FLOAT16, Does, causes, scaled
 
 
 def total(output, _):

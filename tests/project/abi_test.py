@@ -38,6 +38,8 @@ C_PREFIXES = {
     "State": "REGION",
     "FindingKind": "FINDING",
     "ScaleRounding": "SCALE",
+    "Metric": "METRIC",
+    "StepKind": "STEP",
     "IfNotNative": "IFNOTNATIVE",
 }
 

@@ -12,8 +12,8 @@ INCLUDE = ROOT / "include" / "mixprec"
 HEADERS = {
     "unlinked": (
         "accumulation cast dtype enum_set legacy_flags limits op_tables precision tensor_cores "
-        "dialects detail/dialect_rows chips/matrix_units chips/rates recipe recipe_decision scaling "
-        "kernels op_facts "
+        "dialects detail/dialect_rows chips/matrix_units chips/rates recipe recipe_decision "
+        "scaling kernels op_facts "
         "translate tree version detail/aten_rows detail/codec detail/macros detail/table "
         "rules/* source detail/aten_names detail/pattern_tokens detail/shared detail/text "
         "detail/hints detail/quote detail/suggester",

@@ -67,7 +67,9 @@ def windows(name, count, tokens, rows=1, seed=0):
 
 def crops(count, side, rows=1, seed=0):
     """Batches of squares from scikit-image's photographs, scaled about as ImageNet's are."""
-    photos = [getattr(skimage.data, name)() for name in ("chelsea", "coffee", "astronaut", "rocket")]
+    photos = [
+        getattr(skimage.data, name)() for name in ("chelsea", "coffee", "astronaut", "rocket")
+    ]
     draw = random.Random(seed)
 
     def crop():

@@ -124,17 +124,17 @@ struct SearchOptions {
   std::size_t held_out = 0;  // The number of batches that are kept for checks.
 };
 
+// These numbers are shared with the C ABI: append, never renumber.
+enum class StepKind : std::uint8_t {
+  kDone = 0,
+  kScore = 1,    // Run the search's batches under `policy`, and call TellScores.
+  kMeasure = 2,  // Run them under it, and call TellErrors.
+  kCheck = 3,    // The same, for the held-out batches.
+};
+
 // What a runtime is to do next.
 struct SearchStep {
-  // These numbers are shared with the C ABI: append, never renumber.
-  enum class Kind : std::uint8_t {
-    kDone = 0,
-    kScore = 1,    // Run the search's batches under `policy`, and call TellScores.
-    kMeasure = 2,  // Run them under it, and call TellErrors.
-    kCheck = 3,    // The same, for the held-out batches.
-  };
-
-  Kind kind = Kind::kDone;
+  StepKind kind = StepKind::kDone;
   Policy policy{};
   CurvePoint predicted{};
   std::vector<Policy> rungs{};  // For kScore: with every module on each rung in turn.

@@ -57,7 +57,7 @@ class TuneResult:
     )
 
     def at(self, *, max_error: float | None = None, max_bits: float | None = None) -> "TuneResult":
-        """The result for another budget. It is checked on the model as it is now, but not scored."""
+        """The result for another budget. The model is checked as it is now, but not scored."""
         if self._again is None:
             raise Error("a copy of a result has no model to check another one on; call tune again")
         return self._again(max_error, max_bits)

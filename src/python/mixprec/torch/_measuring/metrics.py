@@ -1,4 +1,4 @@
-"""The built-in metrics, each with the gradient from which a rounding's effect on it is estimated."""
+"""The built-in metrics, each with a gradient that gives a rounding's effect on it."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -13,7 +13,7 @@ from mixprec.torch._measuring import statistics
 from mixprec.torch._tensors import floats_in
 
 Seed = Callable[[Tensor], Tensor]
-"""From an output to a random g, such that a small change d of it adds (g . d) squared on average."""
+"""From an output to a random g, so that a small change d of it adds (g . d) squared on average."""
 
 _ROWS = 8  # Of logits at a time, for the cache.
 _SKETCH = 4096
@@ -59,8 +59,8 @@ def kl_divergence(output: Any, reference: Any, batch: Any) -> float:
     if got.shape != exact.shape:
         return math.inf
     total, weights = 0.0, _tokens(exact, batch).flatten()
-    rows = (x.reshape(len(weights), -1).split(_ROWS) for x in (got, exact))
-    for rough, fine, weight in zip(*rows, weights.split(_ROWS), strict=True):
+    rows = (torch.split(x.reshape(len(weights), -1), _ROWS) for x in (got, exact))
+    for rough, fine, weight in zip(*rows, torch.split(weights, _ROWS), strict=True):
         rough, fine = (statistics.wide(x).log_softmax(-1) for x in (rough, fine))
         # Each term is positive this way, so nothing cancels and float32 is enough.
         step, shares = rough - fine, fine.exp()
@@ -74,7 +74,7 @@ def kl_divergence(output: Any, reference: Any, batch: Any) -> float:
 def kl_seed(batch: Any, logits: Tensor) -> Tensor:
     """Its covariance is that of the log-likelihood's gradient, for labels that the model draws."""
     seed, weights = _signs(logits, 0), (_tokens(logits, batch).reshape(-1, 1) / 2).sqrt()
-    rows = (x.reshape(len(weights), -1).split(_ROWS) for x in (logits, seed, weights))
+    rows = (torch.split(x.reshape(len(weights), -1), _ROWS) for x in (logits, seed, weights))
     for given, signs, weight in zip(*rows, strict=True):
         shares = statistics.wide(given).softmax(-1)
         signs.mul_(shares.sqrt())

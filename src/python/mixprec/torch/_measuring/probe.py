@@ -197,8 +197,8 @@ class Probe(Watch):
 
     def trace_back(self, output: Any, loss: Any) -> None:
         """Adds each rounding's effect to what was found."""
-        of_loss = functools.partial(relative_seed, _WEIGHT_OF_LOSS, 0)
-        starts = [*self.seeds(output), *((x, of_loss) for x in floats_in(loss))]
+        of_loss: Seed = functools.partial(relative_seed, _WEIGHT_OF_LOSS, 0)
+        starts = self.seeds(output) + [(x, of_loss) for x in floats_in(loss)]
         starts = [(x, seed) for x, seed in starts if has_memory(x) and self.shadows.find(x)]
         twins = [(self.shadows.value(x), x, seed) for x, seed in starts]
         edges = [

@@ -93,9 +93,9 @@ def _is_near_limit(values: Tensor) -> Tensor:
 
 
 def _check_operands(call: OpCall) -> None:
-    """A product narrows its wide operands too."""
+    """A product narrows its operands, even once the module that made them has been raised."""
     for operand in call.inputs[:3]:
-        if operand.dtype is torch.float32 and operand.numel() and not is_weight(operand):
+        if operand.is_floating_point() and operand.numel() and not is_weight(operand):
             low, high = (float(x) for x in torch.aminmax(operand.detach()))
             if max(-low, high) > _FLOAT16 / _core.HEADROOM and _is_near_limit(operand).any():
                 call.module.excess("near_limit", Excess(1, call.op))

@@ -2,8 +2,9 @@
 
 import collections
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -17,6 +18,14 @@ from mixprec.torch._measuring.preserving import Journal, own_randomness, preserv
 from mixprec.torch._simulating.layer import Simulation
 from mixprec.torch._state.devices import devices_of
 from mixprec.torch._state.full_precision import FULL_PRECISION
+
+_Result = TypeVar("_Result")
+
+
+def _without_compiler() -> contextlib.AbstractContextManager[object]:
+    """Compiled parts of a model run op by op. Asking for that would import the whole compiler."""
+    is_used = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if is_used else contextlib.nullcontext()
 
 
 class Trials:
@@ -66,6 +75,7 @@ class Trials:
             torch.inference_mode(False),
             torch.enable_grad(),
             torch.autocast(self.device.type, enabled=False),
+            _without_compiler(),
         ):
             try:
                 if not (trains and self.model.training):
@@ -110,7 +120,7 @@ class Trials:
             args, kwargs = self.batches.arguments(copy_of(batch, self.device))
         return self.model(*args, **kwargs)
 
-    def with_what_it_needs(self, run: Callable[[], Any]) -> Any:
+    def with_what_it_needs(self, run: Callable[[], _Result]) -> _Result:
         """Weights take no gradients, which saves memory, until the model turns out to need them."""
         try:
             return run()
