@@ -17,12 +17,6 @@ from mixprec.torch import apply, tune
 DRAWS = 20
 
 
-def error_of(got, exact):
-    if isinstance(exact, torch.Tensor):
-        return float((got - exact).norm() / exact.norm())
-    return max(error_of(got[key], x) for key, x in exact.items() if isinstance(x, torch.Tensor))
-
-
 def budgets(label, model, draw, ladder, chip, budget):
     """Each search has 12 batches, and its file then meets 16 others."""
     met, ratios, passes = 0, [], []
@@ -35,7 +29,10 @@ def budgets(label, model, draw, ladder, chip, budget):
         @torch.no_grad()
         def meets(policy, pairs=pairs):
             with apply(model, policy, simulate=chip, exact=False):
-                return statistics.mean(error_of(model(x), exact) for x, exact in pairs) <= budget
+                return (
+                    statistics.mean(catalogue.error_of(model(x), exact) for x, exact in pairs)
+                    <= budget
+                )
 
         # The search gives the curve's policy for any error without running it, so bisect on that.
         tuning, (low, high) = result._again.__self__.tuning, (0.8, 1.8)

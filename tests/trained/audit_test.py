@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import transformers
-from catalogue import FLAN_T5, GPT2, MINILM, RESNET, SMOLLM2, cases, windows
+from catalogue import FLAN_T5, GPT2, MINILM, RESNET, SMOLLM2, cases, error_of, windows
 from mixprec.torch import apply, audit
 
 FLOAT16 = {"dtype": "float16"}
@@ -14,12 +14,6 @@ BFLOAT16 = {"dtype": "bfloat16"}
 
 def with_recipe(name):
     return {**BFLOAT16, "recipe": name}
-
-
-def error_of(got, exact):
-    if isinstance(exact, torch.Tensor):
-        return float((got - exact).norm() / exact.norm())
-    return max(error_of(got[k], x) for k, x in exact.items() if isinstance(x, torch.Tensor))
 
 
 @pytest.mark.parametrize("trained", cases(FLAN_T5))
@@ -62,7 +56,7 @@ def test_gpt2_has_no_overflow(trained):
 def test_the_first_suspect_is_among_the_three_best_modules_to_raise(trained, policy):
     model, batch = trained.load()
     if trained is not RESNET:
-        batch = {"input_ids": windows(trained.name, 1, 32, rows=4)[0]}
+        batch = {"input_ids": windows(trained.name, 1, 32, rows=2 if trained is SMOLLM2 else 4)[0]}
     report = audit(model.float(), [batch], policy, simulate="B200")
     exact = model(**batch)
 

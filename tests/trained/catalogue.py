@@ -118,6 +118,13 @@ RESNET = Trained(
 )
 
 
+def error_of(got, exact):
+    """The largest relative error of any of a model's outputs."""
+    if isinstance(exact, torch.Tensor):
+        return float((got - exact).norm() / exact.norm())
+    return max(error_of(got[k], x) for k, x in exact.items() if isinstance(x, torch.Tensor))
+
+
 def cases(*models, slow=False):
     """For parametrize. CI leaves out the slow ones."""
     return [
