@@ -235,6 +235,10 @@ def test_what_falls_short_is_said():
     alone = tune(model, batches("llama", 1), BFLOAT16, max_error=0.5)
     assert (alone.meets_budget, alone.interval) == (False, None)
     assert "nothing was held out" in str(alone)
+    on_tpu = tune(
+        model, batches("llama", 3), {"dtype": "bfloat16"}, max_error=0.5, simulate="tpu_v7"
+    )
+    assert on_tpu.notes == ["There is no model of how tpu_v7 adds; sums were in float32."]
     cut = tune(
         model,
         batches("llama", 3),

@@ -177,6 +177,8 @@ class SearchRunner(Protocol):
     """Runs one model on batches that it holds, and which go by their positions."""
 
     aliases: dict[str, list[str]]
+    notes: dict[str, None]
+    """Sentences on how the batches were run. The search adds its own."""
     own_passes: int
     """The runs of a batch for its reference and its scores."""
 

@@ -14,6 +14,7 @@ from mixprec.measure._runner import LOSS, Measurements, SearchRunner, observatio
 from mixprec.measure._tuned import CurvePoint, TuneResult
 
 MOST_PASSES = 12
+_ONE_BATCH = "With one batch, nothing was held out to check on; give three or more."
 
 
 def rungs_of(ladder: object) -> list[_core.Rung]:
@@ -78,7 +79,6 @@ class Search:
             len(self.held_out),
         )
         self.loss_scale: float | None = None
-        self.notes: list[str] = []
         self._uncovered: dict[float, list[Uncovered]] = {}
 
     def run(self, budget: Budget) -> TuneResult:
@@ -94,8 +94,7 @@ class Search:
         finally:
             print("\n" * self.shows, end="", file=sys.stderr)
         result = self._result(budget, notes)
-        is_only_unchecked = len(result.notes) == 1 and not self.held_out
-        if not result.meets_budget and not is_only_unchecked:
+        if not result.meets_budget and result.notes[0] != _ONE_BATCH:
             warn(result.notes[0])
         return result
 
@@ -125,9 +124,11 @@ class Search:
     def _units(self, found: Measurements, rungs: int) -> list[_core.SearchUnit]:
         modules, batches = found.in_order(), len(self.seen)
         if (loss := modules.pop(LOSS, None)) is not None and (loss.overflow or loss.failing_op):
-            self.notes.append("The loss function overflows; give it the output in float32.")
+            self.runner.notes.setdefault(
+                "The loss function overflows; give it the output in float32."
+            )
         if idle := [name for name, one in modules.items() if one.weights and not one.shapes]:
-            self.notes.append(
+            self.runner.notes.setdefault(
                 f"These layers never ran, so nothing is known of them: {few(idle, 3)}."
             )
         return [
@@ -170,7 +171,7 @@ class Search:
             coverage=found.coverage,
             loss_scale=self.loss_scale,
             curve=[CurvePoint(x.cost / top, x.bits, x.error, x.is_measured) for x in curve],
-            notes=[*self._shortfalls(found, budget), *notes, *self.notes],
+            notes=[*self._shortfalls(found, budget), *notes, *self.runner.notes],
             _again=self._again,
         )
 
@@ -195,5 +196,5 @@ class Search:
                 f"The error may be as large as {found.interval[1]:.2g}; give more batches."
             )
         if not self.held_out:
-            lines.append("With one batch, nothing was held out to check on; give three or more.")
+            lines.append(_ONE_BATCH)
         return lines

@@ -46,8 +46,6 @@ def notes_on(
         notes.append(
             f"A weight's update was taken to be {learning_rate:g}; learning_rate sets that."
         )
-    if trials.simulate is not None and not trials.has_tensor_core:
-        notes.append(f"There is no model of how {trials.simulate} adds, so sums were in float32.")
     return notes
 
 
@@ -64,9 +62,9 @@ def _idle(trials: Trials, measured: Measurements) -> list[str]:
         [
             name
             for module, name in trials.names.items()
-            if type(module).forward is not nn.Module.forward
-            and name not in ran
+            if name not in ran
             and not isinstance(module, (*_NOT_CALLED, torch.jit.ScriptModule))
+            and type(module).forward is not nn.Module.forward
             and not any(trials.names[part] in ran for part in module.modules())
             and not any(x in used for x in module.parameters())
         ]

@@ -43,7 +43,7 @@ class TorchSearchRunner:
         self.trials, self.batches, self.metric = trials, batches, metric
         self.runner = TorchRunner(trials, trials, loss, 0)
         self.runner.needs_floats = not callable(metric)
-        self.aliases = self.runner.aliases
+        self.aliases, self.notes = self.runner.aliases, trials.notes
         self.own_passes = 2 if loss is None else 5  # Gradients take up to three runs more.
         self._references: dict[int, tuple[Any, dict[Any, None], torch.Tensor | None]] = {}
         """Each batch's output and, in training, its gradients' names and their sketch."""

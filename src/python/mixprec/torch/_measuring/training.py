@@ -48,6 +48,7 @@ def take_step(
     check_loss(loss)
     if not loss.requires_grad:
         raise Error("the loss depends on no parameter that takes a gradient")
+    torch.clear_autocast_cache()  # As the end of a region would, were it not inside a session.
     torch.autograd.backward(loss.float() * scale)
     with torch._C.DisableTorchFunction():
         weights: dict[_Key, Tensor] = {

@@ -53,14 +53,17 @@ class Trials:
         # Most CPUs multiply 16-bit matrices several times as slowly as float32 ones.
         is_fast_here = not boolean(exact, "exact") and all(x.is_cpu for x in model.parameters())
         self.simulation = Simulation(self.simulate or ("host" if is_fast_here else None), exact)
-        self.opens_region = self.has_tensor_core = True
+        self.opens_region = True
         self.needs_gradients = False
         """Whether the model's own code differentiates with respect to its weights."""
 
     def prepare_for(self, policy: Policy) -> None:
         """Rules that are added to it later do not change the region."""
         chip = policy._chip_or_none(self.simulate)
-        self.has_tensor_core = chip is None or chip.has_tensor_core
+        if chip is not None and not chip.has_tensor_core and chip.device != "cpu":
+            self.notes[f"There is no model of how {self.simulate} adds; sums were in float32."] = (
+                None
+            )
         modules = [_core.Module(name) for name in self.names.values()]
         device = self.device.type if chip is None else None
         plans = _core.resolve(policy._native, modules, device=device, hardware=chip)
@@ -113,6 +116,7 @@ class Trials:
             preserved(self.model, with_gradients or self.needs_gradients) as journal,
         ):
             yield journal
+        torch.clear_autocast_cache()
 
     def call(self, batch: Any) -> Any:
         """Inside `afresh`, and a watch."""

@@ -63,11 +63,11 @@ def tune(
     kind = _core.Metric.OTHER if callable(metric) else _METRICS[metric]
     runner = TorchSearchRunner(trials, taken, metric, loss)
     search = Search(runner, len(taken), problem, budget, kind, headroom, max_passes, progress)
-    search.notes += trials.notes
     return search.run(budget)
 
 
 def _problem(trials: Trials, policy: Policy) -> _core.SearchProblem:
+    trials.prepare_for(policy)
     chip = _own_chip(policy, trials) if trials.simulate is None else policy._chip(trials.simulate)
     device = trials.device.type if trials.simulate is None else chip.device
     # The result's top-level dtype replaces the settings that these findings are about.
