@@ -46,8 +46,9 @@ absl::StatusOr<std::vector<std::size_t>> TieUnits(const std::vector<SearchUnit>&
   std::map<std::pair<std::size_t, std::string>, std::size_t> firsts;
   std::vector<std::size_t> tied;
   for (std::size_t unit = 0; unit < units.size(); ++unit) {
-    tied.push_back(unit);
+    // No pattern tells "x[0]" from "x.0", so such modules are tied in any case.
     const std::string path = rules::DottedPath(units[unit].names[0]);
+    tied.push_back(firsts.try_emplace({lists.size(), path}, unit).first->second);
     for (std::size_t list = 0; list < lists.size(); ++list) {
       const auto [owner, is_found] = OwnerOf(path, lists[list]);
       if (!is_found) continue;

@@ -145,6 +145,23 @@ def test_shares_are_the_squared_errors_that_each_module_causes_alone():
     assert report.modules["b"].share == pytest.approx(alone[0] / sum(alone), rel=0.15)
 
 
+def test_suspects_follow_the_output_with_the_largest_error():
+    class Heads(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lone, self.chain = (
+                nn.Linear(64, 64),
+                models.chain(**{x: scaled(1.1, 64) for x in "abcdef"})[0],
+            )
+
+        def forward(self, x):
+            return self.lone(x), self.chain(x)
+
+    report = audit(Heads(), [torch.randn(64, 64)], BFLOAT16)
+    assert report.modules["lone"].own_error > report.modules["chain.f"].own_error
+    assert report.suspects[-1] == "lone"
+
+
 def test_a_rounding_inside_an_op_with_a_wide_result():
     loss = Does(lambda x: F.cross_entropy(x, torch.zeros(4).long()))
     report = audit(loss, [torch.randn(4, 8).bfloat16()], {"dtype": "bfloat16"}, simulate="H100")

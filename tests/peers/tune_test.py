@@ -153,8 +153,10 @@ def test_no_recipe_is_certified_that_did_not_run():
     assert applied.report().coverage == 1
 
     net, _ = models.chain(conv=nn.Conv1d(32, 32, 1), a=nn.Linear(32, 32))
-    net.a.unused = nn.Conv1d(1, 1, 1)
-    assert tune(net, noise(3, 32, 32), {}, max_error=1, **RECIPES).raised == {"conv": "bfloat16"}
+    net.a.unused = nn.Sequential(nn.Linear(32, 32))
+    result = tune(net, noise(3, 32, 32), {}, max_error=1, **RECIPES)
+    assert result.raised == {"conv": "bfloat16", "a.unused.0": "bfloat16"}
+    assert result.notes[0].startswith("These modules never ran: a.unused.")
     with pytest.raises(mixprec.Error, match="nvfp4 cannot run: sm_90 has no"):
         tune(net, noise(3, 32, 32), {}, max_error=1, ladder=RECIPES["ladder"], simulate="H100")
     with pytest.warns(mixprec.PolicyWarning, match="recurrent layers are not simulated"):

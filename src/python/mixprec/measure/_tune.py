@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mixprec import _core
-from mixprec._errors import Error, count, dtype_name, few, number, text, warn, wrong_type
+from mixprec._errors import Error, count, dtype_name, number, text, warn, wrong_type
 from mixprec._policies.policy import Policy
 from mixprec.measure._coverage import Uncovered, coverage_of, describe_coverage
 from mixprec.measure._runner import LOSS, Measurements, SearchRunner, observations_of
@@ -126,10 +126,6 @@ class Search:
         if (loss := modules.pop(LOSS, None)) is not None and (loss.overflow or loss.failing_op):
             self.runner.notes.setdefault(
                 "The loss function overflows; give it the output in float32."
-            )
-        if idle := [name for name, one in modules.items() if one.weights and not one.shapes]:
-            self.runner.notes.setdefault(
-                f"These layers never ran, so nothing is known of them: {few(idle, 3)}."
             )
         return [
             _core.SearchUnit(

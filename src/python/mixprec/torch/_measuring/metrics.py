@@ -1,5 +1,6 @@
 """The built-in metrics, each with a gradient that gives a rounding's effect on it."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -29,6 +30,17 @@ def _signs(like: Tensor, seed: int) -> Tensor:
 def relative_seed(weight: float, seed: int, output: Tensor) -> Tensor:
     size = math.sqrt(statistics.squared_error(output, output)[1])
     return _signs(output, seed).mul_(weight / (size or 1))
+
+
+def relative_seeds(outputs: list[Tensor], exact: list[Tensor]) -> list[tuple[Tensor, Seed]]:
+    """The error is the worst output's. If the exact ones are known, the others count for less."""
+    weights = [1.0] * len(outputs)
+    if len(exact) == len(outputs):
+        errors = [
+            min(statistics.relative_error(*pair), 1) for pair in zip(outputs, exact, strict=True)
+        ]
+        weights = [max((error / (max(errors) or 1)) ** 4, 1e-3) for error in errors]
+    return [(x, functools.partial(relative_seed, weights[i], i)) for i, x in enumerate(outputs)]
 
 
 def logits_in(output: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""What an audit of a PyTorch model could not see."""
+"""What an audit or a search of a PyTorch model could not see."""
 
 import torch
 from torch import nn
@@ -21,16 +21,7 @@ def notes_on(
 ) -> list[str]:
     """`rounded` names the reference's 16-bit tensors. Only training has a learning rate."""
     notes = list(trials.notes)
-    scripts = _topmost(
-        [x for m, x in trials.names.items() if isinstance(m, torch.jit.ScriptModule)]
-    )
-    if scripts:
-        notes.append(
-            f"TorchScript ran as it is, and was not measured or counted: {few(scripts, 3)}."
-        )
-    if idle := _idle(trials, measured):
-        hint = "" if learning_rate is not None else " Pass loss= to audit the model as it trains."
-        notes.append(f"These modules never ran: {few(idle, 3)}.{hint}")
+    notes += unseen(trials, measured, trains=learning_rate is not None)
     if rounded:
         notes.append(
             f"{len(rounded)} tensor(s), such as {rounded[0]}, were already in 16 bits, so what "
@@ -46,6 +37,20 @@ def notes_on(
         notes.append(
             f"A weight's update was taken to be {learning_rate:g}; learning_rate sets that."
         )
+    return notes
+
+
+def unseen(trials: Trials, measured: Measurements, trains: bool) -> list[str]:
+    notes = []
+    scripts = [
+        x for module, x in trials.names.items() if isinstance(module, torch.jit.ScriptModule)
+    ]
+    if scripts:
+        names = few(_topmost(scripts), 3)
+        notes.append(f"TorchScript ran as it is, and was not measured or counted: {names}.")
+    if idle := _idle(trials, measured):
+        hint = "" if trains else " Pass loss= to run the model as it trains."
+        notes.append(f"These modules never ran: {few(idle, 3)}.{hint}")
     return notes
 
 

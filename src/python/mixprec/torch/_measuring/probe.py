@@ -23,7 +23,7 @@ from mixprec._errors import Error
 from mixprec.measure._runner import Measurements
 from mixprec.torch._applying.ops import is_composite, overloads_of
 from mixprec.torch._measuring import statistics
-from mixprec.torch._measuring.metrics import Seed, relative_seed
+from mixprec.torch._measuring.metrics import Seed, relative_seed, relative_seeds
 from mixprec.torch._measuring.preserving import Journal, drawing_from, random_state
 from mixprec.torch._measuring.rounding import OpCall, measure, note_infinity
 from mixprec.torch._measuring.shadows import Shadows, is_inexact
@@ -110,11 +110,9 @@ class Probe(Watch):
     ) -> None:
         """After an op's twin has run. `drawn` is the random state from before."""
 
-    def seeds(self, output: Any) -> list[tuple[Tensor, Seed]]:
+    def seeds(self, output: Any, reference: Any) -> list[tuple[Tensor, Seed]]:
         """Where the backward pass starts."""
-        return [
-            (x, functools.partial(relative_seed, 1, i)) for i, x in enumerate(floats_in(output))
-        ]
+        return relative_seeds(floats_in(output), floats_in(reference))
 
     def _new_results(self, call: OpCall, result: Any, written: list[Tensor]) -> list[int]:
         """The positions of those that need a twin."""
@@ -195,10 +193,10 @@ class Probe(Watch):
                 note_infinity(call)
             self.shadows.put(real, value, overflows)
 
-    def trace_back(self, output: Any, loss: Any) -> None:
+    def trace_back(self, output: Any, loss: Any, reference: Any = None) -> None:
         """Adds each rounding's effect to what was found."""
         of_loss: Seed = functools.partial(relative_seed, _WEIGHT_OF_LOSS, 0)
-        starts = self.seeds(output) + [(x, of_loss) for x in floats_in(loss)]
+        starts = self.seeds(output, reference) + [(x, of_loss) for x in floats_in(loss)]
         starts = [(x, seed) for x, seed in starts if has_memory(x) and self.shadows.find(x)]
         twins = [(self.shadows.value(x), x, seed) for x, seed in starts]
         edges = [

@@ -20,7 +20,7 @@ from mixprec.torch._measuring.probe import Probe
 from mixprec.torch._measuring.trials import Trials
 from mixprec.torch._measuring.watch import CASTS, Watch
 from mixprec.torch._state.full_precision import FULL_PRECISION
-from mixprec.torch._tensors import has_memory, is_narrow
+from mixprec.torch._tensors import floats_in, has_memory, is_narrow
 
 Loss = Callable[[Any, Any], torch.Tensor]
 
@@ -58,9 +58,11 @@ class TorchRunner:
     def measure(
         self, batch: Any, policy: Policy, into: Measurements, *, quietly: bool = False
     ) -> Errors:
-        self._last, comparison = None, Comparison(into)
+        self._last, comparison, waiting = None, Comparison(into), list[tuple[Probe, Any]]()
         with self.trials.under(policy, quietly=quietly) as applied:
-            got = self.trials.with_what_it_needs(lambda: self.probe(batch, into, comparison))
+            got = self.trials.with_what_it_needs(
+                lambda: self.probe(batch, into, comparison, waiting)
+            )
             layers = applied._governing.simulated
             if got is None or self.loss is not None:
                 probed = {name: layer.tally for name, layer in layers.items()}
@@ -77,6 +79,8 @@ class TorchRunner:
                 self._find_gradient_overflows(batch, got.step, into)
         comparison.is_exact = True
         exact = self.reference(batch, comparison)
+        for probe, output in waiting:
+            probe.trace_back(output, None, exact.output)
         for name in self._own_casts:  # The reference has those roundings too.
             into.modules[name].ops = {
                 k: x for k, x in into.modules[name].ops.items() if k not in CASTS
@@ -102,9 +106,16 @@ class TorchRunner:
         return notes_on(self.trials, measured, rounded, self._own_casts, rate)
 
     def probe(
-        self, batch: Any, into: Measurements, comparison: Comparison | None = None
+        self,
+        batch: Any,
+        into: Measurements,
+        comparison: Comparison | None = None,
+        waiting: list[tuple[Probe, Any]] | None = None,
     ) -> Outcome | None:
-        """Under a policy. None if the probe has mended something, so it was no real run."""
+        """Under a policy. None if the probe has mended something, so it was no real run.
+
+        With several outputs, the probe is put among `waiting` until the worst of them is known.
+        """
         trials = self.trials
         with trials.afresh() as journal:
             probe = self.make_probe(journal, trials.device, into)
@@ -119,7 +130,10 @@ class TorchRunner:
             with probe.over(trials.names):
                 output = trials.call(batch)
                 loss = self._loss(probe, output, batch)
-            probe.trace_back(output, loss)
+            if waiting is not None and loss is None and len(floats_in(output)) > 1:
+                waiting.append((probe, output))
+            else:
+                probe.trace_back(output, loss)
         return None if probe.has_mended else Outcome(output)
 
     def _loss(self, watch: Watch, output: Any, batch: Any) -> Any:

@@ -49,8 +49,8 @@ class Scorer(Probe):
         self._as_probed: dict[tuple[str, str], list[int]] = {}
         """For each module's product, the rungs that compute it as this run does."""
 
-    def seeds(self, output: Any) -> list[tuple[Tensor, Seed]]:
-        return super().seeds(output) if self._seeds is None else self._seeds(output)
+    def seeds(self, output: Any, reference: Any) -> list[tuple[Tensor, Seed]]:
+        return super().seeds(output, reference) if self._seeds is None else self._seeds(output)
 
     def compute(self, op: str, func: Any, args: Any, kwargs: Any, written: list[Tensor]) -> Any:
         layer = self.layer
@@ -97,8 +97,8 @@ class Scorer(Probe):
         hook = functools.partial(self.replays.add, replay, can_wait)
         exact.requires_grad_().register_hook(hook)  # type: ignore[no-untyped-call]
 
-    def trace_back(self, output: Any, loss: Any) -> None:
-        super().trace_back(output, loss)
+    def trace_back(self, output: Any, loss: Any, reference: Any = None) -> None:
+        super().trace_back(output, loss, reference)
         for (name, op), rungs in self._as_probed.items():
             module = self.found.modules[name]
             if (rounding := module.ops.pop(op, None)) is not None:

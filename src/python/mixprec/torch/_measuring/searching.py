@@ -16,6 +16,7 @@ from mixprec.torch._applying import storage
 from mixprec.torch._applying.plan import plan_governing
 from mixprec.torch._applying.recipes import linear_shape
 from mixprec.torch._measuring import metrics, statistics
+from mixprec.torch._measuring.notes import unseen
 from mixprec.torch._measuring.replays import Replays
 from mixprec.torch._measuring.runner import Loss, Outcome, TorchRunner
 from mixprec.torch._measuring.scoring import Layers, Scorer
@@ -73,6 +74,7 @@ class TorchSearchRunner:
                 else:
                     self.trials.with_what_it_needs(functools.partial(runner.probe, batch, found))
         replays.finish()
+        self.notes |= dict.fromkeys(unseen(self.trials, found, trains))
         self._count_weights(found)
         return found
 
@@ -87,7 +89,8 @@ class TorchSearchRunner:
         for module, name in names.items():
             parts = [module] if name not in ran and linear_shape(module) is not None else []
             if name in ran and any(x.has_weight for x in found.modules[name].shapes):
-                parts = [module, *(x for x in module.children() if names[x] not in ran)]
+                idle = [x for x in module.children() if names[x] not in ran]
+                parts = [module, *(x for x in idle if linear_shape(x) is not None)]
                 parts += [getattr(module, "parametrizations", module)]
             weights = {
                 x for part in parts for x in part.parameters(part is not module) if x.ndim > 1
