@@ -237,6 +237,7 @@ FRESH_TEST("a budget is met only if the interval on held-out batches is within i
 FRESH_TEST("measurements correct a prediction that is far off, however many units there are") {
   for (const std::size_t count : {30U, 300U}) {
     std::vector<SearchUnit> units;
+    units.reserve(count);
     for (std::size_t i = 0; i < count; ++i)
       units.push_back(Linear(std::to_string(i), {64, 64, 64}, {1 / static_cast<double>(i + 1), 0}));
     for (const Metric metric : {Metric::kRelative, Metric::kOther}) {

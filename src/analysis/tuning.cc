@@ -229,8 +229,7 @@ class Tuning::State {
     detail::Correction bounds(options_.metric);
     for (const Trial& one : trials_) bounds.Add(one.effect, BoundOf(one, options_));
     const double aim = options_.max_error * (trials_.empty() ? 1 - options_.headroom : 0.99);
-    const Rungs guess =
-        knapsack.WithinEffect((trials_.empty() ? correction_ : bounds).EffectAt(aim));
+    Rungs guess = knapsack.WithinEffect((trials_.empty() ? correction_ : bounds).EffectAt(aim));
     const double cheap = bracket.bad != nullptr && !starts_again ? bracket.bad->cost : -1;
     const double dear = bracket.good != nullptr ? bracket.good->cost : HUGE_VAL;
     const auto is_between = [&](const Rungs& rungs) {

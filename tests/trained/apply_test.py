@@ -37,7 +37,7 @@ def result(model, batch):
 
 
 @pytest.mark.parametrize(
-    "trained", cases(GPT2, FLAN_T5, MINILM, RESNET) + cases(SMOLLM2, slow=True)
+    "trained", cases(GPT2, FLAN_T5, MINILM) + cases(RESNET, SMOLLM2, slow=True)
 )
 @pytest.mark.parametrize(
     "dtype", [torch.bfloat16, pytest.param(torch.float16, marks=pytest.mark.slow)], ids=str

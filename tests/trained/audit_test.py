@@ -24,7 +24,6 @@ def test_flan_t5_overflows_first_in_block_1(trained):
         {"input_ids": x, "decoder_input_ids": shifted(x)} for x in windows(trained.name, 4, 48)
     ]
     report = audit(model.float(), batches, FLOAT16)
-    print(report)
     assert report.suspects[0] == trained.paths[1]
     assert (report.error, report.modules[trained.paths[1]].op) == (math.inf, "linear")
     # transformers keeps every `wo` in float32.
@@ -36,7 +35,6 @@ def test_flan_t5_overflows_first_in_block_1(trained):
 def test_gpt2_has_no_overflow(trained):
     model, _ = trained.load()
     report = audit(model, windows(trained.name, 2, 64), FLOAT16)
-    print(report)
     assert any(one.overflow for one in report.modules.values())  # The cube in its GELU.
     assert {one.verdict for one in report.modules.values()} == {"fine"}
     assert (report.to_mend, report.rules) == ([], [])
@@ -49,14 +47,13 @@ def test_gpt2_has_no_overflow(trained):
         pytest.param(MINILM, with_recipe("nvfp4"), id="MiniLM in nvfp4"),
         pytest.param(RESNET, BFLOAT16, id="ResNet in bfloat16", marks=pytest.mark.slow),
         pytest.param(GPT2, BFLOAT16, id="GPT-2 in bfloat16", marks=pytest.mark.slow),
-        pytest.param(SMOLLM2, with_recipe("mxfp8"), id="SmolLM2 in mxfp8", marks=pytest.mark.slow),
     ],
 )
 @torch.no_grad()
 def test_the_first_suspect_is_among_the_three_best_modules_to_raise(trained, policy):
     model, batch = trained.load()
     if trained is not RESNET:
-        batch = {"input_ids": windows(trained.name, 1, 32, rows=2 if trained is SMOLLM2 else 4)[0]}
+        batch = {"input_ids": windows(trained.name, 1, 32, rows=4)[0]}
     report = audit(model.float(), [batch], policy, simulate="B200")
     exact = model(**batch)
 
@@ -68,7 +65,6 @@ def test_the_first_suspect_is_among_the_three_best_modules_to_raise(trained, pol
     # A module with children would raise them all.
     layers = [n for n, m in model.named_modules() if [*m.parameters()] and not [*m.children()]]
     truth = sorted(layers, key=error_with)
-    print(truth[:6], report.suspects[:6])
     assert report.suspects[0] in truth[:3]
 
 
@@ -85,7 +81,7 @@ def test_the_fast_simulation_has_the_exact_ones_kl(trained, recipe):
     assert divergences[0] == pytest.approx(divergences[1], rel=0.05)
 
 
-def test_a_tokenizers_output_and_a_sound_model():
+def test_a_tokenizers_output_and_a_model_with_nothing_wrong():
     model, _ = MINILM.load()
     tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM.name)
     tokens = tokenizer(

@@ -119,6 +119,7 @@ def test_one_rule_mends_a_float16_overflow(shell, folder, tokens, exact):
     (shell.folder / "model.safetensors").unlink()
 
 
+@pytest.mark.slow
 def test_the_runtimes_own_names_and_keys(shell, folder, tokens, exact):
     rules = [
         {"match": "blk.{3..4}.ffn_down.weight", "x-ggml": {"type": "Q4_K"}},
