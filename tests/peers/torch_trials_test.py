@@ -145,6 +145,17 @@ def test_batches_as_people_have_them():
         audit(model, {"input_ids": [[1, 2]]}, FLOAT16)
 
 
+def test_an_adapter_that_merges_in_eval_mode_is_unmerged_again():
+    class Merging(nn.Linear):
+        def train(self, mode=True):
+            self.is_merged = not mode
+            return super().train(mode)
+
+    model = Merging(2, 2).train()
+    audit(model, [torch.ones(2)], FLOAT16)
+    assert not model.is_merged
+
+
 def test_a_full_disk_leaves_the_earlier_file_whole(tmp_path):
     model, x = models.chain()
     file = tmp_path / "kept.json"

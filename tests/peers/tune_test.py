@@ -140,6 +140,28 @@ def test_a_budget_of_bits(tmp_path):
         assert not result.at(max_bits=4).meets_budget
 
 
+def test_kl_leaves_out_padding_and_masked_logits():
+    class Masked(nn.Linear):
+        def forward(self, x, attention_mask):
+            logits = super().forward(x)
+            return logits.masked_fill(torch.arange(8) == 0, torch.finfo(logits.dtype).min * 0.99)
+
+    torch.manual_seed(1)
+    model, x = Masked(8, 8), torch.randn(4, 16, 8)
+    keep = (torch.arange(16) < 5).expand(4, 16)
+    given = [{"x": x.where(keep[..., None], 100 * x), "attention_mask": keep}] * 3
+    result = tune(model, given, BFLOAT16, max_error=1, metric="kl")
+    with models.BFLOAT16():
+        got = model(x, keep)
+    both = (
+        torch.distributions.Categorical(logits=y[keep][:, 1:].double())
+        for y in (model(x, keep), got)
+    )
+    assert result.error == pytest.approx(
+        torch.distributions.kl_divergence(*both).mean().item(), rel=0.01
+    )
+
+
 def test_no_recipe_is_certified_that_did_not_run():
     model, _ = models.build("mixtral", 1, **FITTING)
     result = tune(model, batches("mixtral", 3), {}, max_bits=5, **RECIPES)

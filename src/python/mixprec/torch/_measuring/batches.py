@@ -55,9 +55,11 @@ class Batches:
         given = batch if self.inputs is None else self.inputs(batch)
         if not isinstance(given, Mapping | tuple | list):
             return (given,), {}
-        if not tensors_in(dict(given) if isinstance(given, Mapping) else given):
-            raise wrong_type(given, "a batch with tensors; give a tokenizer return_tensors='pt'")
         if isinstance(given, Mapping):
+            if isinstance(given.get("input_ids"), list) and not tensors_in(dict(given)):
+                raise wrong_type(
+                    given, "a batch with tensors; give a tokenizer return_tensors='pt'"
+                )
             return (), self._keywords(given)
         return self._positional(given), {}
 

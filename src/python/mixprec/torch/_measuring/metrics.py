@@ -77,7 +77,9 @@ def kl_divergence(output: Any, reference: Any, batch: Any) -> float:
         # Each term is positive this way, so nothing cancels and float32 is enough.
         step, shares = rough - fine, fine.exp()
         terms = torch.where(
-            step < 1, shares * (step.expm1() - step), rough.exp() - shares * (1 + step)
+            (step < 1) & (shares > 0),
+            shares * (step.expm1() - step),
+            rough.exp() - (shares * (1 + step)).where(shares > 0, 0),
         )
         total += float(terms.sum(-1).float() @ weight)
     return total

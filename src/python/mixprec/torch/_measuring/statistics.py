@@ -43,7 +43,7 @@ def squares(values: Tensor) -> float:
 def is_finite(values: Tensor) -> bool:
     if values.itemsize == 1 or not values.numel():
         return bool(values.float().isfinite().all())
-    return all(math.isfinite(x) for x in torch.aminmax(values))
+    return all(math.isfinite(x) for x in torch.aminmax(values.detach()))
 
 
 def range_for(dtype: torch.dtype) -> Range:

@@ -85,6 +85,7 @@ class Trials:
                     self.model.train(trains)
                 yield
             finally:
+                self.model.train(modes[self.model])  # An adapter may have merged its weights.
                 for module, training in modes.items():
                     module.training = training
 
