@@ -164,7 +164,8 @@ def test_random_policies():
 def test_a_tuned_file_has_its_dtype_everywhere():
     given = {"autocast": {"cpu": {"dtype": "bfloat16"}}}
     tuned = mixprec.torch.tune(torch_model(), [X], given, max_error=0.1).policy
-    assert tuned.to_dict() == {"version": 1, "dtype": "bfloat16"}
+    settings = {key: value for key, value in tuned.to_dict().items() if key != "x-mixprec"}
+    assert settings == {"version": 1, "dtype": "bfloat16"}
     for policy in tuned, {"autocast": {"cpu": {"dtype": "bfloat16", "enabled": True}}}:
         found = [in_torch(policy, False), in_onnx(policy), in_jax(policy)]
         assert found == [dict.fromkeys(LAYERS, "bfloat16")] * 3

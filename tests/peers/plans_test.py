@@ -27,7 +27,8 @@ def test_the_stub_is_the_generated_one(shell):
     shell.run(sys.executable, "-m", "nanobind.stubgen", "-m", "_core", *options)
     stub = (source / "mixprec/_core.pyi").read_text()
     assert (shell.folder / "new.pyi").read_text() == stub, "run ./dev stub"
-    assert not re.search(r"\barg\d*:", stub), "an argument has no name"
+    called = re.sub(r"\.setter\n.*", "", stub)  # Nobody sees the argument of an assignment.
+    assert not re.search(r"\barg\d*:", called), "an argument has no name"
 
 
 def test_a_plan_is_records_with_names():
