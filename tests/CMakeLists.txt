@@ -41,10 +41,10 @@ function(mixprec_test name)
 endfunction()
 
 mixprec_test(core LINK mixprec::analysis
-  SOURCES answers_test.cc c_analysis_test.cc chips_test.cc config_test.cc conformance_test.cc
-          environment_test.cc hardware_test.cc headers_test.cc planner_test.cc promises_test.cc
-          property_test.cc recipe_test.cc resolve_test.cc
-          model_keys_test.cc own_ops_test.cc runtime_test.cc scope_test.cc audit_test.cc search_test.cc tree_test.cc
+  SOURCES answers_test.cc audit_test.cc c_analysis_test.cc chips_test.cc config_test.cc
+          conformance_test.cc environment_test.cc hardware_test.cc headers_test.cc
+          model_keys_test.cc own_ops_test.cc planner_test.cc promises_test.cc property_test.cc
+          recipe_test.cc resolve_test.cc runtime_test.cc scope_test.cc search_test.cc tree_test.cc
   THREADED c_api_test.cc modules_test.cc scenarios_test.cc threads_test.cc)
 add_test(NAME core.alone COMMAND core_test "[alone]")
 mixprec_test(numerics LINK mixprec::mixprec mixprec::numerics

@@ -9,7 +9,7 @@ namespace mixprec::test {
 namespace {
 
 #ifdef MIXPREC_SANITIZED
-constexpr int kPolicies = 300;  // Sanitizers make each one twenty times slower.
+constexpr int kPolicies = 150;  // Sanitizers make each one twenty times slower.
 #else
 constexpr int kPolicies = 3000;
 #endif

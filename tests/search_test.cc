@@ -283,7 +283,8 @@ TEST_CASE("any names can be written exactly") {
   Strings names = {"c++",   "cpp", "c",     "1-2",   "3-4",      "5-6", "-1",   "a*",    "ab",
                    "{a,b}", "a b", "a_b",   "a",     "re:x",     "+a",  "a\nb", "\\x41", "A",
                    "007",   "7",   "(aux)", "größe", "a\u200bb", "a$",  "q\"",  " a"};
-  for (int i = 0; i < 2048; ++i) names.push_back("experts." + std::to_string(i));
+  // Half of these are too many for one pattern.
+  for (int i = 0; i < 900; ++i) names.push_back("experts." + std::to_string(100000000 + i));
   for (const std::size_t parity : {0U, 1U}) {
     Strings chosen;
     for (std::size_t i = parity; i < names.size(); i += 2) chosen.push_back(names[i]);

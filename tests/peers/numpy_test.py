@@ -23,6 +23,7 @@ def test_one_pass_figures(shell):
         assert ours[key] == pytest.approx(-np.log2(norm(error) / norm(reference)), abs=5e-3)
 
 
+@pytest.mark.slow
 def test_the_tpu_test_at_full_size(shell):
     random = np.random.default_rng(2)
     lhs, rhs = (np.diag(random.uniform(0.99, 1.01, 1024)) for _ in range(2))

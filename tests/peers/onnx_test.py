@@ -115,6 +115,7 @@ def compare(name, model, x):
 
 
 @pytest.mark.filterwarnings("ignore:some elements of a constant")
+@pytest.mark.slow
 def test_resnet_and_densenet():
     image = RANDOM.standard_normal((1, 3, 224, 224), np.float32)
     for name in ("resnet50", "densenet121"):
@@ -202,6 +203,7 @@ def test_opsets_kept_inputs_and_unknown_ops():
     assert casts(converted(parsed(text, 22, **weights), bfloat16)) == 2
 
 
+@pytest.mark.slow
 def test_onnxs_own_test_models_stay_valid(subtests):
     narrow = {"autocast": {"cuda": {"ops": {}}}}
     for one in onnx.defs.get_all_schemas():

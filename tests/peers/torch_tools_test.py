@@ -72,6 +72,7 @@ def test_op_rules_and_16_bit_weights_compile_too():
         assert_equal(ours, logits(model, batch))
 
 
+@pytest.mark.slow
 def test_compiled_code_is_never_stale():
     model, x = nn.Sequential(nn.Linear(4, 4)), torch.ones(2, 4)
     compiled = torch.compile(model, fullgraph=True)

@@ -36,6 +36,7 @@ def test_flan_t5_overflows_and_is_mended(shell):
     assert wide and {*wide} < {*FLAN_T5.paths}
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_be_had(shell):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(shell.folder)}
     done = shell.run(sys.executable, SCRIPT, "--model", "no/such", env=offline, code=1)

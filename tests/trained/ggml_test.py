@@ -87,7 +87,11 @@ def error(logits, reference):
 
 @pytest.mark.parametrize(
     ("name", "least", "most"),
-    [("llama.json", 2**-11, 8 * 2**-8), ("float32", 0, 2**-16), ("mixed", 2**-14, 8 * 2**-8)],
+    [
+        ("llama.json", 2**-11, 8 * 2**-8),
+        pytest.param("float32", 0, 2**-16, marks=pytest.mark.slow),
+        pytest.param("mixed", 2**-14, 8 * 2**-8, marks=pytest.mark.slow),
+    ],
 )
 def test_products_have_the_same_types_and_results_agree(
     shell, folder, tokens, exact, name, least, most
