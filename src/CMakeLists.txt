@@ -124,6 +124,7 @@ mixprec_library(mixprec_analysis analysis
   analysis/name_tree.cc
   analysis/node_rules.cc
   analysis/planner.cc
+  analysis/promotion.cc
   analysis/recommend.cc
   analysis/report.cc
   analysis/safetensors.cc

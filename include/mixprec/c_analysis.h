@@ -97,12 +97,16 @@ MIXPREC_API mixprec_status mixprec_tolerance_for(const char* arithmetic, size_t 
 
 /* The cast planner. analysis/planner.h describes the fields. */
 
+typedef int32_t mixprec_constant_shape;
+enum { MIXPREC_CONSTANT_ANY = 0, MIXPREC_CONSTANT_SCALAR = 1, MIXPREC_CONSTANT_VECTOR = 2 };
+
 typedef struct mixprec_graph_tensor {
   mixprec_dtype dtype;
   int is_output;
   int is_constant;
   double largest;
   double smallest;
+  mixprec_constant_shape shape;
 } mixprec_graph_tensor;
 
 typedef struct mixprec_graph_node {
@@ -134,7 +138,8 @@ enum {
   MIXPREC_REASON_ANGLE = 7,
   MIXPREC_REASON_CONSTANT = 8,
   MIXPREC_REASON_UNSUPPORTED = 9,
-  MIXPREC_REASON_OWN_TYPE = 10
+  MIXPREC_REASON_OWN_TYPE = 10,
+  MIXPREC_REASON_PROMOTED = 11
 };
 
 /* The caller gives the four arrays, and any of them may be null. */
@@ -165,6 +170,7 @@ typedef struct mixprec_graph_cast {
   size_t use_count;
   int is_output;
   int keeps_original;
+  double at_least;
 } mixprec_graph_cast;
 
 /* The library owns all of it, until mixprec_graph_plan_destroy. */

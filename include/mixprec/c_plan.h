@@ -152,6 +152,7 @@ typedef struct mixprec_op_facts {
   mixprec_range_effect range;
   uint32_t kept_inputs;
   mixprec_dtype result;
+  uint32_t mask_inputs;
 } mixprec_op_facts;
 
 MIXPREC_API mixprec_status mixprec_policy_declare_op(mixprec_policy* policy, const char* op,

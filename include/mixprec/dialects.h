@@ -17,6 +17,7 @@ constexpr std::string_view DialectOf(std::string_view op) {
   return op.substr(0, colons != std::string_view::npos ? colons + 2 : 0);
 }
 
+// Whether a table has all of the dialect's ops. onnxruntime has many more than its table.
 constexpr bool IsBuiltInDialect(std::string_view prefix) {
   return prefix == dialect::kOnnxPrefix || prefix == dialect::kJaxPrefix;
 }
@@ -31,18 +32,21 @@ constexpr void ForEachDialectOp(Visit visit) {
       for (std::string_view rest = rows.ops; !rest.empty();) {
         const auto entry = detail::Cut(detail::TakeUntil(rest, ' '), '=');
         visit(dialect, entry.first,
-              OpFacts{rows.op_class, entry.second, rows.range, rows.kept_inputs});
+              OpFacts{rows.op_class, entry.second, rows.range, rows.kept_inputs, DType::kNone,
+                      rows.mask_inputs});
       }
     }
   };
   visit_all(detail::dialect::kOnnxPrefix, detail::dialect::kOnnx);
+  visit_all(detail::dialect::kOnnxRuntimePrefix, detail::dialect::kOnnxRuntime);
   visit_all(detail::dialect::kJaxPrefix, detail::dialect::kJax);
 }
 
 // ".default" after a name is ignored.
 constexpr std::optional<OpFacts> FindDialectOp(std::string_view op) {
   const std::string_view prefix = detail::DialectOf(op);
-  if (!detail::IsBuiltInDialect(prefix)) return std::nullopt;
+  if (!detail::IsBuiltInDialect(prefix) && prefix != detail::dialect::kOnnxRuntimePrefix)
+    return std::nullopt;
   const std::string_view wanted = detail::StripSuffix(op.substr(prefix.size()), ".default");
   OpFacts found;
   bool is_found = false;

@@ -48,10 +48,13 @@ struct OpFacts {
   [[nodiscard]] constexpr bool Keeps(std::size_t input) const {
     return input < kMaxKeptInputs && (kept_inputs >> input & 1U) != 0;
   }
+  [[nodiscard]] constexpr bool TakesMask(std::size_t input) const {
+    return input < kMaxKeptInputs && (mask_inputs >> input & 1U) != 0;
+  }
 
   friend constexpr bool operator==(const OpFacts& a, const OpFacts& b) {
     return a.op_class == b.op_class && a.like == b.like && a.range == b.range &&
-           a.kept_inputs == b.kept_inputs && a.result == b.result;
+           a.kept_inputs == b.kept_inputs && a.result == b.result && a.mask_inputs == b.mask_inputs;
   }
 
   OpClass op_class = OpClass::kKeeps;
@@ -61,6 +64,8 @@ struct OpFacts {
   RangeEffect range = RangeEffect::kPlain;
   std::uint32_t kept_inputs = 0;  // Bit N is set if input N is never cast.
   DType result = DType::kNone;    // Of its results, if that does not follow from its inputs.
+  // Bit N is set if input N can be an additive mask, which a cast must not turn into -inf.
+  std::uint32_t mask_inputs = 0;
 };
 
 }  // namespace mixprec

@@ -1,4 +1,4 @@
-// The planner's first step: what the policy and safety leave open for each node.
+// The planner's first step: what the policy asks of each node.
 #ifndef MIXPREC_ANALYSIS_NODE_RULES_H_
 #define MIXPREC_ANALYSIS_NODE_RULES_H_
 
@@ -28,8 +28,10 @@ class Complaints {
     std::vector<Finding> findings;
     findings.reserve(found_.size());
     for (const auto& [what, cause] : found_)
-      findings.push_back({cause.kind, Format("{} ({} node(s), the first at {})", what, cause.count,
-                                             Quote(cause.first->module))});
+      findings.push_back(
+          {cause.kind, Format("{} ({} node(s), the first at {})", what, cause.count,
+                              Quote(cause.first->names.empty() ? cause.first->module
+                                                               : cause.first->names[0]))});
     return findings;
   }
 
@@ -43,9 +45,6 @@ class Complaints {
   std::map<std::string, Cause> found_;
 };
 
-// One for each node.
-std::vector<Module> ModulesOf(const Graph& graph);
-
 struct NodeRule {
   // Whether an input gets the node's dtype.
   [[nodiscard]] bool Casts(const Graph& graph, const GraphNode& node, std::size_t input) const {
@@ -58,16 +57,23 @@ struct NodeRule {
     return op.result != DType::kNone ? op.result : runs_in;
   }
 
+  [[nodiscard]] bool is_free() const { return reason == PlanReason::kFewestCasts; }
+
   OpFacts op{};
   // With kFewestCasts the node may have this dtype or float32. Otherwise it is decided.
   DType dtype = DType::kNone;
   PlanReason reason = PlanReason::kKept;
   bool loses_elements = false;  // In `dtype`, some elements of a constant become zero.
+  bool is_hoisted = false;      // It is free, but may be narrow only if all of its users are.
 };
 
 // `nodes` has the plan of each node's module.
 absl::StatusOr<std::vector<NodeRule>> RulesForNodes(const ModelPlan& nodes, const Graph& graph,
                                                     Complaints& complaints);
+
+// Its second, in promotion.cc. This leaves a node free only where float32 and the narrow dtype are
+// both right.
+void Promote(const Graph& graph, std::vector<NodeRule>& rules, Complaints& complaints);
 
 }  // namespace mixprec::detail
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "analysis/min_cut.h"
@@ -13,6 +14,9 @@ namespace {
 
 using detail::IsCastable;
 using detail::NodeRule;
+
+// Of its dtype's limit, for the lowest value of a mask. The rest is left for the score.
+constexpr double kMaskShare = 0.875;
 
 absl::Status CheckGraph(const Graph& graph) {
   std::vector<bool> seen(graph.tensors.size());
@@ -34,7 +38,8 @@ absl::Status CheckGraph(const Graph& graph) {
 // For each tensor: the dtypes in which it must exist, and the free nodes that make or use it.
 struct Needs {
   DTypeSet fixed;
-  std::vector<std::size_t> free;
+  std::vector<std::size_t> free;  // If the node that makes it is free, that is the first.
+  bool is_hoisted = false;        // That node is.
 };
 
 std::vector<Needs> NeedsOf(const Graph& graph, const std::vector<NodeRule>& rules) {
@@ -43,7 +48,7 @@ std::vector<Needs> NeedsOf(const Graph& graph, const std::vector<NodeRule>& rule
   for (std::size_t n = 0; n < rules.size(); ++n) {
     const GraphNode& node = graph.nodes[n];
     const auto add = [&](std::size_t tensor, bool is_cast) {
-      if (is_cast && rules[n].reason == PlanReason::kFewestCasts) {
+      if (is_cast && rules[n].is_free()) {
         needs[tensor].free.push_back(n);
       } else {
         needs[tensor].fixed.Insert(is_cast ? rules[n].dtype : graph.tensors[tensor].dtype);
@@ -60,6 +65,7 @@ std::vector<Needs> NeedsOf(const Graph& graph, const std::vector<NodeRule>& rule
         add(output, rules[n].dtype != DType::kNone);
       }
       is_made[output] = true;
+      needs[output].is_hoisted = rules[n].is_hoisted && rules[n].op.result == DType::kNone;
     }
   }
   for (std::size_t t = 0; t < needs.size(); ++t) {
@@ -75,8 +81,9 @@ std::vector<Needs> NeedsOf(const Graph& graph, const std::vector<NodeRule>& rule
 std::vector<bool> NarrowNodes(const std::vector<NodeRule>& rules, const std::vector<Needs>& needs) {
   detail::MinCut cut;
   for (std::size_t n = 0; n < rules.size(); ++n) cut.AddVertex();
-  for (const auto& [fixed, free] : needs) {
+  for (const auto& [fixed, free, is_hoisted] : needs) {
     if (free.empty()) continue;
+    for (std::size_t i = 1; is_hoisted && i < free.size(); ++i) cut.AddEdge(free[0], free[i]);
     const bool may_be_wide = !fixed.Contains(DType::kFloat32);
     // Where both vertices exist, starting with the flow between them saves most of the work.
     bool carries = may_be_wide && !fixed.Contains(rules[free[0]].dtype);
@@ -96,30 +103,38 @@ std::vector<bool> NarrowNodes(const std::vector<NodeRule>& rules, const std::vec
 }
 
 // Fills in `to_cast` and `to_convert` from the dtypes of the nodes and the tensors.
-void ListCasts(const Graph& graph, const ModelPlan& modules, GraphPlan& plan) {
+void ListCasts(const Graph& graph, const ModelPlan& modules, const std::vector<NodeRule>& rules,
+               GraphPlan& plan) {
   std::vector<GraphCast> all;
-  std::map<std::pair<std::size_t, DType>, std::size_t> positions;
+  std::map<std::tuple<std::size_t, DType, bool>, std::size_t> positions;
   std::vector<bool> is_used_as_it_is(graph.tensors.size());
   std::vector<bool> has_storage(graph.tensors.size());
-  const auto cast_of = [&](std::size_t tensor, DType needed) -> GraphCast* {
+  const auto cast_of = [&](std::size_t tensor, DType needed, bool is_mask) -> GraphCast* {
     if (needed == plan.tensors[tensor]) {
       is_used_as_it_is[tensor] = true;
       return nullptr;
     }
-    const auto [entry, is_new] = positions.try_emplace({tensor, needed}, all.size());
+    const GraphTensor& given = graph.tensors[tensor];
+    const double lowest = kMaskShare * Info(needed).Max();
+    const bool is_limited =
+        is_mask && Info(needed).Max() < Info(plan.tensors[tensor]).Max() &&
+        (!given.is_constant || (given.shape == ConstantShape::kAny && given.largest > lowest));
+    const auto [entry, is_new] = positions.try_emplace({tensor, needed, is_limited}, all.size());
     if (is_new) all.push_back({tensor, plan.tensors[tensor], needed});
+    if (is_limited) all[entry->second].at_least = -lowest;
     return &all[entry->second];
   };
   for (std::size_t n = 0; n < graph.nodes.size(); ++n) {
     for (std::size_t i = 0; i < graph.nodes[n].inputs.size(); ++i) {
       const std::size_t t = graph.nodes[n].inputs[i];
-      if (GraphCast* cast = cast_of(t, plan.nodes[n].inputs[i])) cast->uses.push_back({n, i});
+      if (GraphCast* cast = cast_of(t, plan.nodes[n].inputs[i], rules[n].op.TakesMask(i)))
+        cast->uses.push_back({n, i});
       if (modules[n].names_storage() && !modules[n].platform.keeps_storage) has_storage[t] = true;
     }
   }
   for (std::size_t t = 0; t < graph.tensors.size(); ++t) {
     if (!graph.tensors[t].is_output) continue;
-    if (GraphCast* cast = cast_of(t, graph.tensors[t].dtype)) cast->is_output = true;
+    if (GraphCast* cast = cast_of(t, graph.tensors[t].dtype, false)) cast->is_output = true;
   }
   for (GraphCast& cast : all) {
     const bool is_constant = graph.tensors[cast.tensor].is_constant;
@@ -133,6 +148,16 @@ void ListCasts(const Graph& graph, const ModelPlan& modules, GraphPlan& plan) {
 
 }  // namespace
 
+std::vector<Module> ModulesOf(const Graph& graph) {
+  std::vector<Module> modules;
+  modules.reserve(graph.nodes.size());
+  for (const GraphNode& node : graph.nodes) {
+    modules.emplace_back(node.module).other_names = node.other_modules;
+    modules.back().node_names = node.names;
+  }
+  return modules;
+}
+
 const char* Describe(PlanReason reason) {
   constexpr const char* kPhrases[] = {"it keeps its dtypes",
                                       "the op is not known",
@@ -144,7 +169,8 @@ const char* Describe(PlanReason reason) {
                                       "it has a part in an angle",
                                       "a constant does not fit",
                                       "the runtime lacks the dtype for this op",
-                                      "a tensor has a type of the runtime's own"};
+                                      "a tensor has a type of the runtime's own",
+                                      "it takes the widest dtype of its inputs"};
   return kPhrases[static_cast<std::size_t>(reason)];
 }
 
@@ -152,8 +178,9 @@ absl::StatusOr<GraphPlan> PlanGraph(const ModelPlan& model, const Graph& graph) 
   MIXPREC_RETURN_IF_ERROR(CheckGraph(graph));
   GraphPlan plan;
   detail::Complaints complaints;
-  const ModelPlan modules = PlanMore(model, detail::ModulesOf(graph));
+  const ModelPlan modules = PlanMore(model, ModulesOf(graph));
   MIXPREC_ASSIGN_OR_RETURN(rules, detail::RulesForNodes(modules, graph, complaints));
+  detail::Promote(graph, rules, complaints);
   const std::vector<bool> is_narrow = NarrowNodes(rules, NeedsOf(graph, rules));
 
   for (const GraphTensor& tensor : graph.tensors) plan.tensors.push_back(tensor.dtype);
@@ -161,7 +188,7 @@ absl::StatusOr<GraphPlan> PlanGraph(const ModelPlan& model, const Graph& graph) 
   for (std::size_t n = 0; n < rules.size(); ++n) {
     const NodeRule& rule = rules[n];
     const GraphNode& node = graph.nodes[n];
-    const bool is_wide = rule.reason == PlanReason::kFewestCasts && !is_narrow[n];
+    const bool is_wide = rule.is_free() && !is_narrow[n];
     NodePlan& own =
         plan.nodes.emplace_back(NodePlan{is_wide ? DType::kFloat32 : rule.dtype, rule.reason, {}});
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
@@ -178,7 +205,7 @@ absl::StatusOr<GraphPlan> PlanGraph(const ModelPlan& model, const Graph& graph) 
         plan.tensors[t] = rule.Result(own.dtype);
     }
   }
-  ListCasts(graph, modules, plan);
+  ListCasts(graph, modules, rules, plan);
   plan.findings = complaints.Findings();
   std::set<std::string> ops;
   for (const GraphNode& node : graph.nodes) ops.insert(node.op);
@@ -190,7 +217,7 @@ absl::StatusOr<GraphPlan> PlanGraph(const ModelPlan& model, const Graph& graph) 
 absl::StatusOr<GraphPlan> PlanGraph(const Policy& policy, DeviceType device, const Graph& graph) {
   Target target{device};
   target.opens_region = target.keeps_storage = true;
-  MIXPREC_ASSIGN_OR_RETURN(model, Resolve(policy, target, detail::ModulesOf(graph)));
+  MIXPREC_ASSIGN_OR_RETURN(model, Resolve(policy, target, ModulesOf(graph)));
   MIXPREC_ASSIGN_OR_RETURN(plan, PlanGraph(model, graph));
   plan.findings.insert(plan.findings.begin(), model.findings.begin(), model.findings.end());
   plan.warnings = WarningsIn(plan.findings);

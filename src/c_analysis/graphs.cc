@@ -16,8 +16,10 @@ absl::StatusOr<Graph> GraphOf(const mixprec_graph& given) {
   Graph graph;
   for (const mixprec_graph_tensor& one : absl::MakeSpan(given.tensors, given.tensor_count)) {
     MIXPREC_ASSIGN_OR_RETURN(dtype, ToDType(one.dtype));
+    MIXPREC_ASSIGN_OR_RETURN(
+        shape, ToEnum<ConstantShape>("shape", one.shape, MIXPREC_CONSTANT_VECTOR + 1));
     graph.tensors.push_back(
-        {dtype, one.is_output != 0, one.is_constant != 0, one.largest, one.smallest});
+        {dtype, one.is_output != 0, one.is_constant != 0, one.largest, one.smallest, {}, shape});
   }
   for (const mixprec_graph_node& one : absl::MakeSpan(given.nodes, given.node_count)) {
     if (one.op == nullptr || IfAny(one.input_count, one.inputs) == nullptr ||
@@ -76,7 +78,7 @@ class OwnedPlan : public mixprec_graph_plan {
     for (const GraphUse use : cast.uses) uses.push_back({use.node, use.input});
     casts_.push_back({cast.tensor, static_cast<mixprec_dtype>(cast.from),
                       static_cast<mixprec_dtype>(cast.to), uses.data(), uses.size(),
-                      cast.is_output ? 1 : 0, cast.keeps_original ? 1 : 0});
+                      cast.is_output ? 1 : 0, cast.keeps_original ? 1 : 0, cast.at_least});
   }
 
   GraphPlan plan_;
@@ -106,7 +108,7 @@ mixprec_status mixprec_plan_graph(const mixprec_policy* policy, mixprec_device d
 mixprec_status mixprec_describe_reason(mixprec_reason reason, const char** phrase) {
   return Call({phrase}, [&] {
     MIXPREC_ASSIGN_OR_RETURN(known,
-                             ToEnum<PlanReason>("reason", reason, MIXPREC_REASON_OWN_TYPE + 1));
+                             ToEnum<PlanReason>("reason", reason, MIXPREC_REASON_PROMOTED + 1));
     return Give(Describe(known), phrase);
   });
 }

@@ -35,10 +35,10 @@ mixprec_status mixprec_policy_declare_op(mixprec_policy* policy, const char* op,
     MIXPREC_ASSIGN_OR_RETURN(
         range, ToEnum<RangeEffect>("effect on the range", facts->range, std::size(kRangeEffects)));
     MIXPREC_ASSIGN_OR_RETURN(result, ToDType(facts->result));
-    return policy->value.DeclareOp(
-        op,
-        {op_class, facts->like != nullptr ? facts->like : "", range, facts->kept_inputs, result},
-        kCaller);
+    return policy->value.DeclareOp(op,
+                                   {op_class, facts->like != nullptr ? facts->like : "", range,
+                                    facts->kept_inputs, result, facts->mask_inputs},
+                                   kCaller);
   });
 }
 

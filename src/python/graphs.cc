@@ -13,18 +13,38 @@ std::vector<std::optional<DType>> EachOrNone(const std::vector<DType>& dtypes) {
   return each;
 }
 
+using Names = std::vector<std::string>;
+
 std::size_t AddTensor(Graph& graph, const std::optional<Text>& dtype, bool is_output,
-                      bool is_constant, double largest, double smallest) {
-  graph.tensors.push_back({DTypeOrNone(dtype), is_output, is_constant, largest, smallest});
+                      const std::string& own_type) {
+  graph.tensors.push_back({DTypeOrNone(dtype), is_output, false, 0, 0, own_type});
   return graph.tensors.size() - 1;
 }
 
-void AddNode(Graph& graph, const std::string& op, const std::string& module,
+void MakeConstant(Graph& graph, std::size_t position, double largest, double smallest,
+                  std::optional<std::size_t> rank) {
+  GraphTensor& tensor = graph.tensors.at(position);
+  tensor.is_constant = true;
+  tensor.largest = largest;
+  tensor.smallest = smallest;
+  if (rank == 0U) tensor.shape = ConstantShape::kScalar;
+  if (rank == 1U) tensor.shape = ConstantShape::kVector;
+}
+
+void AddNode(Graph& graph, const std::string& op, const Module& module,
              const std::vector<std::size_t>& inputs, const std::vector<std::size_t>& outputs,
-             const std::vector<std::string>& unsupported) {
-  GraphNode node{op, module, inputs, outputs};
+             const Names& unsupported, double fill, bool can_widen) {
+  GraphNode node{op,   module.name, inputs, outputs, {}, module.other_names, module.node_names,
+                 fill, can_widen};
   for (const std::string& dtype : unsupported) node.unsupported.Insert(Get(ParseDType(dtype)));
   graph.nodes.push_back(std::move(node));
+}
+
+std::vector<std::pair<std::size_t, std::size_t>> UsesOf(const GraphCast& cast) {
+  std::vector<std::pair<std::size_t, std::size_t>> uses;
+  uses.reserve(cast.uses.size());
+  for (const GraphUse use : cast.uses) uses.emplace_back(use.node, use.input);
+  return uses;
 }
 
 }  // namespace
@@ -32,9 +52,22 @@ void AddNode(Graph& graph, const std::string& op, const std::string& module,
 void BindGraphs(nb::module_& m) {
   nb::class_<Graph>(m, "Graph")
       .def(nb::init<>())
-      .def("add_tensor", AddTensor, "dtype"_a.none(), "is_output"_a, "is_constant"_a, "largest"_a,
-           "smallest"_a, "Gives its position.")
-      .def("add_node", AddNode, "op"_a, "module"_a, "inputs"_a, "outputs"_a, "unsupported"_a);
+      .def("add_tensor", AddTensor, "dtype"_a.none(), "is_output"_a, "own_type"_a,
+           "Gives its position.")
+      .def("make_constant", MakeConstant, "tensor"_a, "largest"_a, "smallest"_a, "rank"_a.none())
+      .def("add_node", AddNode, "op"_a, "module"_a, "inputs"_a, "outputs"_a, "unsupported"_a,
+           "fill"_a, "can_widen"_a);
+  nb::class_<GraphCast>(m, "GraphCast")
+      .def_ro("tensor", &GraphCast::tensor)
+      .def_ro("to", &GraphCast::to)
+      .def_prop_ro("uses", UsesOf, "Each is a node and one of its inputs.")
+      .def_ro("is_output", &GraphCast::is_output)
+      .def_ro("at_least", &GraphCast::at_least);
+  nb::class_<OpFacts>(m, "OpFacts")
+      .def_prop_ro("op_class",
+                   [](const OpFacts& self) { return detail::RowOf(kOpClasses, self.op_class); })
+      .def("keeps", &OpFacts::Keeps, "input"_a)
+      .def("takes_mask", &OpFacts::TakesMask, "input"_a);
   Record<NodePlan>(m, "NodePlan", "What becomes of one node.")
       .Field(
           "dtype", [](const NodePlan& self) { return OrNone(self.dtype); },
@@ -46,18 +79,16 @@ void BindGraphs(nb::module_& m) {
   nb::class_<GraphPlan>(m, "GraphPlan")
       .def_ro("nodes", &GraphPlan::nodes)
       .def_prop_ro("tensors", [](const GraphPlan& self) { return EachOrNone(self.tensors); })
+      .def_ro("to_cast", &GraphPlan::to_cast)
+      .def_ro("to_convert", &GraphPlan::to_convert)
       .def_ro("findings", &GraphPlan::findings);
   m.def(
       "plan_graph",
       [](const ModelPlan& model, const Graph& graph) { return Get(PlanGraph(model, graph)); },
       "model"_a, "graph"_a);
   m.def(
-      "kept_inputs",
-      [](Text name) {
-        const std::optional<OpFacts> op = FindDialectOp(name);
-        return op ? std::optional(op->kept_inputs) : std::nullopt;
-      },
-      "op"_a, "A mask of the inputs that are never cast, or None for an op that no table has.");
+      "op_facts", [](Text name) { return FindDialectOp(name); }, "op"_a,
+      "None for an op that no built-in table has.");
 }
 
 }  // namespace mixprec::python

@@ -200,22 +200,36 @@ void BindPlans(nb::module_& m) {
       .def(
           "__init__",
           [](Module* self, Text name, const ProductShape* linear, const std::optional<Text>& stored,
-             const std::optional<Text>& buffers, bool keeps_storage) {
+             const std::optional<Text>& buffers, bool keeps_storage,
+             const std::vector<std::string>& other_names,
+             const std::vector<std::string>& node_names) {
             Module module{std::string(name), linear != nullptr ? *linear : ProductShape()};
             module.is_linear = linear != nullptr;
             module.stored = DTypeOrNone(stored);
             module.buffers = DTypeOrNone(buffers);
             module.keeps_storage = keeps_storage;
+            module.other_names = other_names;
+            module.node_names = node_names;
             new (self) Module(std::move(module));
           },
           "name"_a, "linear"_a.none() = nb::none(), "stored"_a.none() = nb::none(),
-          "buffers"_a.none() = nb::none(), "keeps_storage"_a = false);
+          "buffers"_a.none() = nb::none(), "keeps_storage"_a = false,
+          "other_names"_a = std::vector<std::string>(), "node_names"_a = std::vector<std::string>())
+      .def_ro("name", &Module::name)
+      .def_ro("other_names", &Module::other_names);
   nb::class_<ModelPlan>(m, "ModelPlan", "The plans of a model's modules, by name.")
       .def(
           "__getitem__",
           [](const ModelPlan& self, const std::string& name) { return PlanMore(self, {name})[0]; },
           "name"_a)
+      .def(
+          "of",
+          [](const ModelPlan& self, const Module& module) { return PlanMore(self, {module})[0]; },
+          "module"_a, "For a module with several names.")
       .def_ro("findings", &ModelPlan::findings)
+      .def_prop_ro(
+          "device", [](const ModelPlan& self) { return self.unruled.platform.device; },
+          "Whose autocast settings apply.")
       .def_ro("unruled", &ModelPlan::unruled, "The plan of a module that no rule matches.")
       .def_ro("plans", &ModelPlan::plans)
       .def_ro("plan_of", &ModelPlan::plan_of, "For each module, its position among the plans.")

@@ -1,4 +1,5 @@
-// Gives every node of a graph a dtype, with the fewest casts that the rules allow.
+// Gives every node of a graph a dtype. No value is narrower than under PyTorch's autocast, and
+// within that bound the plan has the fewest casts.
 #ifndef MIXPREC_ANALYSIS_PLANNER_H_
 #define MIXPREC_ANALYSIS_PLANNER_H_
 
@@ -14,6 +15,14 @@
 #include "mixprec/rules/op_plan.h"
 
 namespace mixprec {
+
+// What lets a constant take the dtype of the value that it meets, where any other would widen that.
+// These numbers are shared with the C ABI: append, never renumber.
+enum class ConstantShape : std::uint8_t {
+  kAny = 0,
+  kScalar = 1,  // It has no dimensions.
+  kVector = 2,  // It has one, so it can be a linear layer's bias.
+};
 
 // Only float32, bfloat16 and float16 tensors are ever cast.
 struct GraphTensor {
@@ -36,6 +45,7 @@ struct GraphTensor {
   // The name of a type of the runtime's own, such as "Q4_K". The tensor then stays in that, and the
   // nodes that would cast it stay as they are.
   std::string own_type{};
+  ConstantShape shape = ConstantShape::kAny;
 };
 
 struct GraphNode {
@@ -44,7 +54,12 @@ struct GraphNode {
   // Positions among the graph's tensors.
   std::vector<std::size_t> inputs;
   std::vector<std::size_t> outputs;
-  DTypeSet unsupported{};  // What the runtime has no such op for.
+  DTypeSet unsupported{};                    // What the runtime has no such op for.
+  std::vector<std::string> other_modules{};  // These two are as in Module.
+  std::vector<std::string> names{};
+  double fill = 0;  // The largest magnitude that an attribute puts among its results.
+  // It is a product that can give its sums in float32. It does so if they go into an exponential.
+  bool can_widen = false;
 };
 
 // A node comes after those that make its inputs. A tensor that no node makes is an input.
@@ -52,6 +67,9 @@ struct Graph {
   std::vector<GraphTensor> tensors;
   std::vector<GraphNode> nodes;
 };
+
+// One for each node, for Resolve.
+MIXPREC_API std::vector<Module> ModulesOf(const Graph& graph);
 
 // As a phrase, such as "a constant does not fit".
 MIXPREC_API const char* Describe(PlanReason reason);
@@ -76,6 +94,8 @@ struct GraphCast {
   std::vector<GraphUse> uses{};  // The inputs that take the cast in its place, in order.
   bool is_output = false;        // The graph's output does too.
   bool keeps_original = false;   // Something still needs the tensor as it is.
+  // Of a mask: lower values are raised to this before the cast.
+  double at_least = -HUGE_VAL;
 };
 
 struct GraphPlan {

@@ -1,5 +1,5 @@
-// The ops of ONNX's default domain, up to opset 29, and the primitives of JAX 0.9 to 0.12,
-// classified from their definitions. dialects.h reads these rows.
+// The ops of ONNX's default domain, up to opset 29, those that onnxruntime's fusions make, and the
+// primitives of JAX 0.9 to 0.12, classified from their definitions. dialects.h reads these rows.
 #ifndef MIXPREC_DETAIL_DIALECT_ROWS_H_
 #define MIXPREC_DETAIL_DIALECT_ROWS_H_
 
@@ -16,6 +16,7 @@ struct Rows {
   std::uint32_t kept_inputs;
   // Each op is followed by a space. After `=` comes its OpFacts::like.
   std::string_view ops;
+  std::uint32_t mask_inputs = 0;
 };
 
 inline constexpr OpClass kProduct = OpClass::kProduct;
@@ -33,18 +34,23 @@ inline constexpr RangeEffect kDivides = RangeEffect::kDivides;
 inline constexpr RangeEffect kTakesAngle = RangeEffect::kTakesAngle;
 
 inline constexpr std::string_view kOnnxPrefix = "onnx::";
+inline constexpr std::string_view kOnnxRuntimePrefix = "com.microsoft::";
 inline constexpr std::string_view kJaxPrefix = "jax::";
 
 // clang-format off
 inline constexpr Rows kOnnx[] = {
   {kProduct, kPlain, 0,
-   "Attention=scaled_dot_product_attention CausalConvWithState=conv1d,convolution "
+   "CausalConvWithState=conv1d,convolution "
    "Conv=conv2d,conv1d,conv3d,convolution "
    "ConvTranspose=conv_transpose2d,conv_transpose1d,conv_transpose3d,convolution Einsum=einsum "
-   "GRU=gru,gru_cell Gemm=linear,addmm,mm GroupedMatMul=_grouped_mm LSTM=lstm,lstm_cell "
+   "GRU=gru,gru_cell GroupedMatMul=_grouped_mm LSTM=lstm,lstm_cell "
    "MatMul=linear,matmul,mm,bmm RNN=rnn_tanh,rnn_relu "},
   {kProduct, kPlain, 0b100,
    "DeformConv "},
+  {kProduct, kPlain, 0,
+   "Attention=scaled_dot_product_attention ", 1U << 3U},
+  {kProduct, kPlain, 0,
+   "Gemm=linear,addmm,mm ", 1U << 2U},
   {kWide, kGrows, 0,
    "Cosh=cosh CumProd=cumprod Det=linalg_det Exp=exp Expm1=expm1 Pow=pow ReduceProd=prod "
    "ReduceSumSquare Sinh=sinh "},
@@ -55,7 +61,8 @@ inline constexpr Rows kOnnx[] = {
    "LayerNormalization=layer_norm Log1p=log1p Log=log LogCumSumExp=logcumsumexp "
    "LogSoftmax=log_softmax LpNormalization MeanVarianceNormalization "
    "NegativeLogLikelihoodLoss=nll_loss RMSNormalization=rms_norm ReduceLogSum "
-   "ReduceLogSumExp=logsumexp Softmax=softmax SoftmaxCrossEntropyLoss=cross_entropy_loss "},
+   "ReduceLogSumExp=logsumexp SimplifiedLayerNormalization=rms_norm Softmax=softmax "
+   "SoftmaxCrossEntropyLoss=cross_entropy_loss "},
   {kWide, kPlain, 0,
    "CumSum=cumsum DFT=fft_fft GlobalLpPool LpPool Mod=remainder,fmod ReduceL1=norm "
    "ReduceL2=norm,linalg_vector_norm ReduceSum=sum STFT=stft Softplus=softplus Tan=tan "},
@@ -108,6 +115,27 @@ inline constexpr Rows kOnnx[] = {
    "StringNormalizer StringSplit TfIdfVectorizer Unpack Xor "},
 };
 
+inline constexpr Rows kOnnxRuntime[] = {
+  {kProduct, kPlain, 0,
+   "FusedConv=conv2d,conv1d,conv3d,convolution FusedMatMul=linear,matmul,mm,bmm "
+   "GemmFastGelu=linear MatMulBnb4=linear MatMulNBits=linear "
+   "TransposeMatMul=linear,matmul,mm,bmm "},
+  {kProduct, kPlain, 0,
+   "FusedGemm=linear,addmm,mm ", 1U << 2U},
+  {kProduct, kPlain, 0,
+   "Attention=scaled_dot_product_attention MultiHeadAttention=scaled_dot_product_attention ",
+   1U << 5U},
+  {kProduct, kPlain, 0b11U << 12U,
+   "GroupQueryAttention=scaled_dot_product_attention ", 1U << 10U},
+  {kWide, kBounds, 0,
+   "BiasSoftmax=softmax EmbedLayerNormalization=layer_norm GroupNorm=group_norm "
+   "SkipGroupNorm=group_norm SkipLayerNormalization=layer_norm "
+   "SkipSimplifiedLayerNormalization=rms_norm "},
+  {kFollows, kPlain, 0,
+   "BiasAdd=add BiasGelu=gelu BiasSplitGelu=gelu FastGelu=gelu Gelu=gelu QuickGelu=silu "
+   "RotaryEmbedding "},
+};
+
 inline constexpr Rows kJax[] = {
   {kProduct, kPlain, 0,
    "conv_general_dilated=conv2d,conv1d,conv3d,convolution "
@@ -137,11 +165,13 @@ inline constexpr Rows kJax[] = {
    "sign=sign tanh=tanh "},
   {kFollows, kTakesAngle, 0,
    "cos=cos cospi sin=sin sinpi "},
+  // These only move data, but their gradients are sums, so a cast must not come before them.
+  {kFollows, kPlain, 0,
+   "broadcast_in_dim=expand gather=embedding,index tile=tile "},
   {kMoves, kPlain, 0,
-   "broadcast_in_dim=expand concatenate=cat copy dynamic_slice dynamic_update_slice "
-   "gather=embedding,index name pad=pad reshape=reshape rev=flip select_n=where "
+   "concatenate=cat copy dynamic_slice dynamic_update_slice name pad=pad reshape=reshape rev=flip select_n=where "
    "sharding_constraint slice=slice split=split squeeze=squeeze stack=stack stop_gradient "
-   "tile=tile transpose=transpose,permute unstack=unbind "},
+   "transpose=transpose,permute unstack=unbind "},
   {kReads, kPlain, 0,
    "convert_element_type is_finite "},
   // Rounding an input of these could change a choice, an index or a count.

@@ -2,8 +2,11 @@
 #ifndef MIXPREC_RULES_MODEL_PLAN_H_
 #define MIXPREC_RULES_MODEL_PLAN_H_
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,6 +30,11 @@ struct Module {
   DType stored = DType::kNone;  // The dtype of its own parameters, if it has any and that is known.
   DType buffers = DType::kNone;  // That of its buffers, if they have values that a cast can round.
   bool keeps_storage = false;    // The runtime cannot change `stored`.
+  // A pattern for any of these matches it too, as for the parts of a fused op.
+  std::vector<std::string> other_names{};
+  // The whole names of a graph's node in it, such as "/attn/MatMul_1". Only a pattern that tells
+  // the last segment from any other matches by these, so "attn.*" still means attn's children.
+  std::vector<std::string> node_names{};
 };
 
 struct ModelPlan {
@@ -54,8 +62,30 @@ struct ModelPlan {
 inline std::vector<std::string> PathsOf(const std::vector<Module>& modules) {
   std::vector<std::string> names;
   names.reserve(modules.size());
-  for (const Module& module : modules) names.push_back(module.name);
+  for (const Module& module : modules) {
+    names.push_back(module.name);
+    names.insert(names.end(), module.other_names.begin(), module.other_names.end());
+  }
   return names;
+}
+
+// ModuleList::Match, for all of a module's names.
+inline std::vector<ModuleMatch> MatchesOf(const ModuleList& list, const Module& module,
+                                          const ModuleNames* names) {
+  std::set<ModuleMatch> all;
+  for (const ModuleMatch match : list.Match(DottedPath(module.name), names)) all.insert(match);
+  for (const std::string& name : module.other_names) {
+    for (const ModuleMatch match : list.Match(DottedPath(name), names)) all.insert(match);
+  }
+  for (const std::string& name : module.node_names) {
+    const std::string path = DottedPath(name);
+    const std::vector<ModuleMatch> own = list.Match(path, names);
+    if (own.empty()) continue;
+    const std::vector<ModuleMatch> any = list.Match(path.substr(0, path.rfind('.')) + ". ", names);
+    std::set_difference(own.begin(), own.end(), any.begin(), any.end(),
+                        std::inserter(all, all.end()));
+  }
+  return {all.begin(), all.end()};
 }
 
 // The plans, without findings. Pass `names` if the modules have aliases, or are only a part of the
@@ -71,8 +101,8 @@ inline ModelPlan PlanModel(const Layer& policy, const Platform& platform,
   std::map<std::vector<ModuleMatch>, std::size_t> known;
   model.plan_of.reserve(modules.size());
   for (const Module& module : modules) {
-    const auto [entry, is_new] = known.try_emplace(
-        policy.modules->Match(DottedPath(module.name), model.names.get()), known.size());
+    const auto [entry, is_new] =
+        known.try_emplace(MatchesOf(*policy.modules, module, model.names.get()), known.size());
     model.plan_of.push_back(entry->second);
     if (is_new) model.matches.push_back(entry->first);
   }

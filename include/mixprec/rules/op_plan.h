@@ -28,13 +28,14 @@ enum class PlanReason : std::uint8_t {
   kConstant = 8,
   kUnsupported = 9,
   kOwnType = 10,
+  kPromoted = 11,
 };
 
 namespace rules {
 
 struct OpPlan {
   OpFacts facts{};
-  // kNone if the op stays as it is. With kFewestCasts it may have this dtype or float32.
+  // kNone if the op stays as it is. With kFewestCasts it follows its inputs, in a region of this.
   DType dtype = DType::kNone;
   PlanReason reason = PlanReason::kKept;
   bool is_banned = false;

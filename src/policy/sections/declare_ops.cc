@@ -11,8 +11,8 @@ namespace mixprec::detail {
 namespace declared_ops {
 namespace {
 
-enum class Key : std::uint8_t { kClass, kLike, kRange, kKeptInputs, kResult };
-constexpr const char* kKeys[] = {"class", "like", "range", "kept_inputs", "result"};
+enum class Key : std::uint8_t { kClass, kLike, kRange, kKeptInputs, kResult, kMaskInputs };
+constexpr const char* kKeys[] = {"class", "like", "range", "kept_inputs", "result", "mask_inputs"};
 const char* Spell(Key key) { return kKeys[Index(key)]; }
 
 // A lone value stands for a list of one.
@@ -29,6 +29,12 @@ absl::StatusOr<std::uint32_t> ParseInputBit(std::string_view text) {
                  OpFacts::kMaxKeptInputs - 1);
 }
 
+std::uint32_t InputBitsAt(const std::optional<Cursor>& at) {
+  std::uint32_t bits = 0;
+  for (const Cursor& item : ListAt(at)) bits |= item.Parse(ParseInputBit).value_or(0);
+  return bits;
+}
+
 void ReadOp(const Cursor& at, const Source& source, KnownOps& known) {
   const std::size_t errors = at.errors();
   const Fields<Key, std::size(kKeys)> fields(at, kKeys);
@@ -42,9 +48,8 @@ void ReadOp(const Cursor& at, const Source& source, KnownOps& known) {
   });
   const auto result = fields.Parse(Key::kResult, ParseDType);
   if (result.has_value()) fields[Key::kResult]->Fail(CheckResultDType(*result));
-  std::uint32_t kept = 0;
-  for (const Cursor& item : ListAt(fields[Key::kKeptInputs]))
-    kept |= item.Parse(ParseInputBit).value_or(0);
+  const std::uint32_t kept = InputBitsAt(fields[Key::kKeptInputs]);
+  const std::uint32_t masks = InputBitsAt(fields[Key::kMaskInputs]);
   std::vector<std::string> like;
   for (const Cursor& item : ListAt(fields[Key::kLike])) {
     const std::optional<std::string> other = item.Parse(LikeKey);
@@ -58,7 +63,7 @@ void ReadOp(const Cursor& at, const Source& source, KnownOps& known) {
   if (at.errors() != errors || !op_class.has_value()) return;
   at.Fail(DeclareOp(known, at.key(),
                     {*op_class, Join(like, ","), range.value_or(RangeEffect::kPlain), kept,
-                     result.value_or(DType::kNone)},
+                     result.value_or(DType::kNone), masks},
                     source));
 }
 
@@ -69,6 +74,7 @@ Json FactsJson(const OpFacts& facts) {
     out[Spell(Key::kRange)] = kRangeEffects[Index(facts.range)];
   for (std::size_t i = 0; i < OpFacts::kMaxKeptInputs; ++i) {
     if (facts.Keeps(i)) out[Spell(Key::kKeptInputs)].push_back(i);
+    if (facts.TakesMask(i)) out[Spell(Key::kMaskInputs)].push_back(i);
   }
   if (facts.result != DType::kNone) out[Spell(Key::kResult)] = Name(facts.result);
   return out;
@@ -107,6 +113,7 @@ Json DescribeDeclaredOps() {
                       {Spell(Key::kLike), one_or_list(Schema::OfType("string"))},
                       {Spell(Key::kRange), Schema::OneOf(NamesOf(kRangeEffects))},
                       {Spell(Key::kKeptInputs), one_or_list(position)},
+                      {Spell(Key::kMaskInputs), one_or_list(position)},
                       {Spell(Key::kResult), Schema::OneOf(RegionDTypeNames(DeviceType::kOther))}});
   return Schema::Object({}, Schema::With(op, "required", Json::array({Spell(Key::kClass)})));
 }

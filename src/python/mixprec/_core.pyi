@@ -352,15 +352,28 @@ class Finding:
         """The positions of the modules that it is about."""
 
 class Module:
-    def __init__(self, name: str, linear: ProductShape | None = None, stored: str | None = None, buffers: str | None = None, keeps_storage: bool = False) -> None: ...
+    def __init__(self, name: str, linear: ProductShape | None = None, stored: str | None = None, buffers: str | None = None, keeps_storage: bool = False, other_names: Sequence[str] = [], node_names: Sequence[str] = []) -> None: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def other_names(self) -> list[str]: ...
 
 class ModelPlan:
     """The plans of a model's modules, by name."""
 
     def __getitem__(self, name: str) -> ModulePlan: ...
 
+    def of(self, module: Module) -> ModulePlan:
+        """For a module with several names."""
+
     @property
     def findings(self) -> list[Finding]: ...
+
+    @property
+    def device(self) -> str:
+        """Whose autocast settings apply."""
 
     @property
     def unruled(self) -> ModulePlan:
@@ -805,10 +818,37 @@ class Tuning:
 class Graph:
     def __init__(self) -> None: ...
 
-    def add_tensor(self, dtype: str | None, is_output: bool, is_constant: bool, largest: float, smallest: float) -> int:
+    def add_tensor(self, dtype: str | None, is_output: bool, own_type: str) -> int:
         """Gives its position."""
 
-    def add_node(self, op: str, module: str, inputs: Sequence[int], outputs: Sequence[int], unsupported: Sequence[str]) -> None: ...
+    def make_constant(self, tensor: int, largest: float, smallest: float, rank: int | None) -> None: ...
+
+    def add_node(self, op: str, module: Module, inputs: Sequence[int], outputs: Sequence[int], unsupported: Sequence[str], fill: float, can_widen: bool) -> None: ...
+
+class GraphCast:
+    @property
+    def tensor(self) -> int: ...
+
+    @property
+    def to(self) -> str: ...
+
+    @property
+    def uses(self) -> list[tuple[int, int]]:
+        """Each is a node and one of its inputs."""
+
+    @property
+    def is_output(self) -> bool: ...
+
+    @property
+    def at_least(self) -> float: ...
+
+class OpFacts:
+    @property
+    def op_class(self) -> str: ...
+
+    def keeps(self, input: int) -> bool: ...
+
+    def takes_mask(self, input: int) -> bool: ...
 
 class NodePlan:
     """What becomes of one node."""
@@ -832,11 +872,15 @@ class GraphPlan:
     def tensors(self) -> list[str | None]: ...
 
     @property
+    def to_cast(self) -> list[GraphCast]: ...
+
+    @property
+    def to_convert(self) -> list[GraphCast]: ...
+
+    @property
     def findings(self) -> list[Finding]: ...
 
 def plan_graph(model: ModelPlan, graph: Graph) -> GraphPlan: ...
 
-def kept_inputs(op: str) -> int | None:
-    """
-    A mask of the inputs that are never cast, or None for an op that no table has.
-    """
+def op_facts(op: str) -> OpFacts | None:
+    """None for an op that no built-in table has."""

@@ -9,7 +9,8 @@ import jax
 from mixprec import _core
 from mixprec._errors import Error, wrong_type
 from mixprec._policies.policy import Policy, PolicyLike
-from mixprec.jax._rewrite import Rewriter, call_rewritten
+from mixprec.jax._rewrite import Governor
+from mixprec.jax._state import call_with_state
 
 __all__ = ["autocast", "fp32_precision"]
 
@@ -19,8 +20,8 @@ def autocast(
 ) -> Callable[..., Any]:
     """`function`, computed as in an autocast region of the policy's dtype for xla.
 
-    Its results keep their dtypes. Module rules match the names of `jax.named_scope`, which flax's
-    modules set. `hardware` is the chip that will run it, and by default the attached accelerator.
+    Its results keep their dtypes. Module rules match the modules of flax and equinox, and the names
+    of `jax.named_scope`. `hardware` is the chip that will run it, by default the attached one.
     The policy is read now. The function is traced on every call, so put the result under `jax.jit`.
     """
     return _wrapped(function, policy, hardware, casts=True)
@@ -44,9 +45,8 @@ def _wrapped(
     # Without `updated`, a jitted function's own methods would show through and skip the policy.
     @functools.wraps(function, updated=())
     def governed(*args: Any, **kwargs: Any) -> Any:
-        return call_rewritten(
-            function, args, kwargs, lambda jaxpr: Rewriter.of(jaxpr, policy, chip, casts)
-        )
+        call = Governor(policy, chip, casts).call
+        return call_with_state(lambda f: functools.partial(call, f, ()), function, args, kwargs)
 
     return governed
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 from jax import lax
+from jax.extend.core import Var
 
 from mixprec import _core
 
@@ -20,8 +21,8 @@ def precision_for(plan: _core.ModulePlan, primitive: str) -> Any:
     return (lax.Precision(name),) * 2
 
 
-def on_either(equation: Any, avals: list[Any], wanted: Any, on_cpu: Any) -> Any:
-    """A jaxpr for the equation, in which the compiler picks the precision for its platform."""
+def on_either(equation: Any, wanted: Any, on_cpu: Any) -> list[Any]:
+    """Equations in its place, with which the compiler picks the precision for its platform."""
 
     def using(precision: Any) -> Any:
         return lambda *xs: equation.primitive.bind(
@@ -31,4 +32,15 @@ def on_either(equation: Any, avals: list[Any], wanted: Any, on_cpu: Any) -> Any:
     def either(*xs: Any) -> Any:
         return lax.platform_dependent(*xs, cpu=using(on_cpu), default=using(wanted))
 
-    return jax.make_jaxpr(either)(*avals).jaxpr
+    with equation.ctx.manager:
+        jaxpr = jax.make_jaxpr(either)(*(x.aval for x in equation.invars)).jaxpr
+    ours, theirs = (*jaxpr.invars, *jaxpr.outvars), (*equation.invars, *equation.outvars)
+    new = dict(zip(ours, theirs, strict=True))
+    return [
+        one.replace(
+            invars=[new.get(x, x) if isinstance(x, Var) else x for x in one.invars],
+            outvars=[new.get(x, x) for x in one.outvars],
+            source_info=equation.source_info,
+        )
+        for one in jaxpr.eqns
+    ]

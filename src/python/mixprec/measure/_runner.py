@@ -10,8 +10,22 @@ from mixprec import _core
 from mixprec._policies.policy import Policy
 from mixprec.measure._coverage import Shape, Tally
 
+FLOAT16_MAX = _core.limits("float16").max
 LOSS = "(loss)"
 """The user's loss function counts as a module of this name, which no rule can reach."""
+NOT_FINITE = "the model's result is not finite even at full precision, so no policy can mend it"
+MASK = 1e38
+"""A magnitude from this up stands for an infinity, and counts in no norm or range."""
+
+
+def ratio(off: float, whole: float) -> float:
+    """A relative error, from the squared norms of a difference and of the exact values."""
+    return 0 if off == 0 else math.sqrt(off / whole) if whole and off < math.inf else math.inf
+
+
+def is_near_limit(values: Any) -> Any:
+    """Which of an array's lack headroom in float16. Its lowest, with a score or not, is a mask."""
+    return (abs(values) > FLOAT16_MAX / _core.HEADROOM) & (values > -0.98 * FLOAT16_MAX)
 
 
 @dataclasses.dataclass

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mixprec import _core
@@ -12,6 +12,9 @@ from mixprec._policies.policy import Policy
 from mixprec.measure._coverage import Uncovered, coverage_of, describe_coverage
 from mixprec.measure._runner import LOSS, Measurements, SearchRunner, observations_of
 from mixprec.measure._tuned import CurvePoint, TuneResult
+
+Metric = Callable[[Any, Any], float] | str | None
+"""The user's function, "kl", or None for the relative error."""
 
 MOST_PASSES = 12
 _ONE_BATCH = "With one batch, nothing was held out to check on; give three or more."
@@ -34,6 +37,14 @@ def ties_of(ties: Any) -> list[list[str]]:
     if not isinstance(ties, list | tuple) or not all(isinstance(x, list | tuple) for x in ties):
         raise wrong_type(ties, example)
     return [[text(pattern, "q_proj") for pattern in tie] for tie in ties]
+
+
+def metric_kind(metric: object) -> _core.Metric:
+    if callable(metric):
+        return _core.Metric.OTHER
+    if metric not in (None, "kl"):
+        raise wrong_type(metric, "'kl', or a function metric(output, reference)")
+    return _core.Metric.RELATIVE if metric is None else _core.Metric.KL
 
 
 @dataclasses.dataclass(frozen=True)

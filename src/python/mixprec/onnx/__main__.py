@@ -5,34 +5,9 @@ import pathlib
 import sys
 import warnings
 
-import onnx
-from onnx import external_data_helper
-
 from mixprec._errors import Error, shown
 from mixprec._policies.policy import Policy
-from mixprec.onnx import convert, plan
-from mixprec.onnx._load import read
-
-
-def _write(
-    source: pathlib.Path,
-    target: pathlib.Path,
-    policy: Policy,
-    device: str | None,
-    hardware: str | None,
-) -> None:
-    tensors = external_data_helper._get_all_tensors(read(source, external_data=False))
-    outside = {e.value for one in tensors for e in one.external_data if e.key == "location"}
-    data = target.with_name(target.name + ".data")
-    for theirs in (source, *(source.parent / name for name in outside)):
-        for ours in (target, data):
-            if ours.exists() and theirs.exists() and ours.samefile(theirs):
-                raise Error(f"{str(ours)!r} is part of the input model; choose another output")
-    model = convert(source, policy, device=device, hardware=hardware)
-    if outside:
-        data.unlink(missing_ok=True)  # ONNX would append to it.
-        external_data_helper.convert_model_to_external_data(model, location=data.name)
-    onnx.save(model, target, format="protobuf")
+from mixprec.onnx import convert_to_file, plan
 
 
 def main() -> int:
@@ -44,20 +19,22 @@ def main() -> int:
     parser.add_argument("-o", "--output", type=pathlib.Path, help="without it, the plan is printed")
     parser.add_argument("--device", help="whose settings apply; by default cuda's, if it has any")
     parser.add_argument("--hardware", help="also apply the policy's section for this chip")
+    parser.add_argument("--runtime", help="keep to the kernels of this provider of onnxruntime's")
     given = parser.parse_intermixed_args()
     warnings.formatwarning = lambda message, *_, **__: f"mixprec: warning: {message}\n"
     try:
         policy = Policy.load(*given.policy)
+        target = {"device": given.device, "hardware": given.hardware, "runtime": given.runtime}
         if given.output is not None:
-            _write(given.model, given.output, policy, given.device, given.hardware)
+            convert_to_file(given.model, policy, given.output, **target)
             return 0
-        for name, node in plan(
-            given.model, policy, device=given.device, hardware=given.hardware
-        ).items():
+        for name, node in plan(given.model, policy, **target).items():
             print(f"{node.dtype or 'as it is':9}{shown(name)}: {node.reason}")
     except (Error, OSError) as error:
         print(f"mixprec: error: {shown(' '.join(str(error).split()))}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0
 
 

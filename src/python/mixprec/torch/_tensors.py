@@ -8,6 +8,8 @@ import torch
 from torch import nn
 from torch.utils import _pytree as pytree
 
+from mixprec.measure._runner import MASK
+
 NARROW = (torch.bfloat16, torch.float16)
 FLOATS = (*NARROW, torch.float32, torch.float64)
 
@@ -94,7 +96,7 @@ def floats_in(value: Any) -> list[torch.Tensor]:
 
 def is_ordinary(tensor: torch.Tensor) -> torch.Tensor:
     """Finite, and not the lowest float32, which masks use in place of minus infinity."""
-    return tensor.float().abs() < 1e38
+    return tensor.float().abs() < MASK
 
 
 def is_weight(tensor: torch.Tensor) -> bool:

@@ -2,23 +2,20 @@
 
 import collections
 import inspect
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
-from mixprec._errors import Error, count, few, wrong_type
+from mixprec._errors import few, wrong_type
+from mixprec.measure._batches import BatchSource
 from mixprec.torch._tensors import map_tensors, tensors_in
 
-MOST_FROM_A_STREAM = 16
 _KINDS = inspect.Parameter
 
 
-class Batches:
-    """It can be gone through once, and holds no batch itself."""
-
+class Batches(BatchSource):
     def __init__(
         self,
         model: nn.Module,
@@ -27,28 +24,14 @@ class Batches:
         most: int | None,
         notes: dict[str, None],
     ) -> None:
-        if isinstance(source, torch.Tensor | str) or not isinstance(source, Iterable):
-            raise wrong_type(source, "a list of batches; write [batch] for a single one")
+        super().__init__(source, most, notes)
         if inputs is not None and not callable(inputs):
             raise wrong_type(inputs, "a function inputs(batch)")
-        self.source = [source] if isinstance(source, Mapping) else source
-        self.most = None if isinstance(self.source, Sequence) else MOST_FROM_A_STREAM
-        self.most = self.most if most is None else count(most, "max_batches")
-        self.inputs, self.notes = inputs, notes
+        self.inputs = inputs
         try:
             self.parameters = list(inspect.signature(model.forward).parameters.values())
         except ValueError:  # TorchScript has no signature.
             self.parameters = list(inspect.signature(nn.Module.__call__).parameters.values())[1:]
-
-    def __iter__(self) -> Iterator[Any]:
-        taken = 0
-        for batch in itertools.islice(self.source, self.most):
-            taken += 1
-            yield batch
-        if not taken:
-            raise Error("there are no batches; pass at least one")
-        if taken == self.most and taken != getattr(self.source, "__len__", lambda: None)():
-            self.notes[f"Only the first {taken} batches were run; max_batches sets that."] = None
 
     def arguments(self, batch: Any) -> tuple[Sequence[Any], dict[str, Any]]:
         """What the model's forward cannot take, such as the labels of a pair, is left out."""

@@ -28,7 +28,7 @@ def _signs(like: Tensor, seed: int) -> Tensor:
 
 
 def relative_seed(weight: float, seed: int, output: Tensor) -> Tensor:
-    size = math.sqrt(statistics.squared_error(output, output)[1])
+    size = math.sqrt(statistics.squared_norm(output))
     return _signs(output, seed).mul_(weight / (size or 1))
 
 

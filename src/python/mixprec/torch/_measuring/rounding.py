@@ -7,15 +7,21 @@ import torch
 from torch import Tensor
 
 from mixprec import _core
-from mixprec.measure._runner import Excess, Measured, Rounding
+from mixprec.measure._runner import (
+    FLOAT16_MAX,
+    MASK,
+    Excess,
+    Measured,
+    Rounding,
+    is_near_limit,
+    ratio,
+)
 from mixprec.torch._measuring import statistics
 from mixprec.torch._measuring.shadows import Shadow
 from mixprec.torch._measuring.statistics import is_finite, pieces, squares
 from mixprec.torch._measuring.watch import CASTS
 from mixprec.torch._products.table import PRODUCTS
 from mixprec.torch._tensors import is_narrow, is_weight, name_of
-
-_FLOAT16 = torch.finfo(torch.float16).max
 
 
 @dataclasses.dataclass
@@ -41,8 +47,8 @@ def measure(call: OpCall, real: Tensor, value: Tensor, overflows: frozenset[str]
         if is_narrow(real.dtype) and (call.op in PRODUCTS or call.op in CASTS):
             module.receives_from |= overflows
         return overflows if _cut_to_fit(call, real, exact) else frozenset()
-    if real.dtype is torch.float16 and largest > _FLOAT16 / _core.HEADROOM:
-        _listen_for(module, "near_limit", call.op, value, _is_near_limit(exact))
+    if real.dtype is torch.float16 and largest > FLOAT16_MAX / _core.HEADROOM:
+        _listen_for(module, "near_limit", call.op, value, is_near_limit(exact))
     if real.dtype is torch.float16 and call.op in PRODUCTS:
         _check_operands(call)
     if not is_finite(real):
@@ -54,17 +60,14 @@ def measure(call: OpCall, real: Tensor, value: Tensor, overflows: frozenset[str]
     for rough, fine, kept in pieces(real, exact, difference):
         rough, size = statistics.wide(rough), squares(fine)
         step = rough - fine
-        if not size < 1e76:
-            step, size = (
-                step.where(fine.abs() < 1e38, 0),
-                statistics.squared_error(fine, fine)[1],
-            )
+        if not size < MASK**2:
+            step, size = step.where(fine.abs() < MASK, 0), statistics.squared_norm(fine)
         off, whole = off + squares(step), whole + size
         kept.copy_(step)
         fine.copy_(rough)
     if off > 0:
         rounding = module.ops.setdefault(call.op, Rounding())
-        rounding.own_error = max(rounding.own_error, min(statistics.ratio(off, whole), 1))
+        rounding.own_error = max(rounding.own_error, min(ratio(off, whole), 1))
         rounding.arithmetic = call.arithmetic
         _listen(rounding, value, difference)
     return frozenset()
@@ -87,17 +90,12 @@ def note_infinity(call: OpCall) -> None:
         call.module.failing_op = call.op
 
 
-def _is_near_limit(values: Tensor) -> Tensor:
-    """The lowest float16, with a score added to it or not, is a mask."""
-    return (values.abs() > _FLOAT16 / _core.HEADROOM) & (values > -0.98 * _FLOAT16)
-
-
 def _check_operands(call: OpCall) -> None:
     """A product narrows its operands, even once the module that made them has been raised."""
     for operand in call.inputs[:3]:
         if operand.is_floating_point() and operand.numel() and not is_weight(operand):
             low, high = (float(x) for x in torch.aminmax(operand.detach()))
-            if max(-low, high) > _FLOAT16 / _core.HEADROOM and _is_near_limit(operand).any():
+            if max(-low, high) > FLOAT16_MAX / _core.HEADROOM and is_near_limit(operand).any():
                 call.module.excess("near_limit", Excess(1, call.op))
                 statistics.add_to(call.module.ranges["float16"], operand.detach())
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch import nn
 from mixprec._policies.policy import Policy
 from mixprec.measure._coverage import Tally
 from mixprec.measure._runner import Measurements
+from mixprec.measure._tune import Metric
 from mixprec.torch._applying import storage
 from mixprec.torch._applying.plan import plan_governing
 from mixprec.torch._applying.recipes import linear_shape
@@ -22,9 +23,6 @@ from mixprec.torch._measuring.runner import Loss, Outcome, TorchRunner
 from mixprec.torch._measuring.scoring import Layers, Scorer
 from mixprec.torch._measuring.trials import Trials
 from mixprec.torch._simulating.layer import Simulation
-
-Metric = Callable[[Any, Any], float] | str | None
-"""The user's function, "kl", or None for the relative error."""
 
 
 def tied_to_embeddings(names: dict[nn.Module, str]) -> list[str]:

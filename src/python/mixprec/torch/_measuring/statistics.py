@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mixprec._errors import Error
-from mixprec.measure._runner import Range
+from mixprec.measure._runner import MASK, NOT_FINITE, Range, ratio
 from mixprec.torch._tensors import floats_in, is_ordinary, name_of
 
 _PIECE = 1 << 18
@@ -57,7 +57,7 @@ def add_to(found: Range, exact: Tensor) -> float:
     for (piece,) in pieces(exact) if exact.numel() else ():
         sizes, count = wide(piece).abs(), piece.numel()
         smallest, largest = (float(x) for x in torch.aminmax(sizes))
-        if not largest < 1e38:
+        if not largest < MASK:
             sizes = sizes.where(is_ordinary(sizes), 0)
             smallest, largest = 0, float(sizes.max())
         if smallest == 0:
@@ -93,22 +93,23 @@ def dense(tensor: Tensor) -> Tensor:
     return tensor if tensor.layout is torch.strided else tensor.to_dense()
 
 
+def squared_norm(values: Tensor) -> float:
+    """Of those that are ordinary."""
+    size = sum(squares(piece) for (piece,) in pieces(values))
+    return size if size < MASK**2 else squares(wide(values).where(is_ordinary(values), 0))
+
+
 def squared_error(got: Tensor, exact: Tensor) -> tuple[float, float]:
     """The squared norms of the difference and of the exact values, where those are ordinary."""
     off = whole = 0.0
     for rough, fine in pieces(got, exact.to(got.device)):
         fine = wide(fine)
         difference, size = wide(rough) - fine, squares(fine)
-        if not size < 1e76:
+        if not size < MASK**2:
             difference = difference.where(is_ordinary(fine), 0)
             size = squares(fine.where(is_ordinary(fine), 0))
         off, whole = off + squares(difference), whole + size
     return off, whole
-
-
-def ratio(off: float, whole: float) -> float:
-    """A relative error, from what squared_error gives."""
-    return 0 if off == 0 else math.sqrt(off / whole) if whole and off < math.inf else math.inf
 
 
 def relative_error(got: Tensor, exact: Tensor) -> float:
@@ -128,6 +129,4 @@ def check_reference(output: Any) -> None:
     if not tensors:
         raise Error(f"the model's result, a {type(output).__name__}, has no floating-point tensor")
     if not all(is_finite(dense(x)) for x in tensors):
-        raise Error(
-            "the model's result is not finite even at full precision, so no policy can mend it"
-        )
+        raise Error(NOT_FINITE)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mixprec._errors import Error, wrong_type
-from mixprec.measure._runner import Drift, Measurements
+from mixprec.measure._runner import Drift, Measurements, ratio
 from mixprec.torch._applying import backward
 from mixprec.torch._measuring import statistics
 from mixprec.torch._measuring.watch import Watch
@@ -83,9 +83,9 @@ def compare_gradients(got: Step, exact: Step, scale: float, found: Measurements)
         statistics.add_to(drift.exact, fine)
         # A module's weight comes before its bias, whose exact gradient may be zero.
         if module.weight_gradient is None or fine.ndim > 1:
-            drift.error = max(drift.error, statistics.ratio(own_off, own_whole))
+            drift.error = max(drift.error, ratio(own_off, own_whole))
         module.weight_gradient = drift
-    return statistics.ratio(off, whole)
+    return ratio(off, whole)
 
 
 def count_lost_updates(got: Step, exact: Step, learning_rate: float, found: Measurements) -> None:

@@ -8,14 +8,20 @@ from torch import nn
 from mixprec import _core
 from mixprec._errors import Error, warn_of, wrong_type
 from mixprec._policies.policy import Policy, PolicyLike
-from mixprec.measure._tune import MOST_PASSES, Budget, Search, rungs_of, ties_of
+from mixprec.measure._tune import (
+    MOST_PASSES,
+    Budget,
+    Metric,
+    Search,
+    metric_kind,
+    rungs_of,
+    ties_of,
+)
 from mixprec.measure._tuned import TuneResult
 from mixprec.torch._measuring.runner import Loss
-from mixprec.torch._measuring.searching import Metric, TorchSearchRunner, tied_to_embeddings
+from mixprec.torch._measuring.searching import TorchSearchRunner, tied_to_embeddings
 from mixprec.torch._measuring.trials import Trials
 from mixprec.torch._state.devices import chip_of
-
-_METRICS = {None: _core.Metric.RELATIVE, "kl": _core.Metric.KL}
 
 
 def tune(
@@ -48,8 +54,7 @@ def tune(
     """
     trials = Trials(model, batches, simulate, exact, inputs, max_batches)
     budget = Budget.of(max_error, max_bits)
-    if not (callable(metric) or metric in list(_METRICS)):
-        raise wrong_type(metric, "'kl', or a function metric(output, reference)")
+    kind = metric_kind(metric)
     if loss is not None and not callable(loss):
         raise wrong_type(loss, "a function loss(output, batch)")
     problem = _problem(trials, Policy(policy))
@@ -60,7 +65,6 @@ def tune(
         raise Error("PyTorch runs no recipe itself; pass a chip such as simulate='sm_100'")
     with trials.session():
         taken = list(trials.batches)
-    kind = _core.Metric.OTHER if callable(metric) else _METRICS[metric]
     runner = TorchSearchRunner(trials, taken, metric, loss)
     search = Search(runner, len(taken), problem, budget, kind, headroom, max_passes, progress)
     return search.run(budget)
