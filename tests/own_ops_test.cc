@@ -118,8 +118,9 @@ FRESH_TEST("a stored file's ops keep their facts, and each fact counts") {
   CHECK((plan.casts == 2 && plan.findings.empty() && warnings.empty()));
 
   std::set<std::uint64_t> seen = {Policy().Fingerprint()};
-  for (const char* more : {"", R"(, "like": "mm")", R"(, "range": "grows")",
-                           R"(, "kept_inputs": 1)", R"(, "result": "float32")"}) {
+  for (const char* more :
+       {"", R"(, "like": "mm")", R"(, "range": "grows")", R"(, "kept_inputs": 1)",
+        R"(, "result": "float32")", R"(, "mask_inputs": 1)"}) {
     const Policy one = FromJson(
         std::string(R"({"declare": {"ops": {"my::op": {"class": "product")") + more + "}}}}");
     for (const Policy& ruled : {one, With("autocast.cpu.ops.my::op=unlisted", one)}) {

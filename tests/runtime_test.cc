@@ -135,7 +135,7 @@ FRESH_TEST("C declares an op, and reads a kernel's types, its own keys and a gra
       R"({"dtype": "bfloat16", "x-my": {"type": "Q4_K"}, "modules": [{"match": "lm_head", "dtype": "float32"}]})";
   mixprec_policy* policy = nullptr;
   mixprec_op_facts facts = {MIXPREC_CLASS_PRODUCT, "linear", MIXPREC_RANGE_PLAIN, 0,
-                            MIXPREC_DTYPE_FLOAT32};
+                            MIXPREC_DTYPE_FLOAT32, 0};
   REQUIRE(mixprec_policy_create(&policy) == MIXPREC_OK);
   REQUIRE(mixprec_policy_declare_op(policy, "my::mm", &facts) == MIXPREC_OK);
   facts.op_class = 6;

@@ -97,8 +97,8 @@ MIXPREC_API mixprec_status mixprec_tolerance_for(const char* arithmetic, size_t 
 
 /* The cast planner. analysis/planner.h describes the fields. */
 
-typedef int32_t mixprec_constant_shape;
-enum { MIXPREC_CONSTANT_ANY = 0, MIXPREC_CONSTANT_SCALAR = 1, MIXPREC_CONSTANT_VECTOR = 2 };
+/* The values of is_constant that say more than 1 does. */
+enum { MIXPREC_CONSTANT_SCALAR = 2, MIXPREC_CONSTANT_VECTOR = 3 };
 
 typedef struct mixprec_graph_tensor {
   mixprec_dtype dtype;
@@ -106,7 +106,6 @@ typedef struct mixprec_graph_tensor {
   int is_constant;
   double largest;
   double smallest;
-  mixprec_constant_shape shape;
 } mixprec_graph_tensor;
 
 typedef struct mixprec_graph_node {

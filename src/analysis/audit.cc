@@ -16,8 +16,6 @@ using Observations = std::vector<Observation>;
 
 // Values with less effect than this do not reach the output. A saturated tanh leaves exactly 0.
 constexpr double kLeastEffect = 1e-6;
-// A module with a smaller share of the error is not worth a rule.
-constexpr double kLeastShare = 0.01;
 constexpr double kMostUnderflow = 0.01;
 constexpr double kMostLostUpdates = 0.1;
 
@@ -44,6 +42,7 @@ std::vector<bool> Overflowing(const Observations& modules, double error, double 
 Verdict FirstVerdictOn(const Observation& module, bool overflows) {
   if (overflows || module.gradient_overflows) return Verdict::kOverflows;
   if (Reaches(module.near_limit)) return Verdict::kAtRisk;
+  if (module.decides_size) return Verdict::kDecidesSize;
   if (module.lost_updates > kMostLostUpdates) return Verdict::kLosesUpdates;
   return module.not_finite ? Verdict::kVictim : Verdict::kFine;
 }
@@ -53,8 +52,8 @@ void BlameRoundings(const Observations& modules, double error, double max_error,
   double left = 1;
   for (const std::size_t i : found.suspects) {
     if (error * std::sqrt(std::max(left, 0.0)) <= max_error * 0.8) return;
-    if (found.verdicts[i] > Verdict::kAtRisk) {
-      if (found.shares[i] < kLeastShare) return;
+    if (found.verdicts[i] > Verdict::kDecidesSize) {
+      if (found.shares[i] < kLeastShareForRule) return;
       found.verdicts[i] =
           modules[i].underflow > kMostUnderflow ? Verdict::kUnderflows : Verdict::kInexact;
     }
@@ -91,8 +90,8 @@ bool IsMeasuredInRegion(const ModelPlan& model) {
 }
 
 const char* Name(Verdict verdict) {
-  constexpr const char* kNames[] = {"overflows",     "at_risk", "underflows", "inexact",
-                                    "loses_updates", "victim",  "fine"};
+  constexpr const char* kNames[] = {"overflows", "at_risk",       "decides_size", "underflows",
+                                    "inexact",   "loses_updates", "victim",       "fine"};
   return detail::RowOf(kNames, verdict);
 }
 
@@ -143,7 +142,7 @@ std::vector<bool> NeedWiderRange(const Observations& modules) {
 
 Remedy RemedyFor(Verdict verdict, const std::optional<Arithmetic>& arithmetic) {
   if (verdict == Verdict::kLosesUpdates) return Remedy::kFloat32Storage;
-  if (verdict <= Verdict::kAtRisk || !arithmetic.has_value()) return Remedy::kFloat32;
+  if (verdict <= Verdict::kDecidesSize || !arithmetic.has_value()) return Remedy::kFloat32;
   if (arithmetic->recipe.runs()) return Remedy::kNoRecipe;
   return arithmetic->algorithm != Precision::kIeee ? Remedy::kIeee : Remedy::kFloat32;
 }

@@ -10,9 +10,6 @@
 namespace mixprec::detail {
 namespace {
 
-// A module without products is worth a rule only for this share of the error.
-constexpr double kLeastShareForRule = 0.01;
-
 absl::Status CheckUnit(const SearchUnit& unit, std::size_t rungs) {
   const auto is_amount = [](double x) { return std::isfinite(x) && x >= 0; };
   const auto fits = [&](const std::vector<double>& list) {
@@ -102,7 +99,8 @@ class Grouper {
     const double effect = EffectOf(unit, rung, setting);
     const bool lacks_range = needs_range_[position] && IsNarrow(setting.dtype) &&
                              Info(setting.dtype).Max() <= Info(ladder_.scoring_dtype()).Max();
-    if (!ladder_.IsPinned(unit.names[0]) && (lacks_range || !std::isfinite(effect)))
+    const bool lacks_digits = unit.observed.decides_size && IsNarrow(setting.dtype);
+    if (!ladder_.IsPinned(unit.names[0]) && (lacks_range || lacks_digits || !std::isfinite(effect)))
       option.is_allowed = false;
     option.effect += std::isfinite(effect) ? std::max(effect, 0.0) : 0;
     const ModulePlan plan = ladder_.PlanOf(unit.names[0], setting);

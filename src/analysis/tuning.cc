@@ -38,9 +38,10 @@ absl::Status Record(const SearchProblem& problem, const SearchOptions& options,
   const auto [low, high] = result.interval.value_or(std::pair(0.0, 0.0));
   const nlohmann::json record = {
       {"model", detail::Escape(problem.subject)},
-      {"checked_on", Format("{}, {} held-out batch(es){}",
-                            problem.hardware ? problem.hardware->name : Name(problem.device),
-                            options.held_out, problem.trains ? ", in training" : "")},
+      {"checked_on",
+       Format("{}{}, {} held-out batch(es){}", problem.is_simulated ? "a simulation of " : "",
+              problem.hardware ? problem.hardware->name : Name(problem.device), options.held_out,
+              problem.trains ? ", in training" : "")},
       {"budget", Format("{} {:g}, {}", options.max_bits ? "max_bits" : "max_error",
                         options.max_bits.value_or(options.max_error),
                         result.meets_budget ? "met" : "not shown to be met")},

@@ -16,10 +16,10 @@ absl::StatusOr<Graph> GraphOf(const mixprec_graph& given) {
   Graph graph;
   for (const mixprec_graph_tensor& one : absl::MakeSpan(given.tensors, given.tensor_count)) {
     MIXPREC_ASSIGN_OR_RETURN(dtype, ToDType(one.dtype));
-    MIXPREC_ASSIGN_OR_RETURN(
-        shape, ToEnum<ConstantShape>("shape", one.shape, MIXPREC_CONSTANT_VECTOR + 1));
-    graph.tensors.push_back(
-        {dtype, one.is_output != 0, one.is_constant != 0, one.largest, one.smallest, {}, shape});
+    GraphTensor& tensor = graph.tensors.emplace_back(
+        GraphTensor{dtype, one.is_output != 0, one.is_constant != 0, one.largest, one.smallest});
+    if (one.is_constant == MIXPREC_CONSTANT_SCALAR) tensor.shape = ConstantShape::kScalar;
+    if (one.is_constant == MIXPREC_CONSTANT_VECTOR) tensor.shape = ConstantShape::kVector;
   }
   for (const mixprec_graph_node& one : absl::MakeSpan(given.nodes, given.node_count)) {
     if (one.op == nullptr || IfAny(one.input_count, one.inputs) == nullptr ||

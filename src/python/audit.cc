@@ -11,9 +11,10 @@ void BindAudit(nb::module_& m) {
   m.def("is_measured_in_region", IsMeasuredInRegion, "model"_a);
   nb::class_<Observation>(m, "Observation")
       .def(nb::init<double, double, Effect, Effect, bool, bool, std::vector<std::size_t>, bool,
-                    double>(),
+                    double, bool>(),
            "squared_effect"_a, "underflow"_a, "overflow"_a.none(), "near_limit"_a.none(), "fails"_a,
-           "not_finite"_a, "receives_from"_a, "gradient_overflows"_a, "lost_updates"_a);
+           "not_finite"_a, "receives_from"_a, "gradient_overflows"_a, "lost_updates"_a,
+           "decides_size"_a);
   nb::class_<Diagnosis>(m, "Diagnosis")
       .def_ro("shares", &Diagnosis::shares)
       .def_ro("suspects", &Diagnosis::suspects)

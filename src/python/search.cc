@@ -51,6 +51,7 @@ void BindProblem(nb::module_& m) {
       .def_rw("ties", &SearchProblem::ties)
       .def_rw("without_recipe", &SearchProblem::without_recipe)
       .def_rw("trains", &SearchProblem::trains)
+      .def_rw("is_simulated", &SearchProblem::is_simulated)
       .def_rw("subject", &SearchProblem::subject);
 }
 

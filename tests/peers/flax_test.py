@@ -1,7 +1,7 @@
 """Policies on JAX functions and on a flax transformer."""
 
-import gc
 import re
+import sys
 
 import flax.linen as nn
 import jax
@@ -37,6 +37,11 @@ def results(text, op):
     return re.findall(rf"stablehlo\.{op}\b.*[x<](\w?f\d\d)>$", text, re.M)
 
 
+def operands(text, op):
+    """That of the second operand of each."""
+    return re.findall(rf"stablehlo\.{op}\b.*[x<](\w?f\d\d)>\) ->", text)
+
+
 def error(got, exact):
     return float(jnp.linalg.norm(got - exact) / jnp.linalg.norm(exact))
 
@@ -56,7 +61,9 @@ def test_a_block_trains_with_bfloat16_dots(params):
         )
         return loss, jax.tree.map(lambda p, g: p - 0.05 * g, params, grads)
 
-    assert {*results(lowered(step, params), "(?:dot_general|convolution)")} == {"bf16"}
+    # The attention's logits are float32, and so is their gradient, which two dots take.
+    dtypes = operands(lowered(step, params), "(?:dot_general|convolution)")
+    assert len(dtypes) - 2 <= dtypes.count("bf16") > 20
     first, params = step(params)
     for _ in range(60):
         last, params = step(params)
@@ -66,7 +73,7 @@ def test_a_block_trains_with_bfloat16_dots(params):
 
 def test_one_file_keeps_the_head_and_softmax_wide(params):
     text = lowered(autocast(Block().apply, POLICIES / "portable.json"), params, TOKENS)
-    assert results(text, "dot_general") == ["bf16"] * 8 + ["f32"]
+    assert operands(text, "dot_general") == ["bf16"] * 8 + ["f32"]
     assert {*results(text, "(?:exponential|rsqrt)")} == {"f32"}
 
 
@@ -84,9 +91,10 @@ def test_lowerings_carry_the_precision(params):
 
 
 def test_every_primitive_is_classified():
-    names = {one.name for one in gc.get_objects() if type(one) is Primitive}
+    modules = [vars(x) for name, x in sys.modules.items() if name.startswith("jax.")]
+    names = {x.name for module in modules for x in module.values() if type(x) is Primitive}
     assert len(names) > 170
-    assert [n for n in names if mixprec._core.kept_inputs(f"jax::{n}") is None] == []
+    assert [n for n in names if mixprec._core.op_facts(f"jax::{n}") is None] == []
 
 
 def test_control_flow_and_derivatives(subtests):

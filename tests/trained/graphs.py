@@ -5,14 +5,13 @@ import json
 import random
 import shutil
 import subprocess
-import warnings
 from pydoc_data.topics import topics
 
 import catalogue
+import exports
 import huggingface_hub
 import numpy as np
 import pytest
-import torch
 
 
 def download(repository, name):
@@ -22,30 +21,10 @@ def download(repository, name):
         pytest.skip(f"{repository} could not be downloaded: {error}")
 
 
-class Positional(torch.nn.Module):
-    """The older exporter passes every default by position, which transformers refuses."""
-
-    def __init__(self, model, names):
-        super().__init__()
-        self.__dict__["call"] = lambda *xs: model.forward(**dict(zip(names, xs, strict=True)))
-        self._modules, self._parameters = model._modules, model._parameters
-        self._buffers, self.training = model._buffers, model.training
-
-    def forward(self, *inputs):
-        output = self.call(*inputs)
-        return output if isinstance(output, torch.Tensor) else output[0]
-
-
-def exported(model, inputs, path, **options):
+def exported(model, batch, path):
     """By the older exporter, which takes seconds, with any batch size and length."""
-    axes = {
-        name: {0: "batch"} | ({1: "tokens"} if x.ndim == 2 else {}) for name, x in inputs.items()
-    }
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        names = {"input_names": list(inputs), "output_names": ["output"], "dynamic_axes": axes}
-        torch.onnx.export(Positional(model, inputs), (*inputs.values(),), path, dynamo=False, **names, **options)
-    return path
+    axes = {k: {0: "batch"} | ({1: "tokens"} if x.ndim == 2 else {}) for k, x in batch.items()}
+    return exports.exported(model, batch, path, dynamo=False, dynamic_axes=axes)
 
 
 def text(name, tokens, count, seed):

@@ -16,6 +16,8 @@ namespace mixprec {
 
 // A float16 value is at risk within this factor of the limit, since other inputs give other values.
 inline constexpr double kHeadroom = 4;
+// A module with a smaller share of the error is not worth a rule of its own.
+inline constexpr double kLeastShareForRule = 0.01;
 
 // Whether a policy is measured inside a region that a caller opens. It is, unless all that the
 // policy narrows is the algorithm of float32 products.
@@ -35,11 +37,15 @@ struct Observation {
   std::vector<std::size_t> receives_from{};
   bool gradient_overflows = false;
   double lost_updates = 0;  // The share of its tensors' updates that change nothing.
+  // Its results are rounded to give the size of a tensor, so any error can change the output's
+  // shape.
+  bool decides_size = false;
 };
 
 enum class Verdict : std::uint8_t {
   kOverflows,
   kAtRisk,
+  kDecidesSize,
   kUnderflows,
   kInexact,
   kLosesUpdates,

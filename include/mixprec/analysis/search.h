@@ -78,6 +78,7 @@ struct SearchProblem {
   std::vector<std::string> without_recipe{};  // Such as a head that is tied to an embedding.
   bool trains = false;                        // The products of the gradients count too.
   std::string subject{};                      // The model's name, for the file's record.
+  bool is_simulated = false;  // The record then says that the device itself did not run it.
 };
 
 // A policy that the search knows of.

@@ -13,6 +13,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 import jax
+from jax._src.core import get_opaque_trace_state
 
 from mixprec import _core
 from mixprec._errors import printable
@@ -58,6 +59,7 @@ def naming_modules() -> Iterator[None]:
 class _Call(NamedTuple):
     frame: FrameType
     path: str
+    trace: Any
     scope: contextlib.ExitStack
 
 
@@ -77,9 +79,15 @@ class _Namer:
             name = frame.f_code.co_name
             is_public = name == "__call__" or not (name[0] in "_<" or name in self.not_own)
             if is_public and self._is_module(module := frame.f_locals.get("self")):
-                call = _Call(frame, self._path_of(module, frame), contextlib.ExitStack())
-                call.scope.enter_context(jax.named_scope(_MARK + call.path))
-                self.calls.append(call)
+                self._enter(module, frame)
+
+    def _enter(self, module: Any, frame: FrameType) -> None:
+        trace = get_opaque_trace_state()
+        if not self.calls or trace != self.calls[-1].trace:  # A transform may cache this call.
+            self.keys.enter_context(_cache_key(next(_keys)))
+        call = _Call(frame, self._path_of(module, frame), trace, contextlib.ExitStack())
+        call.scope.enter_context(jax.named_scope(_MARK + call.path))
+        self.calls.append(call)
 
     def _is_module(self, value: object) -> bool:
         """equinox's own wrappers, such as those of its transforms, do not count."""
@@ -121,7 +129,6 @@ class _Namer:
 
     def _root(self, module: Any, frame: FrameType) -> tuple[Any, str]:
         """The outermost module at hand that has it, since a function can call a part of a model."""
-        self.keys.enter_context(_cache_key(next(_keys)))
         holders = {id(x): x for level in self._visible(frame, self.start) for x in level}
         depths = [
             (path.count("."), holder)
@@ -133,7 +140,6 @@ class _Namer:
 
     def _copied(self, module: Any, frame: FrameType) -> tuple[Any, str]:
         """A transform has made it, and some caller still has the original."""
-        self.keys.enter_context(_cache_key(next(_keys)))
         parent = self.calls[-1]
         beneath = [x for x, path in self.known.values() if path.startswith(parent.path + ".")]
         for level in (*self._visible(frame, parent.frame), beneath):

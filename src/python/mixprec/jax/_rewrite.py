@@ -187,8 +187,12 @@ class _Writer:
     def _atom(self, tensor: Tensor, dtype: str | None, user: Any) -> Any:
         """The tensor in a dtype, to which it is cast the first time."""
         atoms = self.atoms[tensor]
-        if dtype not in atoms:
-            aval, made = _aval(tensor, dtype), next(iter(atoms.values()))
+        made = next(iter(atoms.values()))
+        if dtype not in atoms and isinstance(made, JEX.Literal):
+            aval = _aval(tensor, dtype)
+            atoms[dtype] = JEX.Literal(np.asarray(made.val).astype(aval.dtype), aval)
+        elif dtype not in atoms:
+            aval = _aval(tensor, dtype)
             atoms[dtype] = JEX.Var(aval)
             user = user or next(reversed(self.equations), None)  # For its mesh and its names.
             self.equations.append(

@@ -90,6 +90,8 @@ class Measured:
     """The modules whose overflowing values it narrows."""
     chooses: bool = False
     """It turns rounded values into a choice, as a top-k does."""
+    decides_size: bool = False
+    """Its products' results are rounded to give the size of a tensor."""
     result: Drift | None = None
     gradient: Drift | None = None
     weight_gradient: Drift | None = None
@@ -163,6 +165,7 @@ def observations_of(modules: dict[str, Measured], batches: int) -> list[_core.Ob
             receives_from=sorted(positions[x] for x in one.receives_from if x in positions),
             gradient_overflows=one.gradient_overflows,
             lost_updates=one.lost_updates or 0,
+            decides_size=one.decides_size,
         )
         for one in modules.values()
     ]

@@ -90,7 +90,8 @@ class Search:
             len(self.held_out),
         )
         self.loss_scale: float | None = None
-        self._uncovered: dict[float, list[Uncovered]] = {}
+        self._uncovered: dict[tuple[float, float], list[Uncovered]] = {}
+        """By a trial's cost and coverage."""
 
     def run(self, budget: Budget) -> TuneResult:
         notes = list[str]()
@@ -129,7 +130,7 @@ class Search:
         batches = self.seen if step.kind == "measure" else self.held_out
         errors, tallies = self.runner.errors(batches, policy, self.loss_scale or 1)
         coverage, uncovered = coverage_of(tallies)
-        self._uncovered[coverage] = uncovered
+        self._uncovered[step.predicted.cost, coverage] = uncovered
         self.tuning.tell_errors(errors, coverage)
 
     def _units(self, found: Measurements, rungs: int) -> list[_core.SearchUnit]:
@@ -187,7 +188,9 @@ class Search:
         lines = []
         if found.coverage < 1:
             lines.append(
-                " ".join(describe_coverage(found.coverage, self._uncovered[found.coverage]))
+                " ".join(
+                    describe_coverage(found.coverage, self._uncovered[found.cost, found.coverage])
+                )
             )
         if not math.isfinite(found.error):
             lines.append("No policy that was tried gives a finite result.")

@@ -64,6 +64,11 @@ def _blame(report: Findings, one: ModuleFinding, error: str) -> str:
             f"{error}, but other inputs may overflow, because {name} comes within a factor of "
             f"{_core.HEADROOM:g} of the limit of {one.dtype} {place}"
         )
+    if one.verdict == "decides_size":
+        return (
+            f"{report.failure or error}, and any input may give the output another shape, because "
+            f"the result of {name} goes into a number that is rounded to give a tensor's size"
+        )
     if one.verdict == "loses_updates":
         return f"training would lose {one.lost_updates:.0%} of the updates to the tensors of {name}"
     return f"{_symptom(report, error)}, and {one.share:.0%} of it arises in {name}, {place}"

@@ -23,12 +23,15 @@ def label_of(node: ir.Node) -> str:
 def modules_of(nodes: list[ir.Node]) -> list[_core.Module]:
     paths = _Scopes([node for node in nodes if "/" in label_of(node)]).paths
     paths |= {node: path for node in nodes if (path := _recorded_path(node)) is not None}
-    real = set(paths.values())
+    real, real_ends = set(paths.values()), {path[-1:] for path in paths.values()}
     modules = []
     for node in nodes:
         label, names = label_of(node), list[Path]()
         if node in paths:
-            names = [paths[node], *({_scope_of(label)} - real - {()})]
+            # Its scope as it is written is a name too, unless that could mean another module.
+            written, names = _scope_of(label), [paths[node]]
+            is_taken = written[-1:] != paths[node][-1:] and written[-1:] in real_ends
+            names += [written] if written and written not in real and not is_taken else []
         if node.domain or "pkg.onnxscript.rewriter.rule_name" in node.metadata_props:
             names = [*_parts_of_fused(node, is_named=node in paths), *names]
         texts = [*dict.fromkeys(".".join(path) for path in names)] or [label]

@@ -93,7 +93,7 @@ def tune(
             for x in (node.module.name, *node.module.other_names)
         }
     ]
-    problem.subject = runner.subject
+    problem.subject, problem.is_simulated = runner.subject, True
     taken = list(BatchSource(batches, max_batches, runner.said))
     search_runner = OnnxSearchRunner(runner, taken)
     return Search(

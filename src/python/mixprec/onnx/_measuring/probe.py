@@ -5,54 +5,33 @@ A value that overflows stays as it was. The run thus goes on as if that module h
 later causes show too.
 """
 
-import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
 
-from mixprec import _core
 from mixprec._graph import Plan
-from mixprec.measure._runner import (
-    FLOAT16_MAX,
-    Drift,
-    Excess,
-    Measurements,
-    Rounding,
-    is_near_limit,
-    ratio,
-)
+from mixprec.measure._runner import Drift, Measured, Measurements, Rounding, ratio
 from mixprec.onnx._flatten import class_of
 from mixprec.onnx._measuring import statistics
-from mixprec.onnx._measuring.flow import Flow, trace_back
-from mixprec.onnx._measuring.plain import NARROW, Planned, rounded
+from mixprec.onnx._measuring.excess import Blame, RangeCheck, Suspicion, fitted
+from mixprec.onnx._measuring.flow import Flow, Match, Source, grid_of, trace_back
+from mixprec.onnx._measuring.plain import NARROW, Planned
 from mixprec.onnx._measuring.sizes import ROUNDING_OPS
-from mixprec.onnx._measuring.statistics import is_float, squared_distance
 from mixprec.onnx._measuring.walk import Program
 from mixprec.onnx._names import weight_behind
 
 _CHOOSING = ("ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "Greater", "Less", *ROUNDING_OPS)
+_MOST_ALONE = 4  # With more inputs that err, as a Concat can have, their own errors give the split.
 
 
-@dataclasses.dataclass
-class Pair:
+class Pair(NamedTuple):
     exact: Any
     real: Any
     """The same object, until something is rounded."""
     flow: Flow | None = None
-    overflows: frozenset[str] = frozenset()
-    """The modules whose overflowing values it still holds."""
-    is_large: bool = False
-    """It lacks headroom, and a module has been blamed for that."""
-
-
-@dataclasses.dataclass
-class _Excess:
-    module: str
-    op: str
-    overflows: bool
-    flow: Flow | None = None
+    blame: Blame = Blame()
 
 
 class Probe(Planned):
@@ -62,8 +41,8 @@ class Probe(Planned):
         super().__init__(program, plan)
         self.sizes, self.found = sizes, found
         self.flows: list[Flow] = []
-        self.excesses: list[_Excess] = []
-        self.products: list[tuple[str, Flow]] = []
+        self.suspicions: list[Suspicion] = []
+        self._products: list[tuple[Measured, Flow]] = []
 
     def hold(self, array: Any) -> Pair:
         return Pair(array, array)
@@ -72,12 +51,13 @@ class Probe(Planned):
         return held.exact
 
     def combine(self, function: Any, *held: Pair) -> Pair:
-        pair = Pair(function(*(x.exact for x in held)), None)
-        pair.real = function(*(x.real for x in held)) if any(x.flow for x in held) else pair.exact
-        parts = [(x.flow, squared_distance(x.real, x.exact)) for x in held if x.flow]
-        pair.flow = self._flow(None, 0, parts) if parts else None
-        pair.overflows = frozenset[str]().union(*(x.overflows for x in held))
-        return pair
+        exact = function(*(x.exact for x in held))
+        sources = [Source(x.flow, x.flow.error.sum(), "nothing") for x in held if x.flow]
+        if not sources:
+            return self.hold(exact)
+        real = function(*(x.real for x in held))
+        self.flows.append(Flow(grid_of(real, exact), None, 0, sources))
+        return Pair(exact, real, self.flows[-1])
 
     def leave(self, value: ir.Value, held: Pair) -> Pair:
         return held
@@ -86,183 +66,124 @@ class Probe(Planned):
         run, name = self.program.kernels.run, self.module_of(node)
         given = [x and x.exact for x in inputs]
         exact = run(node, given)
-        erring = [i for i, x in enumerate(inputs) if x and x.flow]
+        pairs, erring = [*map(self.hold, exact)], [x for x in inputs if x and x.flow]
         if shapes := self.count(node, given, exact[0]):
             self.found.modules[name].shapes.update(shapes)
         if erring and node.op_type in _CHOOSING:
             self.found.modules[name].chooses = True
         if erring and node in self.sizes:
-            # A value passes a whole number about as often as its error is large.
-            inputs[0].flow.effect += min(1, float(np.abs(inputs[0].real - given[0]).sum()))
-            inputs[0].flow.decides_size = True
-        floats = [i for i, x in enumerate(exact) if is_float(x)]
-        first_excess = len(self.excesses)
-        operands = self._operands(node, inputs) if floats else []
-        is_cast = any(x and x.real is not y for x, y in zip(inputs, operands, strict=False))
-        is_narrow = any(self.made_in(x) in NARROW for x in node.outputs)
-        if not floats or node.op_type in ROUNDING_OPS or not (erring or is_cast or is_narrow):
-            return [*map(self.hold, exact)]
-
+            erring[0].flow.decides_size = True
+        floats = [i for i, x in enumerate(exact) if statistics.is_float(x)]
+        position = self.program.positions[node]
+        is_cast = any((position, i) in self.casts for i in range(len(inputs)))
+        rounds = is_cast or any(self.made_in(x) in NARROW for x in node.outputs)
+        if not floats or node.op_type in ROUNDING_OPS or not (erring or rounds):
+            return pairs
         unrounded = run(node, [x and x.real for x in inputs]) if erring else exact
         if not all(statistics.are_alike(unrounded[i], exact[i]) for i in floats):
-            return [*map(self.hold, exact)]
-        results, pairs = run(node, operands) if is_cast else unrounded, [*map(self.hold, exact)]
+            return pairs
+
+        module = self.found.modules[name]
+        check = RangeCheck(name, module, node.op_type, is_product=class_of(node) == "product")
+        operands = self._operands(node, inputs, check)
+        results = run(node, operands) if is_cast else unrounded
+        alone = [
+            run(node, [x and (x.real if x is one else x.exact) for x in inputs])
+            for one in (erring if 1 < len(erring) <= _MOST_ALONE else ())
+        ]
         for i in floats:
-            pairs[i] = self._result(node, inputs, node.outputs[i], results[i], exact[i])
-        own = sum(squared_distance(pairs[i].real, unrounded[i]) for i in floats)
-        flow = self._flow(
-            self._rounding(node, own, [exact[i] for i in floats]),
-            own,
-            self._inherited(node, inputs, erring, floats, exact, unrounded),
-        )
-        for i in floats:
-            pairs[i].flow = flow
-        for excess in self.excesses[first_excess:]:
-            excess.flow = flow
-        self.products += [(name, flow)] * bool(shapes)
+            real, blame = self._mended(node, results[i], exact[i]), Blame()
+            if (dtype := self.made_in(node.outputs[i])) in NARROW:
+                real, blame = (
+                    fitted(real, dtype),
+                    check.result(real, dtype, [x.blame for x in erring]),
+                )
+            parts = [grid_of(x[i], exact[i]) for x in alone]
+            flow = self._flow(node, erring, parts, Pair(exact[i], real), unrounded[i])
+            pairs[i] = Pair(exact[i], real, flow, blame)
+            check.flows.append(flow)
+        self.suspicions += check.suspicions
+        self._products += [(module, flow)] * (bool(shapes) and rounds)
         self._note_drift(node, pairs[floats[0]])
         return pairs
 
     def finish(
-        self, outputs: dict[str, Pair], effects: dict[str, float], overflows_matter: bool
+        self, outputs: dict[str, Pair], effects: dict[str, float], *, overflows_matter: bool
     ) -> None:
         """`effects` has each output's squared error."""
         for name, effect in effects.items():
             if (flow := outputs[name].flow) is not None:
-                flow.effect += effect
+                flow.blame(effect)
         trace_back(self.flows)
-        for one in self.excesses:
-            matters = (
-                one.flow is not None
-                and one.flow.effect > 0
-                and (overflows_matter or not one.overflows)
-            )
-            self.found.modules[one.module].excess(
-                "overflow" if one.overflows else "near_limit", Excess(float(matters), one.op)
-            )
+        for suspicion in self.suspicions:
+            suspicion.settle(overflows_matter)
+        for module, product in self._products:
+            module.decides_size |= product.decides_size
         for name, tally in self.tallies.items():
             self.found.modules[name].products += tally
 
-    def _flow(
-        self, rounding: Rounding | None, own: float, inherited: list[tuple[Flow, float]]
-    ) -> Flow:
-        self.flows.append(Flow(rounding, own, inherited))
-        return self.flows[-1]
-
-    def _operands(self, node: ir.Node, inputs: list[Any]) -> list[Any]:
+    def _operands(self, node: ir.Node, inputs: list[Any], check: RangeCheck) -> list[Any]:
         position, operands = self.program.positions[node], [x and x.real for x in inputs]
-        dtypes, is_product = self.plan.nodes[position].inputs, class_of(node) == "product"
-        for i, (pair, dtype) in enumerate(zip(inputs, dtypes, strict=True)):
+        for i, dtype in enumerate(self.plan.nodes[position].inputs):
             cast = self.casts.get((position, i))
-            is_mask = cast is not None and cast.at_least > -math.inf
             if cast is not None:
-                operands[i] = self.limited(pair.real, cast)
-                operands[i] = _fitted(operands[i], dtype)
-            if dtype not in NARROW or is_mask or weight_behind(node.inputs[i]):
-                continue
-            # A product narrows its operands, even once the module that made them has been raised.
-            if pair.overflows and is_product:
-                self.found.modules[self.module_of(node)].receives_from |= pair.overflows
-            elif (is_product or cast is not None) and not pair.overflows:
-                self._check_range(node, pair.real, str(dtype), is_operand=True)
+                operands[i] = fitted(self.limited(operands[i], cast), cast.to)
+            is_mask = cast is not None and cast.at_least > -math.inf
+            if dtype in NARROW and not is_mask and not weight_behind(node.inputs[i]):
+                check.operand(inputs[i].real, str(dtype), inputs[i].blame, is_cast=cast is not None)
         return operands
 
-    def _result(
-        self, node: ir.Node, inputs: list[Any], value: ir.Value, result: Any, exact: Any
-    ) -> Pair:
-        dtype, name = self.made_in(value), self.module_of(node)
-        given = [x for x in inputs if x]
-        if not statistics.is_finite(result) and not isinstance(result, list):
-            spoilt = np.isfinite(exact) & ~np.isfinite(result)
-            if spoilt.any():
-                self.found.modules[name].failing_op, result = (
-                    node.op_type,
-                    np.where(spoilt, exact, result),
-                )
-        if dtype not in NARROW:
-            return Pair(exact, result)
-        ranges = self.found.modules[name].ranges
-        statistics.add_to(ranges.setdefault(dtype, statistics.range_for(dtype)), result)
-        pair = Pair(exact, _fitted(result, dtype))
-        follows = class_of(node) != "product"
-        if follows and any(x.is_large for x in given):
-            # It is widened along with the node that is to blame.
-            largest, limit = statistics.largest_of(result), ranges[dtype].limit
-            pair.is_large = largest > limit / _core.HEADROOM
-            pair.overflows = frozenset[str]().union(
-                *(x.overflows for x in given if largest > limit)
-            )
-        elif (excess := self._check_range(node, result, dtype)) is not None:
-            pair.is_large, pair.overflows = True, frozenset([name] * excess.overflows)
-        return pair
+    def _mended(self, node: ir.Node, result: Any, exact: Any) -> Any:
+        """Without the infinities that rounded inputs cause, as in the logarithm of a zero."""
+        if isinstance(result, list) or statistics.is_finite(result):
+            return result
+        spoilt = np.isfinite(exact) & ~np.isfinite(result)
+        if spoilt.any():
+            self.found.modules[self.module_of(node)].failing_op = node.op_type
+        return np.where(spoilt, exact, result)
 
-    def _check_range(
-        self, node: ir.Node, values: Any, dtype: str, *, is_operand: bool = False
-    ) -> _Excess | None:
-        largest = statistics.largest_of(values)
-        if dtype != "float16" or largest <= FLOAT16_MAX / _core.HEADROOM:
-            return None
-        overflows = not np.isfinite(rounded(np.array(largest, np.float32), dtype))
-        if not overflows and not is_near_limit(values).any():
-            return None
-        self.excesses.append(_Excess(self.module_of(node), node.op_type, overflows))
-        if is_operand:
-            ranges = self.found.modules[self.module_of(node)].ranges
-            statistics.add_to(ranges.setdefault(dtype, statistics.range_for(dtype)), values)
-        return self.excesses[-1]
-
-    def _rounding(self, node: ir.Node, own: float, exact: list[Any]) -> Rounding | None:
-        if own == 0:
-            return None
-        rounding = self.found.modules[self.module_of(node)].ops.setdefault(node.op_type, Rounding())
-        rounding.own_error = max(rounding.own_error, min(ratio(own, statistics.squares(exact)), 1))
-        return rounding
-
-    def _inherited(
-        self,
-        node: ir.Node,
-        inputs: list[Any],
-        erring: list[int],
-        floats: list[int],
-        exact: list[Any],
-        unrounded: list[Any],
-    ) -> list[tuple[Flow, float]]:
-        """The error that the inputs bring, split as it is when each errs alone."""
-
-        def alone(position: int) -> float:
-            pair = inputs[position]
-            if class_of(node) == "moves":
-                return squared_distance(pair.real, pair.exact)
-            results = self.program.kernels.run(
-                node, [x and (x.real if x is pair else x.exact) for x in inputs]
-            )
-            return sum(squared_distance(results[i], exact[i]) for i in floats)
-
-        total = sum(squared_distance(unrounded[i], exact[i]) for i in floats)
-        parts = [*map(alone, erring)] if len(erring) > 1 else [1.0] * len(erring)
-        return [
-            (inputs[i].flow, total * part / (sum(parts) or 1))
-            for i, part in zip(erring, parts, strict=True)
+    def _flow(
+        self, node: ir.Node, erring: list[Any], parts: list[Any], result: Pair, unrounded: Any
+    ) -> Flow:
+        """`parts` has the error that each input causes alone, if that has been run."""
+        own, rounding = grid_of(result.real, unrounded), None
+        inherited = grid_of(unrounded, result.exact)
+        if not parts:
+            total = sum(x.flow.error.sum() for x in erring) or 1
+            parts = [inherited * (x.flow.error.sum() / total) for x in erring]
+        if own.any():
+            ops = self.found.modules[self.module_of(node)].ops
+            rounding = ops.setdefault(node.op_type, Rounding())
+            own_error = min(ratio(float(own.sum()), statistics.squares(result.exact)), 1)
+            rounding.own_error = max(rounding.own_error, own_error)
+        sources = [
+            Source(x.flow, part, _match(node, x, result.exact))
+            for x, part in zip(erring, parts, strict=True)
         ]
+        error = inherited if result.real is unrounded else grid_of(result.real, result.exact)
+        self.flows.append(Flow(error, rounding, own, sources))
+        return self.flows[-1]
 
     def _note_drift(self, node: ir.Node, pair: Pair) -> None:
         """A module's result is that of its last node."""
         name = self.module_of(node)
         self.found.order.pop(name, None)
         self.found.order[name] = None
-        if self.program.last_of_module.get(name) is node and not isinstance(pair.exact, list):
-            module = self.found.modules[name]
-            dtype = self.made_in(node.outputs[0])
-            module.result = module.result or Drift(
-                statistics.range_for(dtype if dtype in NARROW else "float32")
-            )
-            statistics.add_to(module.result.exact, pair.exact)
-            module.result.error = max(
-                module.result.error, statistics.relative_error(pair.real, pair.exact)
-            )
+        if self.program.last_of_module.get(name) is not node or isinstance(pair.exact, list):
+            return
+        module, dtype = self.found.modules[name], self.made_in(node.outputs[0])
+        drift = module.result or Drift(
+            statistics.range_for(dtype if dtype in NARROW else "float32")
+        )
+        statistics.add_to(drift.exact, pair.exact)
+        drift.error = max(drift.error, statistics.relative_error(pair.real, pair.exact))
+        module.result = drift
 
 
-def _fitted(values: Any, dtype: Any) -> Any:
-    """Rounded, apart from those that would overflow."""
-    narrow = rounded(values, dtype)
-    return narrow if statistics.is_finite(narrow) else np.where(np.isinf(narrow), values, narrow)
+def _match(node: ir.Node, given: Pair, result: Any) -> Match:
+    mixes_rows = node.op_type == "Transpose" or "Conv" in node.op_type
+    if mixes_rows or isinstance(result, list) or isinstance(given.exact, list):
+        return "nothing"
+    if given.exact.shape == result.shape and class_of(node) != "product":
+        return "cells"
+    return "rows" if given.exact.shape[:-1] == result.shape[:-1] else "nothing"

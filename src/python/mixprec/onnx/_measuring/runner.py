@@ -33,8 +33,6 @@ class OnnxRunner:
         self.subject, self.place, self.metric = subject, "an ONNX runtime", metric
         self.aliases = {node.module.name: [node.module.name] for node in flat.graph.nodes}
         self.said: dict[str, None] = {}
-        self.deciding: dict[str, None] = {}
-        """The modules whose products' roundings go into the size of a tensor."""
         self._planned: tuple[Policy, Plan] | None = None
 
     def plan(self, policy: Policy) -> Plan:
@@ -51,11 +49,6 @@ class OnnxRunner:
 
     def notes(self, measured: Measurements) -> list[str]:
         notes = list(self.said)
-        if self.deciding:
-            notes.append(
-                f"The results of {few(list(self.deciding), 3)} are rounded to give the size of a "
-                "tensor, so any error in them can change the output's shape."
-            )
         if any(x.constant and x.dtype in NARROW for x in self.flat.tensors.values()):
             notes.append(
                 "Some weights are stored in 16 bits, and what that lost is not in the error."
@@ -106,12 +99,9 @@ class OnnxRunner:
                 worst = statistics.kl_divergence(mended, exact, batch)
                 effects = {statistics.logits_name(exact): worst}
         errors = Errors(worst)
-        if needs_errors or any(x.overflows for x in probe.excesses):
+        if needs_errors or any(x.overflows for x in probe.suspicions):
             errors = self.compare(Planned(self.program, self.plan(policy)), batch, exact)
         probe.finish(pairs, effects, overflows_matter=not errors.output <= 2 * worst)
-        self.deciding |= {
-            name: None for name, flow in probe.products if flow.decides_size and flow.own
-        }
         return exact, errors
 
     def _checked(self, exact: Outputs) -> Outputs:
@@ -175,25 +165,21 @@ class OnnxSearchRunner:
         for position in batches:
             self._references[position] = runner.probe(self.batches[position], policy, found)[0]
         self.notes |= dict.fromkeys(runner.notes(found))
-        for position, rung in enumerate(rungs):
-            plans = runner.plan(rung).modules
-            for name in (x for x in runner.deciding if plans[x].region.dtype in NARROW):
-                found.modules[name].add_effect([position], math.inf)
         self._count_weights(found)
         return found
 
     def _count_weights(self, found: Measurements) -> None:
-        flat, counted = self.runner.flat, set[ir.Value | None]([None])
-        for step, node in zip(flat.steps, flat.graph.nodes, strict=True):
-            weights = (
-                {*map(weight_behind, step.inputs)} - counted if class_of(step) == "product" else ()
-            )
-            for weight in weights:
-                assert weight is not None
-                stored = stored_in(weight)
-                if len(stored.shape) > 1 and flat.tensors[weight].constant is not None:
-                    found.modules[node.module.name].weights += stored.size
-                    counted.add(weight)
+        """A shared one counts for each module, since it is stored in each dtype that is needed."""
+        flat = self.runner.flat
+        weights = {
+            (node.module.name, weight)
+            for step, node in zip(flat.steps, flat.graph.nodes, strict=True)
+            for weight in map(weight_behind, step.inputs)
+            if weight is not None and flat.tensors[weight].constant and class_of(step) == "product"
+        }
+        for name, weight in weights:
+            stored = stored_in(weight)
+            found.modules[name].weights += stored.size if len(stored.shape) > 1 else 0
 
     def errors(
         self, batches: range, policy: Policy, loss_scale: float

@@ -38,13 +38,9 @@ def squares(values: Any) -> float:
 
 
 def squared_distance(got: Any, exact: Any) -> float:
-    if got is exact:
-        return 0
-    return (
-        sum(map(squared_distance, got, exact))
-        if isinstance(exact, list)
-        else squares(np.asarray(got - exact))
-    )
+    if isinstance(exact, list):
+        return sum(map(squared_distance, got, exact))
+    return squares(np.asarray(got - exact))
 
 
 def is_finite(values: Any) -> bool:
