@@ -28,9 +28,13 @@ def exported(model, batch, path):
 
 
 def text(name, tokens, count, seed):
+    """Up to a quarter of a batch's tokens are padding."""
     return [
-        {"input_ids": x.numpy(), "attention_mask": np.ones(x.shape, np.int64)}
-        for x in catalogue.windows(name, count, tokens, seed=seed)
+        {
+            "input_ids": x.numpy(),
+            "attention_mask": np.int64([np.arange(tokens) < tokens - i % 3 * tokens // 8]),
+        }
+        for i, x in enumerate(catalogue.windows(name, count, tokens, seed=seed))
     ]
 
 

@@ -66,9 +66,14 @@ inline constexpr Rows kOnnx[] = {
   {kWide, kPlain, 0,
    "CumSum=cumsum DFT=fft_fft GlobalLpPool LpPool Mod=remainder,fmod ReduceL1=norm "
    "ReduceL2=norm,linalg_vector_norm ReduceSum=sum STFT=stft Softplus=softplus Tan=tan "},
+  // PyTorch rounds a GELU once. ONNX defines it step by step, and in 16 bits 1 + erf cancels.
+  {kWide, kBounds, 0,
+   "Erf=erf "},
+  {kWide, kPlain, 0,
+   "Gelu=gelu "},
   {kFollows, kPlain, 0,
    "Abs=abs Add=add AveragePool=avg_pool2d,avg_pool1d,avg_pool3d BatchNormalization=batch_norm "
-   "Celu=celu Clip=clamp,hardtanh Col2Im=col2im Elu=elu GeGLU Gelu=gelu "
+   "Celu=celu Clip=clamp,hardtanh Col2Im=col2im Elu=elu GeGLU "
    "GlobalAveragePool=adaptive_avg_pool2d GlobalMaxPool=adaptive_max_pool2d HardSwish=hardswish "
    "LeakyRelu=leaky_relu Max=maximum MaxPool=max_pool2d,max_pool1d,max_pool3d Mean Min=minimum "
    "Mish=mish Neg=neg PRelu=prelu ReduceMax=amax ReduceMean=mean ReduceMin=amin Relu=relu "
@@ -80,7 +85,7 @@ inline constexpr Rows kOnnx[] = {
   {kFollows, kDivides, 0,
    "Div=div "},
   {kFollows, kBounds, 0,
-   "Acosh=acosh Asinh=asinh Atan=atan Atanh=atanh Erf=erf HardSigmoid=hardsigmoid "
+   "Acosh=acosh Asinh=asinh Atan=atan Atanh=atanh HardSigmoid=hardsigmoid "
    "Sigmoid=sigmoid Sign=sign Softsign Tanh=tanh "},
   {kFollows, kTakesAngle, 0,
    "Cos=cos Sin=sin "},

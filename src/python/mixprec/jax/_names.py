@@ -13,11 +13,12 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 import jax
-from jax._src.core import get_opaque_trace_state
+from jax._src import core
 
 from mixprec import _core
 from mixprec._errors import printable
 
+_CORE: Any = core
 _LIBRARIES = ("flax.linen", "flax.nnx", "equinox")
 _MARK = "module:"
 _MOST_NUMBERS = 5
@@ -82,7 +83,7 @@ class _Namer:
                 self._enter(module, frame)
 
     def _enter(self, module: Any, frame: FrameType) -> None:
-        trace = get_opaque_trace_state()
+        trace = _CORE.get_opaque_trace_state()
         if not self.calls or trace != self.calls[-1].trace:  # A transform may cache this call.
             self.keys.enter_context(_cache_key(next(_keys)))
         call = _Call(frame, self._path_of(module, frame), trace, contextlib.ExitStack())

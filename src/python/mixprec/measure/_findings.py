@@ -30,7 +30,8 @@ class ModuleFinding:
 
     name: str
     verdict: str
-    """A cause "overflows", is "at_risk", "underflows", is "inexact" or "loses_updates". The others
+    """A cause "overflows", is "at_risk", "decides_size", "underflows", is "inexact" or
+    "loses_updates". The others
     are a "victim" or "fine"."""
     share: float
     """Of the output's squared error. An overflow has 1, and the others share what would remain."""

@@ -103,7 +103,7 @@ class Probe(Planned):
             pairs[i] = Pair(exact[i], real, flow, blame)
             check.flows.append(flow)
         self.suspicions += check.suspicions
-        self._products += [(module, flow)] * (bool(shapes) and rounds)
+        self._products += [(module, flow) for flow in check.flows if shapes and rounds]
         self._note_drift(node, pairs[floats[0]])
         return pairs
 
