@@ -82,6 +82,7 @@ mixprec_library(mixprec_numerics numerics
   numerics/accuracy.cc
   numerics/chain.cc
   numerics/dispatch.cc
+  numerics/divided.cc
   numerics/fp4_unit.cc
   numerics/matmul.cc
   numerics/passes.cc
@@ -113,23 +114,27 @@ mixprec_library(mixprec_analysis analysis
   analysis/bracket.cc
   analysis/costs.cc
   analysis/diff.cc
+  analysis/export.cc
   analysis/fold.cc
   analysis/gguf.cc
   analysis/groups.cc
+  analysis/import.cc
   analysis/knapsack.cc
   analysis/ladder.cc
+  analysis/layer_recipes.cc
   analysis/min_cut.cc
   analysis/module_names.cc
   analysis/module_tree.cc
   analysis/name_tree.cc
   analysis/node_rules.cc
+  analysis/name_matchers.cc
   analysis/planner.cc
   analysis/promotion.cc
+  analysis/published_formats.cc
   analysis/recommend.cc
   analysis/report.cc
   analysis/safetensors.cc
   analysis/search.cc
-  analysis/skip_lists.cc
   analysis/ties.cc
   analysis/tuning.cc
   c_analysis/graphs.cc

@@ -37,7 +37,7 @@ TEST_CASE("a product with an empty side is empty, or zero") {
           }));
       }
       for (const RecipeInfo& row : kRecipes) {
-        if (!row.recipe.empty())
+        if (!!row.recipe[LinearProduct::kForward].narrows_both())
           CHECK(gives_zeros([&](auto out) {
             return ScaledMatmul(lhs, rhs, row.recipe, LinearProduct::kForward, {core}, out);
           }));

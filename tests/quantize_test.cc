@@ -217,7 +217,7 @@ TEST_CASE("a scaled product is that of the dequantised operands, within the accu
   const Floats a = Spread(3 * kInner, 2);
   const Floats b = Spread(5 * kInner, 3);
   for (const RecipeInfo& row : kRecipes) {
-    if (row.recipe.empty()) continue;
+    if (!row.recipe[LinearProduct::kForward].narrows_both()) continue;
     const bool is_mx = row.recipe[Role::kInput].scale != DType::kFloat32;
     for (const TensorCore core :
          {TensorCore::kNone, is_mx ? TensorCore::kBlackwell : TensorCore::kHopper}) {
@@ -259,6 +259,16 @@ TEST_CASE("a format or a buffer that does not fit is refused") {
   CHECK_HAS(error({DType::kFloat8E4m3fn, Scaling::kNvfp4}, 32), "float4_e2m1fn");
   CHECK(error({DType::kFloat8E4m3fn, Scaling::kMxRceil}, 33) != "no error");
   CHECK(error({DType::kFloat8E4m3fn, Scaling::kRow}, 32) != "no error");
+}
+
+FRESH_TEST("integers round to even under a scale of the largest over 7.5") {
+  ScaledFormat format(DType::kInt4, Scaling::kRow);
+  const std::vector<float> values = {-15, 15, 1, 3, 0, 0, 0, 0, HUGE_VALF, 1, 1, 1};
+  const std::vector<float> got = Get(QuantizeAndWiden({values, 3, 4}, format));
+  CHECK(std::vector(got.begin(), got.begin() + 8) == std::vector<float>{-16, 14, 0, 4, 0, 0, 0, 0});
+  CHECK(std::isnan(got[9]));
+  format.scale = DType::kBFloat16;  // 1 / 7.5 becomes 137 / 1024, and 1 over that is 7.47.
+  CHECK(Get(QuantizeAndWiden({std::vector<float>{1}, 1, 1}, format))[0] == 7 * 137.0F / 1024);
 }
 
 }  // namespace

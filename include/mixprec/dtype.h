@@ -40,6 +40,7 @@ enum class DType : std::uint8_t {
   kComplex32 = 26,
   kComplex64 = 27,
   kComplex128 = 28,
+  kInt4 = 29,
 };
 using DTypeSet = EnumSet<DType>;
 
@@ -134,6 +135,7 @@ inline constexpr DTypeInfo kDTypes[] = {
   {DType::kComplex32,         "complex32",          32,  0,  0,    0, Encoding::kNotFloat, "complex32",        "",              "complex<f16>",  "",               ""},
   {DType::kComplex64,         "complex64",          64,  0,  0,    0, Encoding::kNotFloat, "complex64",        "c64",           "complex<f32>",  "COMPLEX64",      "complex64"},
   {DType::kComplex128,        "complex128",        128,  0,  0,    0, Encoding::kNotFloat, "complex128",       "c128",          "complex<f64>",  "COMPLEX128",     "complex128"},
+  {DType::kInt4,              "int4",                4,  0,  0,    0, Encoding::kNotFloat, "int4",             "s4",            "i4",            "INT4",           "int4"},
 };
 // clang-format on
 static_assert(detail::InEnumOrder(kDTypes));

@@ -29,6 +29,16 @@ enum class RecipeName : std::uint8_t {
   kTorchaoTensorwise = 11,
   kTorchaoRowwise = 12,
   kTorchaoRowwiseWithGwHp = 13,
+  kInt8 = 14,
+  kFp8Weights = 15,
+  kFp8RowwiseWeights = 16,
+  kFp8BlockwiseWeights = 17,
+  kMxfp8Weights = 18,
+  kMxfp6Weights = 19,
+  kMxfp4Weights = 20,
+  kNvfp4Weights = 21,
+  kInt8Weights = 22,
+  kInt4Weights = 23,
 };
 
 // The three products of a layer y = x w: its result, and the gradients of x and of w.
@@ -133,6 +143,8 @@ constexpr Recipe All(ScaledFormat format) {
   return {{{format, format}, {format, format}, {format, format}}};
 }
 
+constexpr Recipe WeightsAlone(ScaledFormat format) { return Recipe().Set(Role::kWeight, format); }
+
 constexpr ScaledFormat PowersOfTwo(Scaling preset) {
   ScaledFormat format(kE4m3, preset);
   format.rounding = ScaleRounding::kPowerOfTwo;
@@ -173,6 +185,16 @@ inline constexpr RecipeInfo kRecipes[] = {
   {RecipeName::kTorchaoTensorwise,      "torchao_tensorwise",         FastForward(kHybrid)},
   {RecipeName::kTorchaoRowwise,         "torchao_rowwise",            FastForward(All(kByRow))},
   {RecipeName::kTorchaoRowwiseWithGwHp, "torchao_rowwise_with_gw_hp", FastForward({{{kByRow, kByRow}, {kByRow, PowersOfTwo(Scaling::kTensor)}, {}}})},
+  {RecipeName::kInt8,                   "int8",                       All({DType::kInt8, Scaling::kRow})},
+  {RecipeName::kFp8Weights,            "fp8_weights",                WeightsAlone({kE4m3, Scaling::kTensor})},
+  {RecipeName::kFp8RowwiseWeights,     "fp8_rowwise_weights",        WeightsAlone({kE4m3, Scaling::kRow})},
+  {RecipeName::kFp8BlockwiseWeights,   "fp8_blockwise_weights",      WeightsAlone({kE4m3, Scaling::kBlock128x128})},
+  {RecipeName::kMxfp8Weights,          "mxfp8_weights",              WeightsAlone({kE4m3, Scaling::kMxRceil})},
+  {RecipeName::kMxfp6Weights,          "mxfp6_weights",              WeightsAlone({DType::kFloat6E2m3fn, Scaling::kMxRceil})},
+  {RecipeName::kMxfp4Weights,          "mxfp4_weights",              WeightsAlone({kE2m1, Scaling::kMxRceil})},
+  {RecipeName::kNvfp4Weights,          "nvfp4_weights",              WeightsAlone({kE2m1, Scaling::kNvfp4})},
+  {RecipeName::kInt8Weights,           "int8_weights",               WeightsAlone({DType::kInt8, Scaling::kRow})},
+  {RecipeName::kInt4Weights,           "int4_weights",               WeightsAlone({DType::kInt4, Scaling::kBlock128})},
 };
 // clang-format on
 static_assert(InEnumOrder(kRecipes));

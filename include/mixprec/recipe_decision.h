@@ -124,16 +124,17 @@ namespace detail {
 // Puts the chip's own formats into one product. Any chip can widen a lone narrow operand again.
 constexpr Obstacle FitFormats(const MatrixUnits& units, ProductRecipe& product,
                               ScaledFormat& lacking) {
-  product.fast_accumulation =
-      product.fast_accumulation && product.narrows_both() && product.left.block == 0;
+  product.fast_accumulation = product.fast_accumulation && product.narrows_both() &&
+                              product.left.block == 0 && !product.left.is_integer();
   if (!product.narrows_both()) return Obstacle::kNone;
   for (ScaledFormat* format : {&product.left, &product.right}) {
     const ScaledFormat asked = *format;
     const ScalingInfo* kernel = KernelFor(asked);
-    if (asked.scale == DType::kFloat32 && mma_operands::kFp8.Contains(asked.element))
+    if (!asked.has_scale_codes() && mma_operands::kFp8.Contains(asked.element))
       format->element = units.OwnVariant(asked.element);
-    const bool has_element = units.native.Contains(format->element);
-    if (!has_element || kernel == nullptr || !units.native.Contains(asked.scale) ||
+    const bool has_element =
+        asked.is_integer() ? units.MultipliesInt8() : units.native.Contains(format->element);
+    if (!has_element || kernel == nullptr || !units.native.Contains(kernel->scale) ||
         !(kernel->cores.empty() || kernel->cores.Contains(units.core))) {
       lacking = asked;
       return has_element ? Obstacle::kScaling : Obstacle::kElement;
@@ -147,7 +148,8 @@ constexpr Obstacle FitFormats(const MatrixUnits& units, ProductRecipe& product,
 constexpr TorchRefusal RefusedByTorch(const MatrixUnits& units, const ProductRecipe& product,
                                       DType region) {
   const bool is_amd = units.kind == HardwareKind::kAmdGpu;
-  if (!product.narrows_both() || !(is_amd || units.kind == HardwareKind::kNvidiaGpu))
+  if (!product.narrows_both() || product.left.is_integer() ||
+      !(is_amd || units.kind == HardwareKind::kNvidiaGpu))
     return TorchRefusal::kNone;
   const ScaledFormat left = product.left;
   if (Info(left.element).bits == 6 || Info(product.right.element).bits == 6)

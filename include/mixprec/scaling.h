@@ -32,10 +32,11 @@ enum class ScaleRounding : std::uint8_t {
   kCeil = 3,
   kEven = 4,
   kRceil = 5,
+  kThreeQuarters = 6,
 };
 
-inline constexpr const char* kScaleRoundings[] = {"nearest", "power_of_two", "floor",
-                                                  "ceil",    "even",         "rceil"};
+inline constexpr const char* kScaleRoundings[] = {
+    "nearest", "power_of_two", "floor", "ceil", "even", "rceil", "three_quarters"};
 
 constexpr const char* Name(ScaleRounding rounding) {
   return detail::RowOf(kScaleRoundings, rounding);
@@ -60,6 +61,8 @@ namespace detail::scaling {
 inline constexpr DTypeSet kFp8 = {
     DType::kFloat8E3m4,        DType::kFloat8E4m3, DType::kFloat8E4m3fn,  DType::kFloat8E4m3fnuz,
     DType::kFloat8E4m3b11fnuz, DType::kFloat8E5m2, DType::kFloat8E5m2fnuz};
+inline constexpr DTypeSet kIntegers = {DType::kInt8, DType::kInt4};
+inline constexpr DTypeSet kUnderFloats = kFp8 | kIntegers;
 inline constexpr DTypeSet kMx = mma_operands::kFp864;
 inline constexpr DTypeSet kFp4 = {DType::kFloat4E2m1fn};
 inline constexpr EnumSet<TensorCore> kHopper = {TensorCore::kHopper};
@@ -96,8 +99,10 @@ struct ScaleTypeInfo {
 
 // clang-format off
 inline constexpr ScaleTypeInfo kScaleTypes[] = {
-  {DType::kFloat32,       detail::scaling::kFp8, {ScaleRounding::kNearest, ScaleRounding::kPowerOfTwo}, ScaleRounding::kNearest},
-  {DType::kFloat8E8m0fnu, detail::scaling::kMx,  {ScaleRounding::kFloor, ScaleRounding::kCeil, ScaleRounding::kEven, ScaleRounding::kRceil}, ScaleRounding::kRceil},
+  {DType::kFloat32,       detail::scaling::kUnderFloats, {ScaleRounding::kNearest, ScaleRounding::kPowerOfTwo}, ScaleRounding::kNearest},
+  {DType::kBFloat16,      detail::scaling::kUnderFloats, {ScaleRounding::kNearest}, ScaleRounding::kNearest},
+  {DType::kFloat16,       detail::scaling::kUnderFloats, {ScaleRounding::kNearest}, ScaleRounding::kNearest},
+  {DType::kFloat8E8m0fnu, detail::scaling::kMx,  {ScaleRounding::kFloor, ScaleRounding::kCeil, ScaleRounding::kEven, ScaleRounding::kRceil, ScaleRounding::kThreeQuarters}, ScaleRounding::kRceil},
   {DType::kFloat8E4m3fn,  detail::scaling::kFp4, {ScaleRounding::kNearest}, ScaleRounding::kNearest},
 };
 // clang-format on
@@ -121,6 +126,11 @@ struct ScaledFormat {
         block(Info(preset).block) {}
 
   [[nodiscard]] constexpr bool empty() const { return element == DType::kNone; }
+  [[nodiscard]] constexpr bool is_integer() const {
+    return detail::scaling::kIntegers.Contains(element);
+  }
+  // Its scales are MX's or NVFP4's. The others go into a kernel as float32.
+  [[nodiscard]] constexpr bool has_scale_codes() const { return Info(scale).bits <= 8; }
 
   friend constexpr bool operator==(ScaledFormat a, ScaledFormat b) {
     return a.element == b.element && a.scale == b.scale && a.rounding == b.rounding &&
@@ -141,8 +151,9 @@ struct ScaledFormat {
 constexpr const ScalingInfo* KernelFor(ScaledFormat format) {
   const ScalingInfo* found = nullptr;
   for (const ScalingInfo& row : kScalings) {
-    const bool rows_fit = row.block_rows == format.block_rows || format.scale != DType::kFloat32;
-    if (row.scale != format.scale || row.block != format.block || !rows_fit) continue;
+    const bool rows_fit = row.block_rows == format.block_rows || format.has_scale_codes();
+    const DType scale = format.has_scale_codes() ? format.scale : DType::kFloat32;
+    if (row.scale != scale || row.block != format.block || !rows_fit) continue;
     if (found == nullptr || row.rounding == format.rounding) found = &row;
   }
   return found;
@@ -150,8 +161,11 @@ constexpr const ScalingInfo* KernelFor(ScaledFormat format) {
 
 // Whether any chip multiplies the two. Their blocks must line up, and only one can be square.
 constexpr bool Combine(ScaledFormat a, ScaledFormat b) {
-  return a.empty() || b.empty() ||
-         (a.scale == b.scale && a.block == b.block && (a.block_rows <= 1 || b.block_rows <= 1));
+  if (a.empty() || b.empty()) return true;
+  if (a.is_integer() || b.is_integer()) {
+    if (a.element != DType::kInt8 || b.element != DType::kInt8 || a.block != 0) return false;
+  }
+  return (a.scale == b.scale && a.block == b.block && (a.block_rows <= 1 || b.block_rows <= 1));
 }
 
 }  // namespace mixprec

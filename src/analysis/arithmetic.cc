@@ -97,7 +97,9 @@ double CostOf(const Arithmetic& arithmetic, const Hardware& hardware) {
     const int bits = std::max(Info(arithmetic.recipe.Element(roles.left)).bits,
                               Info(arithmetic.recipe.Element(roles.right)).bits);
     const Rates* rates = RatesOf(hardware.name);
-    const bool is_known = rates != nullptr && rates->fp8_teraflops > 0;
+    // int8 is taken to be twice as fast as 16 bits.
+    const bool is_known = rates != nullptr && rates->fp8_teraflops > 0 &&
+                          IsFloat(arithmetic.recipe.Element(roles.left));
     const double fp8 = half * (is_known ? rates->teraflops / rates->fp8_teraflops : 0.5);
     return bits <= 4 ? fp8 / 2 : fp8;  // fp6 runs at the rate of fp8.
   }
@@ -112,7 +114,7 @@ absl::StatusOr<std::vector<MeasuredRecipe>> MeasureRecipes(const Hardware* hardw
                                                            const MatmulOptions& options) {
   std::vector<MeasuredRecipe> results;
   for (const RecipeInfo& row : kRecipes) {
-    if (row.recipe.empty()) continue;
+    if (!row.recipe[LinearProduct::kForward].narrows_both()) continue;
     Recipe recipe = row.recipe;
     Summation summation;
     std::string obstacle;

@@ -105,7 +105,8 @@ std::vector<std::string> FoldIntoPatterns(const std::vector<std::string>& chosen
   std::transform(names.begin(), names.end(), paths.begin(), rules::DottedPath);
   std::vector<std::string> folded;
   folded.reserve(patterns.size());
-  for (const Segments& pattern : patterns) folded.push_back(Shortened(pattern, paths));
+  for (const Segments& pattern : patterns)
+    folded.push_back(names.empty() ? PatternOf(pattern, true) : Shortened(pattern, paths));
   return folded;
 }
 

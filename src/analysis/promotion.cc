@@ -96,7 +96,7 @@ void WidenLogits(const Graph& graph, std::vector<NodeRule>& rules) {
 enum class Range : std::uint8_t { kUnit, kOrdinary, kInverse, kLarge };
 
 // What a tensor is to an op that follows its inputs.
-enum class Role : std::uint8_t {
+enum class Part : std::uint8_t {
   kValue,
   kScalar,  // A constant that takes the dtype of the others.
   kFill,    // Copies of a scalar. They do so only where data is moved, since they may start a sum.
@@ -113,7 +113,7 @@ class Promotion {
       known_[t].dtype = tensor.dtype;
       known_[t].is_weight = tensor.is_constant;
       if (tensor.is_constant && tensor.shape != ConstantShape::kAny)
-        known_[t].role = tensor.shape == ConstantShape::kScalar ? Role::kScalar : Role::kVector;
+        known_[t].part = tensor.shape == ConstantShape::kScalar ? Part::kScalar : Part::kVector;
     }
   }
 
@@ -125,7 +125,7 @@ class Promotion {
     Range out = RangeAfter(node, rule, in);
     if (IsNarrow(rule.dtype)) Guard(node, rule, in, out);
     if (rule.dtype != DType::kNone && node.unsupported.Contains(rule.dtype)) GiveWay(node, rule);
-    const Role role = RoleAfter(node, rule);
+    const Part part = PartAfter(node, rule);
     const bool has_weight = rule.op.op_class == OpClass::kProduct && node.inputs.size() == 2 &&
                             (known_[node.inputs[0]].is_weight || known_[node.inputs[1]].is_weight);
     const bool is_weight = rule.op.op_class == OpClass::kMoves && !node.inputs.empty() &&
@@ -133,7 +133,7 @@ class Promotion {
     for (const std::size_t t : node.outputs) {
       if (graph_.tensors[t].is_constant || !IsFloat(graph_.tensors[t].dtype)) continue;
       const DType dtype = rule.dtype != DType::kNone ? rule.Result(rule.dtype) : known_[t].dtype;
-      known_[t] = {dtype, out, role, is_weight, has_weight ? &node : nullptr};
+      known_[t] = {dtype, out, part, is_weight, has_weight ? &node : nullptr};
     }
   }
 
@@ -141,7 +141,7 @@ class Promotion {
   struct Known {
     DType dtype = DType::kNone;
     Range range = Range::kOrdinary;
-    Role role = Role::kValue;
+    Part part = Part::kValue;
     bool is_weight = false;             // It is a constant, or one that has been moved.
     const GraphNode* linear = nullptr;  // The product with a weight that makes it.
   };
@@ -171,7 +171,7 @@ class Promotion {
   [[nodiscard]] bool IsBias(const GraphNode& node, const NodeRule& rule, std::size_t input) const {
     if (!IsLike(rule, "add") || node.inputs.size() != 2) return false;
     const GraphNode* linear = known_[node.inputs[1 - input]].linear;
-    return known_[node.inputs[input]].role == Role::kVector && linear != nullptr &&
+    return known_[node.inputs[input]].part == Part::kVector && linear != nullptr &&
            linear->module == node.module;
   }
 
@@ -181,21 +181,21 @@ class Promotion {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (!rule.Casts(graph_, node, i)) continue;
       const Known& input = known_[node.inputs[i]];
-      const bool yields = input.role == Role::kScalar || IsBias(node, rule, i) ||
-                          (input.role == Role::kFill && rule.op.op_class == OpClass::kMoves);
+      const bool yields = input.part == Part::kScalar || IsBias(node, rule, i) ||
+                          (input.part == Part::kFill && rule.op.op_class == OpClass::kMoves);
       std::optional<DType>& found = yields ? of_scalars : widest;
       found = found.value_or(input.dtype) == input.dtype ? input.dtype : kF32;
     }
     return widest.value_or(of_scalars.value_or(kF32));
   }
 
-  [[nodiscard]] Role RoleAfter(const GraphNode& node, const NodeRule& rule) const {
+  [[nodiscard]] Part PartAfter(const GraphNode& node, const NodeRule& rule) const {
     const auto is_float = [&](std::size_t t) { return IsFloat(graph_.tensors[t].dtype); };
     const bool moves = rule.op.op_class == OpClass::kMoves || IsLike(rule, "expand");
     if (!moves || std::count_if(node.inputs.begin(), node.inputs.end(), is_float) != 1)
-      return Role::kValue;
-    const Role role = known_[node.inputs[0]].role;
-    return role == Role::kScalar ? Role::kFill : role;
+      return Part::kValue;
+    const Part part = known_[node.inputs[0]].part;
+    return part == Part::kScalar ? Part::kFill : part;
   }
 
   // To float32 if the node is in 16 bits as it stands, and otherwise to what it has.

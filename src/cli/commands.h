@@ -40,6 +40,7 @@ struct Options {
   std::string names;
   std::vector<std::string> aliases;
   bool strict = false;
+  bool skip_lists_only = false;
 
   std::optional<std::string> device;
   std::optional<std::string> dtype;

@@ -1,17 +1,18 @@
-// `import`: a policy file from the skip lists of a Hugging Face model.
+// `import`: a policy file from the config of a Hugging Face model.
+#include "mixprec/analysis/import.h"
 #include "cli/commands.h"
 #include "mixprec/analysis/module_names.h"
-#include "mixprec/analysis/skip_lists.h"
 
 namespace mixprec::cli {
 
 Result RunImport(const Options& options) {
-  std::vector<std::string> names;
+  ImportOptions given;
+  given.skip_lists_only = options.skip_lists_only;
   if (!options.names.empty()) {
     MIXPREC_ASSIGN_OR_RETURN(listed, ReadModuleNames(options.names));
-    names = listed;
+    given.names = listed;
   }
-  MIXPREC_ASSIGN_OR_RETURN(rules, ImportSkipListsFromFile(options.arguments[0], names));
+  MIXPREC_ASSIGN_OR_RETURN(rules, ImportConfigFile(options.arguments[0], given));
   if (options.json) {
     PrintJson({{"policy", Json::parse(ToJson(rules.policy))}, {"not_carried", rules.not_carried}});
     return Exit::kOk;

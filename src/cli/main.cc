@@ -56,6 +56,7 @@ void AddImportOptions(CLI::App& app, Options& options) {
   app.add_option("CONFIG", options.arguments, "A model's config.json")->required()->expected(1);
   app.add_option("--names", options.names, "The model's modules, as for `modules`")
       ->type_name("FILE");
+  app.add_flag("--skip-lists-only", options.skip_lists_only, "Leave out the dtype and the formats");
 }
 
 void AddHardwareOptions(CLI::App& app, Options& options) {
@@ -125,7 +126,7 @@ constexpr Command kCommands[] = {
     {"check", "Report every problem in policy files", AddCheckOptions, RunCheck},
     {"diff", "List what two policies resolve differently", AddQueryOptions, RunDiff},
     {"merge", "Print one policy file that equals the given layers", AddPolicyOptions, RunMerge},
-    {"import", "Print module rules for a config.json's skip lists", AddImportOptions, RunImport},
+    {"import", "Print the policy of a quantised model's config.json", AddImportOptions, RunImport},
     {"schema", "Print the JSON Schema of policy files", nullptr, RunSchema},
     {"hardware", "Print the hardware profiles, or one of them", AddHardwareOptions, RunHardware},
     {"dtypes", "Print the dtypes' limits and names", nullptr, RunDTypes},

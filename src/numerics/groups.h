@@ -15,25 +15,32 @@ std::uint32_t LargestOfTensor(absl::Span<const float> values, ScaledFormat forma
 absl::StatusOr<float> QuantizePart(absl::Span<const float> values, std::uint32_t largest,
                                    const QuantizedBuffers& out);
 
-// Calls `visit(run, scale)` in order for each run of `values` that lies in one row and one group.
+// Calls `visit(run, group)` in order for each run of `values` that lies in one row and one group.
 template <typename Spans, typename Visit>
-void ForEachRun(const Spans& quantized, float* values, Visit visit) {
+void ForEachGroupRun(const Spans& quantized, float* values, Visit visit) {
   const ScaledFormat format = quantized.format;
   const std::size_t columns = quantized.columns;
   const std::size_t groups = GridOf(format, quantized.rows, columns).columns;
   const std::size_t length = format.block != 0 ? static_cast<std::size_t>(format.block) : columns;
   const auto height = static_cast<std::size_t>(format.block_rows);
-  const bool has_codes = IsNarrow(format.scale);
-  const Codec codec = CodecFor(has_codes ? format.scale : format.element);
   for (std::size_t row = 0; row < quantized.rows; ++row) {
     for (std::size_t n = 0; n < groups; ++n) {
-      const std::size_t group = (height != 0 ? row / height : 0) * groups + n;
       visit(absl::MakeSpan(values + row * columns + n * length,
                            std::min(length, columns - n * length)),
-            has_codes ? FloatOf(codec.Decode(quantized.scale_codes[group]))
-                      : quantized.scales[group]);
+            (height != 0 ? row / height : 0) * groups + n);
     }
   }
+}
+
+// The same with `visit(run, scale)`.
+template <typename Spans, typename Visit>
+void ForEachRun(const Spans& quantized, float* values, Visit visit) {
+  const bool has_codes = quantized.format.has_scale_codes();
+  const Codec codec = CodecFor(has_codes ? quantized.format.scale : DType::kFloat8E8m0fnu);
+  ForEachGroupRun(quantized, values, [&](absl::Span<float> run, std::size_t group) {
+    visit(run, has_codes ? FloatOf(codec.Decode(quantized.scale_codes[group]))
+                         : quantized.scales[group]);
+  });
 }
 
 }  // namespace mixprec::detail

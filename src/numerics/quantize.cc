@@ -5,6 +5,7 @@
 
 #include "mixprec/rules/recipe_problems.h"
 #include "numerics/dispatch.h"
+#include "numerics/divided.h"
 #include "numerics/float_mode.h"
 #include "numerics/groups.h"
 #include "numerics/scale_rules.h"
@@ -144,7 +145,7 @@ absl::Status CheckSpans(const Spans& spans, std::size_t values) {
   MIXPREC_RETURN_IF_ERROR(
       CheckSize("array of codes", spans.codes.size(), spans.rows, spans.columns));
   const ScaleGrid grid = GridOf(spans.format, spans.rows, spans.columns);
-  return spans.format.scale == DType::kFloat32
+  return !spans.format.has_scale_codes()
              ? CheckSize("array of scales", spans.scales.size(), grid.rows, grid.columns)
              : CheckSize("array of scale codes", spans.scale_codes.size(), grid.rows, grid.columns);
 }
@@ -175,6 +176,10 @@ absl::StatusOr<float> detail::QuantizePart(absl::Span<const float> values, std::
   MIXPREC_RETURN_IF_ERROR(detail::CheckSpans(out, values.size()));
   const detail::DefaultFloatMode mode;
   const ScaledFormat format = out.format;
+  if (IsDivided(format)) {
+    QuantizeDivided(values, out);
+    return 1.0F;
+  }
   const detail::Job job{values.data(), out.rows, out.columns,
                         detail::CodecFor(format.element, {Rounding::kNearestEven, true}),
                         out.codes.data()};
@@ -199,7 +204,7 @@ absl::Status Dequantize(const QuantizedView& quantized, float tensor_scale,
                         absl::Span<float> values) {
   MIXPREC_RETURN_IF_ERROR(detail::CheckSpans(quantized, values.size()));
   const detail::DefaultFloatMode mode;
-  MIXPREC_RETURN_IF_ERROR(DecodeAll(quantized.codes, quantized.format.element, values));
+  MIXPREC_RETURN_IF_ERROR(detail::DecodeElements(quantized.codes, quantized.format, values));
   detail::ForEachRun(quantized, values.data(), [&](absl::Span<float> run, float scale) {
     for (float& x : run) x = x * scale * tensor_scale;
   });

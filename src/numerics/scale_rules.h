@@ -35,13 +35,14 @@ struct FloatRule {
   std::uint32_t mask;  // Without the fraction, for powers of two.
 };
 
-// Each of the four modes is the exponent of a float, after some rounding up.
+// Each mode is the exponent of a float, after some rounding up.
 struct MxRule {
   explicit MxRule(ScaledFormat format) {
     const auto most = static_cast<float>(Info(format.element).Max());
     top_exponent = static_cast<std::int32_t>(BitsOf(most) >> 23U) - 127;
     if (format.rounding == ScaleRounding::kEven)
       carry = 1U << (22 - Info(format.element).mantissa_bits);
+    if (format.rounding == ScaleRounding::kThreeQuarters) carry = 1U << 21U;
     if (format.rounding == ScaleRounding::kCeil || format.rounding == ScaleRounding::kRceil)
       carry = 0x7FFFFF;
     if (format.rounding == ScaleRounding::kRceil) {

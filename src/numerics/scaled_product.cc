@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "mixprec/rules/recipe_problems.h"
+#include "numerics/divided.h"
 #include "numerics/float_mode.h"
 #include "numerics/groups.h"
 #include "numerics/scale_rules.h"
@@ -41,7 +42,7 @@ class QuantizedStore {
  public:
   QuantizedStore(ScaledFormat format, std::size_t rows, std::size_t columns)
       : codes_(rows * columns),
-        wide_(IsNarrow(format.scale) ? 0 : GridOf(format, rows, columns).size()),
+        wide_(format.has_scale_codes() ? 0 : GridOf(format, rows, columns).size()),
         narrow_(GridOf(format, rows, columns).size() - wide_.size()),
         buffers_{format,
                  rows,
@@ -91,14 +92,14 @@ absl::Status Narrow(const MatrixView<In>& matrix, bool is_right, ScaledFormat fo
                     OperandScales& scales) {
   const std::size_t lines = is_right ? matrix.columns : matrix.rows;
   const std::size_t inner = is_right ? matrix.rows : matrix.columns;
-  const bool is_narrow = IsNarrow(format.scale);
+  const bool is_narrow = format.has_scale_codes();
   const auto least = static_cast<float>(Info(format.scale).MinNormal());
   scales.groups = GridOf(format, lines, inner).columns;
   scales.outer.assign(lines * (is_narrow ? 1 : scales.groups), 1);
   scales.powers.resize(is_narrow ? lines * scales.groups : 0);
   const auto use = [&](std::size_t first, const QuantizedView& band, float tensor_scale) {
     const absl::Span<float> own(values + first * inner, band.codes.size());
-    DecodeAll(band.codes, format.element, own).IgnoreError();
+    DecodeElements(band.codes, format, own).IgnoreError();
     if (is_narrow) std::fill_n(&scales.outer[first], band.rows, tensor_scale);
     float* next = &(is_narrow ? scales.powers : scales.outer)[first * scales.groups];
     ForEachRun(band, own.data(), [&](absl::Span<float> run, float scale) {
@@ -131,9 +132,11 @@ absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<In> lhs, MatrixView
   const ScaledFormat right = recipe[which].right;
   const auto block = static_cast<std::size_t>(left.block);
   summation.fast_accumulation = summation.fast_accumulation || recipe[which].fast_accumulation;
+  // A chip adds integers exactly. So does float32, up to 2^24, and beyond that it is off by 1e-7.
+  if (left.is_integer()) summation = {};
   MIXPREC_ASSIGN_OR_RETURN(unit, FindUnit(summation, left.element, right.element));
   ScaledProduct made;
-  if (IsNarrow(left.scale)) {
+  if (left.has_scale_codes()) {
     if (unit.model != nullptr &&
         (unit.model->operands != mma_operands::kFp864 || KernelFor(left) == nullptr)) {
       return Invalid("these {} instructions take no {} scales", Name(summation.core),
@@ -150,7 +153,7 @@ absl::StatusOr<ScaledProduct> ScaledProduct::Make(MatrixView<In> lhs, MatrixView
   made.rows_ = lhs.rows;
   made.inner_ = lhs.columns;
   made.columns_ = rhs.columns;
-  made.passes_ = {left.element, "", "00", false, {}, unit};
+  made.passes_ = {left.is_integer() ? DType::kBFloat16 : left.element, "", "00", false, {}, unit};
   // NOLINTNEXTLINE(modernize-make-unique): that would fill it with zeros first.
   made.values_.reset(new float[lhs.values.size() + rhs.values.size()]);
   float* values = made.values_.get();

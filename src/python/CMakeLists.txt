@@ -6,8 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 # STABLE_ABI takes effect in a wheel for Python 3.12 or later.
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
-  audit.cc chips.cc formats.cc graphs.cc module.cc plans.cc policies.cc process.cc products.cc
-  scopes.cc search.cc vendors.cc)
+  audit.cc chips.cc exports.cc formats.cc graphs.cc module.cc plans.cc policies.cc process.cc
+  products.cc scopes.cc search.cc vendors.cc)
 target_link_libraries(_core PRIVATE mixprec_analysis)
 mixprec_defaults(_core)
 mixprec_internals(_core)

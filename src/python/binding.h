@@ -81,6 +81,7 @@ void BindFormats(nb::module_& m);
 void BindProducts(nb::module_& m);
 void BindAudit(nb::module_& m);
 void BindSearch(nb::module_& m);
+void BindExports(nb::module_& m);
 void BindGraphs(nb::module_& m);
 
 }  // namespace mixprec::python

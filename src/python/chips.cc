@@ -49,15 +49,24 @@ void BindChips(nb::module_& m) {
       .def_prop_ro(
           "rounding", [](const ScaledFormat& self) { return Name(self.rounding); },
           "How a scale gets its value.")
+      .def_prop_ro("bits", [](const ScaledFormat& self) { return Info(self.element).bits; })
+      .def_prop_ro("is_integer", &ScaledFormat::is_integer)
+      .def_prop_ro("has_scale_codes", &ScaledFormat::has_scale_codes)
+      .def_prop_ro("has_tensor_scale",
+                   [](const ScaledFormat& self) {
+                     return self.scale == Info(Scaling::kNvfp4).scale ||
+                            (self.block == 0 && self.block_rows == 0);
+                   })
       .def(
           "__init__",
           [](ScaledFormat* self, DType element, Scaling scaling, bool power_of_two,
-             std::optional<std::pair<int, int>> block) {
+             std::optional<std::pair<int, int>> block, std::optional<DType> scale) {
             new (self) ScaledFormat(element, scaling);
+            self->scale = scale.value_or(self->scale);
             if (power_of_two) self->rounding = ScaleRounding::kPowerOfTwo;
             if (block) std::tie(self->block_rows, self->block) = *block;
           },
-          "element"_a, "scaling"_a, "power_of_two"_a, "block"_a.none());
+          "element"_a, "scaling"_a, "power_of_two"_a, "block"_a.none(), "scale"_a.none());
 
   using Self = const ExplainedRecipe&;
   Record<ExplainedRecipe>(m, "RecipeDecision",

@@ -66,8 +66,8 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
                            MIXPREC_VERSION_PATCH);
   });
   for (const auto bind :
-       {python::BindChips, python::BindPolicies, python::BindPlans, python::BindProcess,
-        python::BindScopes, python::BindVendors, python::BindFormats, python::BindProducts,
-        python::BindAudit, python::BindSearch, python::BindGraphs})
+       {python::BindChips, python::BindPolicies, python::BindExports, python::BindPlans,
+        python::BindProcess, python::BindScopes, python::BindVendors, python::BindFormats,
+        python::BindProducts, python::BindAudit, python::BindSearch, python::BindGraphs})
     bind(m);
 }

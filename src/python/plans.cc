@@ -87,6 +87,8 @@ void BindModulePlan(nb::module_& m) {
       .def_prop_ro("operands", [](const Arithmetic& self) { return OrNone(self.operands); })
       .def_ro("algorithm", &Arithmetic::algorithm)
       .def_prop_ro("has_recipe", [](const Arithmetic& self) { return self.recipe.runs(); })
+      .def_prop_ro("formats",
+                   [](const Arithmetic& self) { return self.recipe.recipe[self.recipe.product]; })
       .def_prop_ro("sums_matter", SumsMatter)
       .def(
           "obstacle",

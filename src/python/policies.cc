@@ -3,7 +3,6 @@
 
 #include "mixprec/analysis/diff.h"
 #include "mixprec/analysis/report.h"
-#include "mixprec/analysis/skip_lists.h"
 #include "mixprec/answers.h"
 #include "python/decisions.h"
 #include "python/record.h"
@@ -142,16 +141,6 @@ void BindPolicies(nb::module_& m) {
           "node"_a)
       .def("caveats", Caveats, "hardware"_a)
       .def("nvidia_tf32_vetoed", &Policy::NvidiaTf32Vetoed);
-
-  nb::class_<ImportedRules>(m, "ImportedRules")
-      .def_ro("policy", &ImportedRules::policy)
-      .def_ro("not_carried", &ImportedRules::not_carried);
-  m.def(
-      "import_skip_lists",
-      [](const nb::bytes& source, bool is_path, const std::vector<std::string>& names) {
-        return Get((is_path ? ImportSkipListsFromFile : ImportSkipLists)(TextOf(source), names));
-      },
-      "source"_a, "is_path"_a, "names"_a);
 }
 
 }  // namespace mixprec::python

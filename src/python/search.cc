@@ -20,6 +20,7 @@ void BindProblem(nb::module_& m) {
           },
           "policy"_a)
       .def_prop_ro("name", &Rung::Name)
+      .def_ro("recipe", &Rung::recipe)
       .def_prop_ro("has_recipe", [](const Rung& self) { return !self.recipe.empty(); });
   nb::class_<UnitProduct>(m, "UnitProduct")
       .def(

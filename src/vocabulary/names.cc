@@ -56,6 +56,12 @@ absl::StatusOr<Scaling> ParseScaling(std::string_view text) {
 }
 
 absl::StatusOr<Recipe> ParseRecipe(std::string_view text) {
+  // The libraries' recipes have twins too, which are not worth a row each.
+  for (const RecipeInfo& row : kRecipes) {
+    if (row.recipe[LinearProduct::kForward].narrows_both() &&
+        detail::Fold(text) == std::string(row.name) + "_weights")
+      return detail::recipes::WeightsAlone(row.recipe[Role::kWeight]);
+  }
   MIXPREC_ASSIGN_OR_RETURN(name, detail::ParseEnum<RecipeName>("recipe", text, kRecipes));
   return NamedRecipe(name);
 }

@@ -73,7 +73,9 @@ def test_skip_lists_become_rules(shell):
         "_keep_in_fp32_modules": ["wo"],
         "time_step_limit": [0, float("inf")],
     }
-    got = shell.json("import", shell.write("config.json", json.dumps(config).encode("utf-16")))
+    got = shell.json(
+        "import --skip-lists-only", shell.write("config.json", json.dumps(config).encode("utf-16"))
+    )
     skipped, wide = got["policy"]["modules"]
     assert skipped == {"match": [*entries.values()], "recipe": "none"}
     assert wide["dtype"] == "float32"

@@ -181,7 +181,7 @@ MIXPREC_API absl::StatusOr<SearchResult> Search(const SearchProblem& problem, co
                                                 const SearchOptions& options);
 
 // A few patterns that together match the `chosen` modules, what lies beneath them, and no other of
-// `names`.
+// `names`. Without those, each is spelt from the root.
 MIXPREC_API std::vector<std::string> FoldIntoPatterns(const std::vector<std::string>& chosen,
                                                       const std::vector<std::string>& names);
 

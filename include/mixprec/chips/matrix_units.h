@@ -58,6 +58,12 @@ struct MatrixUnits {
     return DType::kNone;
   }
 
+  // With exact sums. Volta's tensor cores take only float16, and no such product is known for
+  // Neuron.
+  [[nodiscard]] constexpr bool MultipliesInt8() const {
+    return core != TensorCore::kVolta && kind != HardwareKind::kNeuron;
+  }
+
   HardwareKind kind = HardwareKind::kCpu;
   TensorCore core = TensorCore::kNone;
   DTypeSet native{};

@@ -31,8 +31,9 @@ struct QuantizedSpans {
   ScaledFormat format;
   std::size_t rows = 0;
   std::size_t columns = 0;
-  absl::Span<Byte> codes;  // One for each value, by rows. fp4 and fp6 are not packed.
-  // One of these has GridOf's size, as ScaledFormat::scale says, and the other is empty.
+  absl::Span<Byte>
+      codes;  // One for each value, by rows. None is packed, and an integer's is an int8's.
+  // One of these has GridOf's size, as ScaledFormat::has_scale_codes says, and the other is empty.
   absl::Span<Float> scales;
   absl::Span<Byte> scale_codes;
 };

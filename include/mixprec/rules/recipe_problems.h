@@ -40,6 +40,9 @@ inline std::string ProblemWithProduct(const Recipe& recipe, const LinearProductI
   }
   const ProductRecipe& own = recipe[product.id];
   if (Combine(own.left, own.right)) return "";
+  if (own.left.is_integer() || own.right.is_integer())
+    return "a product of integers takes int8 on both sides, under row or tensor scales; to narrow "
+           "only the weight, start from int8_weights or int4_weights";
   return Concat("no chip multiplies the ", Name(product.left), " under ", ScalingText(own.left),
                 " scales by the ", Name(product.right), " under ", ScalingText(own.right),
                 " scales; their scales must have one dtype, their blocks must be equally long, and "
@@ -54,7 +57,8 @@ inline std::string ProblemWithRecipe(const Recipe& recipe) {
   const DTypeInfo* vendors = nullptr;
   for (const ProductRecipe& product : recipe.products) {
     for (const DType element : {product.left.element, product.right.element}) {
-      if (!product.narrows_both() || mma_operands::kFp864.Contains(element)) continue;
+      if (!product.narrows_both() || mma_operands::kFp864.Contains(element) || !IsFloat(element))
+        continue;
       if (vendors != nullptr && vendors->encoding != Info(element).encoding)
         return Concat("no chip multiplies ", vendors->name, " by ", Name(element));
       vendors = &Info(element);

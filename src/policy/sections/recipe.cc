@@ -1,4 +1,6 @@
 // The `recipe` section.
+#include <algorithm>
+
 #include "mixprec/names.h"
 #include "mixprec/profile.h"
 #include "policy/schema.h"
@@ -34,7 +36,14 @@ Json DescribeFormat(Schema& schema) {
     elements = elements | row.elements;
     scales.Insert(row.id);
   }
-  const Json name = schema.Define("recipe_name", Schema::OneOf(NamesOf(kRecipes)));
+  std::vector<std::string> names;
+  for (const RecipeInfo& row : kRecipes) names.emplace_back(row.name);
+  for (const RecipeInfo& row : kRecipes) {
+    const std::string twin = Format("{}_weights", row.name);
+    if (ParseRecipe(twin).ok() && std::count(names.begin(), names.end(), twin) == 0)
+      names.push_back(twin);
+  }
+  const Json name = schema.Define("recipe_name", Schema::OneOf(names));
   const Json scale_dtype = Schema::OneOf(NamesIn(scales, kDTypes));
   const Json rounding = Schema::OneOf(NamesOf(kScaleRoundings));
   Json block = Schema::Array({{"type", "integer"}, {"minimum", 0}});

@@ -22,6 +22,7 @@ from mixprec._core import (
 )
 from mixprec._errors import Error, PolicyWarning
 from mixprec._policies.hardware import hardware, hardware_names
+from mixprec._policies.imports import ImportedRules, import_quantization, import_skip_lists
 from mixprec._policies.policy import Policy, PolicyLike
 from mixprec._policies.process import (
     allows,
@@ -46,7 +47,6 @@ from mixprec._policies.scopes import (
     scoped_policy,
     xla_autocast,
 )
-from mixprec._policies.skip_lists import ImportedRules, import_skip_lists
 
 __version__: str = _core.version()
 __all__ = [
@@ -76,6 +76,7 @@ __all__ = [
     "fp32_precision",
     "hardware",
     "hardware_names",
+    "import_quantization",
     "import_skip_lists",
     "legacy_flag",
     "module",

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 import enum
 from typing import Annotated, Any, overload
 
@@ -32,7 +32,7 @@ class ProductShape:
 class OperandFormat:
     """How a recipe stores one operand."""
 
-    def __init__(self, element: str, scaling: str, power_of_two: bool, block: tuple[int, int] | None) -> None: ...
+    def __init__(self, element: str, scaling: str, power_of_two: bool, block: tuple[int, int] | None, scale: str | None) -> None: ...
 
     @property
     def element(self) -> str: ...
@@ -53,6 +53,18 @@ class OperandFormat:
     @property
     def rounding(self) -> str:
         """How a scale gets its value."""
+
+    @property
+    def bits(self) -> int: ...
+
+    @property
+    def is_integer(self) -> bool: ...
+
+    @property
+    def has_scale_codes(self) -> bool: ...
+
+    @property
+    def has_tensor_scale(self) -> bool: ...
 
 class RecipeDecision:
     """Whether a chip runs the policy's recipe on one product, and how."""
@@ -177,6 +189,31 @@ class Policy:
 
     def nvidia_tf32_vetoed(self) -> bool: ...
 
+class ProductRecipe:
+    @property
+    def left(self) -> OperandFormat | None: ...
+
+    @property
+    def right(self) -> OperandFormat | None: ...
+
+    @property
+    def fast_accumulation(self) -> bool: ...
+
+class Recipe:
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def input(self) -> OperandFormat | None: ...
+
+    @property
+    def weight(self) -> OperandFormat | None: ...
+
+    @property
+    def products(self) -> list[ProductRecipe]: ...
+
+def recipe_of(plan: ModulePlan) -> Recipe: ...
+
 class ImportedRules:
     @property
     def policy(self) -> Policy: ...
@@ -184,7 +221,84 @@ class ImportedRules:
     @property
     def not_carried(self) -> list[str]: ...
 
-def import_skip_lists(source: bytes, is_path: bool, names: Sequence[str]) -> ImportedRules: ...
+class ImportOptions:
+    def __init__(self) -> None: ...
+
+    @property
+    def names(self) -> list[str]: ...
+
+    @names.setter
+    def names(self, arg: Sequence[str], /) -> None: ...
+
+    @property
+    def classes(self) -> dict[str, list[str]]: ...
+
+    @classes.setter
+    def classes(self, arg: Mapping[str, Sequence[str]], /) -> None: ...
+
+    @property
+    def other_products(self) -> set[str]: ...
+
+    @other_products.setter
+    def other_products(self, arg: Set[str], /) -> None: ...
+
+    @property
+    def usual_skips(self) -> list[str]: ...
+
+    @usual_skips.setter
+    def usual_skips(self, arg: Sequence[str], /) -> None: ...
+
+    @property
+    def skip_lists_only(self) -> bool: ...
+
+    @skip_lists_only.setter
+    def skip_lists_only(self, arg: bool, /) -> None: ...
+
+def import_config(source: bytes, is_path: bool, options: ImportOptions) -> ImportedRules: ...
+
+class LayerKind(enum.Enum):
+    LINEAR = 0
+
+    TIED = 1
+
+    EXPERTS = 2
+
+    OTHER = 3
+
+class ExportLayer:
+    def __init__(self, name: str, kind: LayerKind, inner: int, columns: int) -> None: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def kind(self) -> LayerKind: ...
+
+class ExportModel:
+    def __init__(self, layers: Sequence[ExportLayer], names: Sequence[str], stored: str) -> None: ...
+
+    @property
+    def layers(self) -> list[ExportLayer]: ...
+
+    @property
+    def fused(self) -> list[int]: ...
+
+class ExportPlan:
+    @property
+    def dtype(self) -> str: ...
+
+    @property
+    def recipes(self) -> list[Recipe]: ...
+
+    @property
+    def policy(self) -> Policy: ...
+
+    @property
+    def findings(self) -> list[Finding]: ...
+
+def plan_export(policy: Policy, destination: str, model: ExportModel) -> ExportPlan: ...
+
+def for_destination(problem: SearchProblem, destination: str, model: ExportModel) -> SearchProblem: ...
 
 class Region:
     """The state of autocast at some place in a model."""
@@ -231,6 +345,9 @@ class Arithmetic:
 
     @property
     def has_recipe(self) -> bool: ...
+
+    @property
+    def formats(self) -> ProductRecipe: ...
 
     @property
     def sums_matter(self) -> bool: ...
@@ -683,6 +800,9 @@ class Rung:
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def recipe(self) -> Recipe: ...
 
     @property
     def has_recipe(self) -> bool: ...

@@ -5,32 +5,39 @@ import os
 import pathlib
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 
 @contextlib.contextmanager
-def drafts(folder: pathlib.Path, *names: str) -> Iterator[pathlib.Path]:
-    """Gives a place to write these files. All of them then replace those in `folder`, or none."""
+def drafts(folder: pathlib.Path, last: str, stale: Iterable[str] = ()) -> Iterator[pathlib.Path]:
+    """Gives a place to write files, one of which is named `last`.
+
+    Then all of them replace those in `folder`, and the `stale` ones go. If anything fails, the
+    folder is left as it was.
+    """
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         new, old = pathlib.Path(scratch, "new"), pathlib.Path(scratch, "old")
         new.mkdir()
         old.mkdir()
-        if taken := [name for name in names if (folder / name).is_dir()]:
-            raise IsADirectoryError(f"{str(folder / taken[0])!r} is a folder")
         yield new
+        written = {path.name for path in new.iterdir()}
+        others = sorted({*written, *stale} - {last})
+        if taken := [name for name in written if (folder / name).is_dir() > (new / name).is_dir()]:
+            raise IsADirectoryError(f"{str(folder / taken[0])!r} is a folder")
         try:
-            for name in names:
-                if (folder / name).exists():
+            for name in (*others, last):
+                if name in written and (folder / name).exists():
                     shutil.copymode(folder / name, new / name)
-                    if name != names[-1]:
-                        (folder / name).replace(old / name)
-                (new / name).replace(folder / name)
+                if name != last and os.path.lexists(folder / name):
+                    (folder / name).replace(old / name)
+                if name in written:
+                    (new / name).replace(folder / name)
         finally:
-            for name in names[:-1] if (new / names[-1]).exists() else ():
-                if (old / name).exists():
-                    (old / name).replace(folder / name)
-                elif not (new / name).exists():
-                    (folder / name).unlink(missing_ok=True)
+            for name in others if (new / last).exists() else ():
+                if name in written and not (new / name).exists():
+                    os.replace(folder / name, new / name)
+                if os.path.lexists(old / name):
+                    os.replace(old / name, folder / name)
 
 
 def write_whole(path: str | os.PathLike[str], text: str) -> None:

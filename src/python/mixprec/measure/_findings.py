@@ -31,8 +31,7 @@ class ModuleFinding:
     name: str
     verdict: str
     """A cause "overflows", is "at_risk", "decides_size", "underflows", is "inexact" or
-    "loses_updates". The others
-    are a "victim" or "fine"."""
+    "loses_updates". The others are a "victim" or "fine"."""
     share: float
     """Of the output's squared error. An overflow has 1, and the others share what would remain."""
     op: str | None

@@ -1,4 +1,4 @@
-"""Scaling an array and narrowing it to fp8, fp6 or fp4."""
+"""Scaling an array and narrowing it to fp8, fp6, fp4, int8 or int4."""
 
 import dataclasses
 import math
@@ -19,7 +19,7 @@ class Quantized:
     __module__ = "mixprec.numerics"
 
     codes: NDArray[np.uint8]
-    """One for each value, in the array's shape."""
+    """One for each value, in the array's shape. Those of integers are the bytes of an int8."""
     scales: NDArray[Any]
     """One for each group: float32, or the uint8 codes of an MX or NVFP4 scale."""
     tensor_scale: float
@@ -28,12 +28,14 @@ class Quantized:
     scaling: str
     block: tuple[int, int] | None = None
     """If it is not the scaling's own."""
+    scale: str | None = None
+    """The same for the dtype of its scales."""
 
     @in_default_float_mode
     def dequantize(self) -> NDArray[np.float32]:
         """The values that the codes stand for."""
         values = np.empty(self.codes.shape, np.float32)
-        stored = _core.OperandFormat(self.element, self.scaling, False, self.block)
+        stored = _core.OperandFormat(self.element, self.scaling, False, self.block, self.scale)
         _core.dequantize(values, stored, *_buffers(self.codes, self.scales), self.tensor_scale)
         return values
 
@@ -46,12 +48,14 @@ def quantize(
     *,
     power_of_two: bool = False,
     block: tuple[int, int] | None = None,
+    scale: object = None,
 ) -> Quantized:
     """Scales groups along the last axis of `x`, and rounds them to the dtype `element`.
 
     `scaling` is "tensor", "row", "block128", "block128x128", "mx_floor", "mx_ceil", "mx_even",
     "mx_rceil" or "nvfp4". `power_of_two` rounds float32 scales up to powers of two. `block` gives
-    other rows and columns under one scale, where 0 stands for all.
+    other rows and columns under one scale, where 0 stands for all. With a 16-bit `scale`, the
+    values, the scales and their quotients are rounded to that dtype, as in a model stored in it.
     """
     values = as_reals(x, np.float32)
     names = dtype_name(element), text(scaling, "mx_rceil")
@@ -59,13 +63,14 @@ def quantize(
         if not isinstance(block, tuple | list) or len(block) != 2:
             raise wrong_type(block, "a block such as (16, 16)")
         block = count(block[0], "a block's size"), count(block[1], "a block's size")
-    stored = _core.OperandFormat(*names, boolean(power_of_two, "power_of_two"), block)
+    dtype = None if scale is None else dtype_name(scale)
+    stored = _core.OperandFormat(*names, boolean(power_of_two, "power_of_two"), block, dtype)
     grid = _core.grid_of(stored, *_as_matrix(values.shape))
     codes = np.empty(values.shape, np.uint8)
     rows = values.shape[:-1] if stored.block[0] == 1 else (grid.rows,)
-    scales = np.empty((*rows, grid.columns), np.float32 if stored.scale == "float32" else np.uint8)
+    scales = np.empty((*rows, grid.columns), np.uint8 if stored.has_scale_codes else np.float32)
     tensor_scale = _core.quantize(values, stored, *_buffers(codes, scales))
-    return Quantized(codes, scales, tensor_scale, *names, block)
+    return Quantized(codes, scales, tensor_scale, *names, block, dtype)
 
 
 def _as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:

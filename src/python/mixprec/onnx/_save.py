@@ -60,7 +60,7 @@ def save(
     if any(map(is_unread, stored_tensors(model))):
         raise Error("the model's external data is not loaded; pass the file's path instead")
     has_data = has_data or sum(x.nbytes for x in stored_tensors(model)) > _MOST_IN_ONE_FILE
-    with drafts(file.parent, *[data.name] * has_data, file.name) as folder:
+    with drafts(file.parent, file.name) as folder:
         if has_data:
             (folder / data.name).touch()
         options = {"external_data": data.name, "convert_attributes": True} if has_data else {}

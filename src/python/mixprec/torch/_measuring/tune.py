@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from mixprec import _core
-from mixprec._errors import Error, warn_of, wrong_type
+from mixprec._errors import Error, text, warn_of, wrong_type
 from mixprec._policies.policy import Policy, PolicyLike
 from mixprec.measure._tune import (
     MOST_PASSES,
@@ -18,6 +18,9 @@ from mixprec.measure._tune import (
     ties_of,
 )
 from mixprec.measure._tuned import TuneResult
+from mixprec.torch._exporting.compressed import DESTINATION
+from mixprec.torch._exporting.layers import export_model
+from mixprec.torch._exporting.scales import largest_of
 from mixprec.torch._measuring.runner import Loss
 from mixprec.torch._measuring.searching import TorchSearchRunner, tied_to_embeddings
 from mixprec.torch._measuring.trials import Trials
@@ -35,6 +38,7 @@ def tune(
     metric: Metric = None,
     loss: Loss | None = None,
     simulate: str | None = None,
+    destination: str | None = None,
     ties: Sequence[Sequence[str]] | None = None,
     max_passes: int = MOST_PASSES,
     headroom: float = 0.05,
@@ -50,8 +54,12 @@ def tune(
     error. With `loss(output, batch)` the model is tuned as it trains. Siblings that one of `ties`
     names get the same rung; by default those that servers fuse do. The last third of the batches is
     kept from the search, to check its result. Ctrl-C gives the best result that has been checked.
+    With a `destination`, "compressed-tensors" or "torchao", it simulates that format's own scales,
+    on sm_90 unless `simulate` names another chip, and chooses only what exports.
     The other arguments are as for `audit`, and the model is left as it was.
     """
+    if destination is not None and simulate is None:
+        simulate = "sm_90"
     trials = Trials(model, batches, simulate, exact, inputs, max_batches)
     budget = Budget.of(max_error, max_bits)
     kind = metric_kind(metric)
@@ -61,12 +69,18 @@ def tune(
     problem.ladder = problem.ladder if ladder is None else rungs_of(ladder)
     problem.ties = problem.ties if ties is None else ties_of(ties)
     problem.trains = loss is not None
+    if destination is not None:
+        layout = export_model(trials.model)
+        problem = _core.for_destination(problem, text(destination, DESTINATION), layout)
     if simulate is None and any(rung.has_recipe for rung in problem.ladder):
         raise Error("PyTorch runs no recipe itself; pass a chip such as simulate='sm_100'")
     with trials.session():
         taken = list(trials.batches)
     runner = TorchSearchRunner(trials, taken, metric, loss)
     search = Search(runner, len(taken), problem, budget, kind, headroom, max_passes, progress)
+    weights = [rung.recipe.weight for rung in problem.ladder]
+    if destination == DESTINATION and any(x and x.has_tensor_scale for x in weights):
+        trials.simulation.largest.update(largest_of(trials, layout, taken[: len(search.seen)]))
     return search.run(budget)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from mixprec import _core
 from mixprec.measure._coverage import Shape, Tally
 from mixprec.torch._applying.settings import Settings
-from mixprec.torch._simulating.operands import Weights
+from mixprec.torch._simulating.operands import Largest, Weights
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Simulation:
     chip: str | None
     is_exact: bool
     weights: Weights = dataclasses.field(default_factory=Weights)
+    largest: dict[str, Largest] = dataclasses.field(default_factory=dict)
+    """For the linear layers whose scales for a whole tensor are fixed, by their names."""
 
 
 class Simulated:

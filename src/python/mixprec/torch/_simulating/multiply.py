@@ -133,6 +133,14 @@ class _Product:
         how, call = self.count(which, a.numel() * b.size(-1)), self.call
         if a.is_meta:
             return a.new_empty(*a.shape[:-1], b.size(-1), dtype=torch.float32)
+        largest = call.layer.simulation.largest.get(call.layer.name)
+        if largest is not None and which == "forward" and how.has_recipe:
+            result = self._multiplied(which, how, *largest.imposed_on(a, b, how))
+            return result[: a.size(0), : b.size(1)].contiguous()
+        return self._multiplied(which, how, a, b)
+
+    def _multiplied(self, which: str, how: _core.Arithmetic, a: Tensor, b: Tensor) -> Tensor:
+        call = self.call
         if call.adds_as_chip(how):
             return _as_chip(how, a.detach().float(), b.detach().float())
         rounding = how.name, call.dtype, which, call.layer.simulation.chip

@@ -38,6 +38,25 @@ def narrowed(tensor: Tensor, how: _core.Arithmetic, is_right: bool = False) -> T
     return result.mT if is_right else result
 
 
+class Largest(NamedTuple):
+    """The magnitudes from which a checkpoint's scales for a whole tensor follow."""
+
+    input: float
+    weight: float
+    """Among the layers that a server fuses."""
+
+    def imposed_on(self, a: Tensor, b: Tensor, how: _core.Arithmetic) -> tuple[Tensor, Tensor]:
+        """Each may get one more line, which holds that magnitude. Larger inputs saturate."""
+        left, right = how.formats.left, how.formats.right
+        if left is not None and left.has_tensor_scale:
+            a = a.detach().float().clamp(-self.input, self.input)
+            a = torch.cat([a, torch.full_like(a[:1], self.input)])
+        if right is not None and right.has_tensor_scale:
+            b = b.detach().float().mT
+            b = torch.cat([b, torch.full_like(b[:1], self.weight)]).mT
+        return a, b
+
+
 def _changes_nothing(how: _core.Arithmetic) -> bool:
     return how.name == "ieee"
 

@@ -1,0 +1,31 @@
+// How other tools match an entry of a checkpoint's config to a module.
+#ifndef MIXPREC_SRC_ANALYSIS_NAME_MATCHERS_H_
+#define MIXPREC_SRC_ANALYSIS_NAME_MATCHERS_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace mixprec::detail {
+
+// In all of them, an entry that starts with "re:" is a regular expression for a name's start.
+enum class Tool : std::uint8_t {
+  kCompressedTensors,  // A whole name. It can also be a class, which the caller looks for.
+  kModelOpt,           // A whole name, with a shell's wildcards.
+  kTransformers,       // An expression for a name's first segments, or else its last characters.
+  kAnywhere,           // Any part of a name, as for _keep_in_fp32_modules.
+};
+
+using NameMatcher = std::function<bool(const std::string&)>;
+
+// Empty for an expression that cannot be read.
+NameMatcher MatcherFor(Tool tool, std::string_view entry);
+
+// For when the model's names are not known: a pattern that comes close, if there is one.
+std::optional<std::string> PatternForEntry(std::string_view entry);
+
+}  // namespace mixprec::detail
+
+#endif  // MIXPREC_SRC_ANALYSIS_NAME_MATCHERS_H_
