@@ -97,8 +97,8 @@ MIXPREC_API mixprec_status mixprec_tolerance_for(const char* arithmetic, size_t 
 
 /* The cast planner. analysis/planner.h describes the fields. */
 
-/* The values of is_constant that say more than 1 does. */
-enum { MIXPREC_CONSTANT_SCALAR = 2, MIXPREC_CONSTANT_VECTOR = 3 };
+/* What is_constant can be, apart from 0. */
+enum { MIXPREC_CONSTANT_ANY = 1, MIXPREC_CONSTANT_SCALAR = 2, MIXPREC_CONSTANT_VECTOR = 3 };
 
 typedef struct mixprec_graph_tensor {
   mixprec_dtype dtype;

@@ -52,6 +52,7 @@ struct Entry {
   const char* key;
   Tool tool;
   Recipe recipe{};
+  bool may_miss = false;  // It is not the config's own, or another stands for its layers.
 };
 
 // A layer by its name in the checkpoint, and what the entries have said of it.
@@ -99,7 +100,8 @@ class Importer {
       MIXPREC_RETURN_IF_ERROR(AddModuleRule(result_.policy, rule));
     }
     ModuleRule wide{{}, DType::kFloat32};
-    for (const Entry& entry : wide_) AddWide(entry, wide.patterns);
+    const NameIndex index(wide_.empty() ? std::vector<std::string>() : options_.names);
+    for (const Entry& entry : wide_) AddWide(entry, index, wide.patterns);
     if (!wide.patterns.empty()) MIXPREC_RETURN_IF_ERROR(AddModuleRule(result_.policy, wide));
     result_.not_carried.insert(result_.not_carried.end(), of_formats_.begin(), of_formats_.end());
     return result_;
@@ -117,13 +119,17 @@ class Importer {
     }
     if (tool == Tool::kTransformers && (!has_list || TextOf(settings, "quant_method") == "awq")) {
       for (const std::string& name : options_.usual_skips)
-        entries_.push_back({name, nullptr, tool});
+        entries_.push_back({name, "", tool, Recipe(), true});
     }
     if (formats && !options_.skip_lists_only) {
       has_formats_ = true;
       usual_ = formats->usual;
-      for (const auto& [text, recipe] : formats->targets)
-        entries_.push_back({text, "the targets", tool, recipe});
+      for (const auto& [text, recipe] : formats->targets) {
+        // ModelOpt names all of a block's experts by their parent.
+        const bool is_parent = tool == Tool::kModelOpt && StripSuffix(text, ".experts") != text;
+        entries_.push_back({is_parent && !options_.names.empty() ? text + ".*" : text,
+                            "the targets", tool, recipe});
+      }
       of_formats_ = formats->not_carried;
     } else {
       of_formats_ = {Format(
@@ -141,7 +147,7 @@ class Importer {
   }
 
   void Lose(const Entry& entry, const char* why) {
-    if (entry.key != nullptr)
+    if (!entry.may_miss)
       result_.not_carried.push_back(Format("{} in {}: {}", Quote(entry.text), entry.key, why));
   }
 
@@ -182,31 +188,40 @@ class Importer {
 
   absl::StatusOr<std::vector<ModuleRule>> RulesByNames() {
     std::vector<StoredLayer> layers = StoredLayers();
+    std::vector<std::string> names;
+    names.reserve(layers.size());
+    for (const StoredLayer& layer : layers) names.push_back(layer.name);
+    const NameIndex index(std::exchange(names, {}));
     for (const Entry& entry : entries_) {
-      const NameMatcher matches = MatcherFor(entry.tool, entry.text);
+      std::optional<std::vector<std::size_t>> found = index.Find(entry.tool, entry.text);
+      if (!found) {
+        Lose(entry, "it cannot be read as a regular expression");
+        continue;
+      }
       const bool may_be_class =
           entry.tool == Tool::kCompressedTensors && entry.text.find('.') == std::string::npos;
-      bool is_used = false;
-      for (StoredLayer& layer : layers) {
-        if (!matches || !(matches(layer.name) || (may_be_class && IsA(*layer.module, entry.text))))
-          continue;
-        is_used = true;
-        layer.recipe = layer.recipe.value_or(entry.recipe);
+      for (std::size_t i = 0; may_be_class && i < layers.size(); ++i) {
+        if (IsA(*layers[i].module, entry.text)) found->push_back(i);
       }
-      if (!matches) Lose(entry, "it cannot be read as a regular expression");
-      if (matches && !is_used && entry.text.rfind("experts.*") == std::string::npos)
-        Lose(entry, "it names no layer, but perhaps a parameter, a class or a container");
+      for (const std::size_t i : *found) layers[i].recipe = layers[i].recipe.value_or(entry.recipe);
+      if (found->empty())
+        Lose(entry, "it names no module, but perhaps a parameter, a class or a container");
     }
-    std::vector<std::string> names;
-    names.reserve(options_.names.size());
-    for (const std::string& name : options_.names) names.push_back(Loaded(name));
     // Without formats, any recipe that the user adds is the usual one.
     if (!has_formats_) usual_ = NamedRecipe(RecipeName::kFp8);
     for (StoredLayer& layer : layers) {
       const bool is_other = has_formats_ && options_.other_products.count(*layer.module) != 0;
       if (is_other && !layer.recipe) layer.recipe = Recipe();
     }
-    return RulesFor(ByModule(layers), usual_, names);
+    const std::size_t lost = result_.not_carried.size();
+    const LayerRecipes modules = ByModule(layers);
+    for (const std::string& name : options_.names) {
+      // Where experts agree, the first stands for all, which saves most of the folding's time.
+      const std::string fused = FusedName(name);
+      if (fused == name || StartsWith(name, fused + ".0") || result_.not_carried.size() != lost)
+        names.push_back(Loaded(name));
+    }
+    return RulesFor(modules, usual_, names);
   }
 
   [[nodiscard]] std::string Loaded(const std::string& name) const {
@@ -278,19 +293,19 @@ class Importer {
     return {modules.begin(), modules.end()};
   }
 
-  void AddWide(const Entry& entry, std::vector<std::string>& patterns) {
+  void AddWide(const Entry& entry, const NameIndex& index, std::vector<std::string>& patterns) {
     std::optional<std::string> pattern = PatternFor(entry);
     if (!pattern) return;
     if (!options_.names.empty()) {
-      const NameMatcher matches = MatcherFor(entry.tool, entry.text);
+      const std::vector<std::size_t> found =
+          index.Find(entry.tool, entry.text).value_or(std::vector<std::size_t>());
       const rules::Pattern whole(*pattern);
-      bool is_used = false;
-      for (const std::string& name : options_.names) {
-        if (!matches || !matches(name)) continue;
-        is_used = true;
-        if (!whole.Matches(rules::DottedPath(name))) pattern = "*" + whole.text() + "*";
+      for (const std::size_t i : found) {
+        if (!whole.Matches(rules::DottedPath(options_.names[i])))
+          pattern = "*" + whole.text() + "*";
       }
-      if (!is_used) return Lose(entry, "it names no module, but perhaps a parameter or a class");
+      if (found.empty())
+        return Lose(entry, "it names no module, but perhaps a parameter or a class");
     }
     if (std::count(patterns.begin(), patterns.end(), *pattern) == 0) patterns.push_back(*pattern);
   }

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cstring>
 #include <regex>
 
 #include "base/lookup.h"
@@ -41,41 +42,47 @@ std::string NeededText(std::string_view expression) {
   return longest;
 }
 
+struct Matcher {
+  std::function<bool(const std::string&)> matches{};  // Empty if the entry cannot be read.
+  std::string needed{};
+};
+
 // As Python's re.match.
-NameMatcher ForExpression(const std::string& expression) {
+Matcher ForExpression(const std::string& expression) {
   if (expression.size() > kLongestExpression) return {};
   try {
-    return [regex = std::regex(expression, std::regex::nosubs),
-            needed = NeededText(expression)](const std::string& name) {
-      return name.size() <= kLongestExpression && name.find(needed) != std::string::npos &&
-             std::regex_search(name, regex, std::regex_constants::match_continuous);
-    };
+    return {[regex = std::regex(expression, std::regex::nosubs)](const std::string& name) {
+              return name.size() <= kLongestExpression &&
+                     std::regex_search(name, regex, std::regex_constants::match_continuous);
+            },
+            NeededText(expression)};
   } catch (const std::regex_error&) {
     return {};
   }
 }
 
-bool EndsAs(const std::string& name, const std::string& end) {
-  return StripSuffix(name, end).size() != name.size();
+Matcher AsTransformers(const std::string& key) {
+  // A last dot can be any character, so that "layers.1." also means layers.10.
+  const bool ends_in_dot = StripSuffix(key, ".") != key;
+  const Matcher start = ForExpression(
+      Format(R"((?:{})(?=\.|$){})", key,
+             ends_in_dot ? Format(R"(|(?:{}\.))", StripSuffix(StripSuffix(key, "."), "\\")) : ""));
+  if (!start.matches) return {};
+  const bool is_plain = key.find_first_of(R"(\^$*+?()[]{}|)") == std::string::npos;
+  return {[start, key](const std::string& name) {
+            return StripSuffix(name, key) != name || start.matches(name);
+          },
+          is_plain ? std::string(StripSuffix(key, ".")) : NeededText(key)};
 }
 
-NameMatcher AsTransformers(const std::string& key) {
-  const bool ends_segment = !key.empty() && key.back() == '.';
-  if (key.find_first_of(R"(\^$*+?()[]{}|)") != std::string::npos) {
-    const NameMatcher starts =
-        ForExpression(Format("(?:{}){}", key, ends_segment ? "" : R"((?=\.|$))"));
-    if (!starts) return {};
-    return [starts, key, needed = NeededText(key)](const std::string& name) {
-      return (name.find(needed) != std::string::npos && starts(name)) || EndsAs(name, key);
-    };
-  }
-  return [key](const std::string& name) {
-    if (key.empty() || name.size() < key.size()) return key.empty();
-    const bool fits =
-        name.size() == key.size() || name[key.size()] == '.' || name[key.size() - 1] == '.';
-    const auto same = [](char own, char other) { return own == '.' || own == other; };
-    return (fits && std::equal(key.begin(), key.end(), name.begin(), same)) || EndsAs(name, key);
-  };
+Matcher MatcherFor(Tool tool, std::string_view entry) {
+  if (ConsumePrefix(entry, "re:")) return ForExpression(std::string(entry));
+  if (tool == Tool::kTransformers) return AsTransformers(std::string(entry));
+  const std::string glob = tool == Tool::kAnywhere ? Format("*{}*", entry) : std::string(entry);
+  return {[glob](const std::string& name) {
+            return fnmatch(glob.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+          },
+          std::string(entry.substr(0, entry.find_first_of("*?[")))};
 }
 
 // As Python's re.match reads it: tied to the start of the name, and to its end only by `$`.
@@ -98,17 +105,35 @@ std::optional<std::string> PatternForRegex(std::string_view regex) {
 
 }  // namespace
 
-NameMatcher MatcherFor(Tool tool, std::string_view entry) {
-  if (ConsumePrefix(entry, "re:")) return ForExpression(std::string(entry));
-  std::string text(entry);
-  if (tool == Tool::kTransformers) return AsTransformers(text);
-  if (tool == Tool::kAnywhere) text = "*" + text + "*";
-  const std::size_t wildcard = text.find_first_of("*?[");
-  if (tool == Tool::kCompressedTensors || wildcard == std::string::npos)
-    return [text](const std::string& name) { return name == text; };
-  return [text, start = text.substr(0, wildcard)](const std::string& name) {
-    return StartsWith(name, start) && fnmatch(text.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
-  };
+NameIndex::NameIndex(std::vector<std::string> names) : names_(std::move(names)) {
+  for (const std::string& name : names_) {
+    positions_.emplace(name, ends_.size());
+    ends_.push_back((text_ += name + "\n").size());
+  }
+}
+
+std::optional<std::vector<std::size_t>> NameIndex::Find(Tool tool, std::string_view entry) const {
+  std::vector<std::size_t> found;
+  const bool has_wildcard = entry.find_first_of("*?[") != std::string_view::npos;
+  if (!StartsWith(entry, "re:") &&
+      (tool == Tool::kCompressedTensors || (tool == Tool::kModelOpt && !has_wildcard))) {
+    for (auto [at, end] = positions_.equal_range(entry); at != end; ++at)
+      found.push_back(at->second);
+    return found;
+  }
+  const auto [matches, needed] = MatcherFor(tool, entry);
+  if (!matches) return std::nullopt;
+  for (std::size_t start = 0; start < text_.size();) {
+    const auto* at = static_cast<const char*>(
+        memmem(&text_[start], text_.size() - start, needed.data(), needed.size()));
+    if (at == nullptr) break;
+    const auto end =
+        std::upper_bound(ends_.begin(), ends_.end(), static_cast<std::size_t>(at - text_.data()));
+    const auto position = static_cast<std::size_t>(end - ends_.begin());
+    if (matches(names_[position])) found.push_back(position);
+    start = *end;
+  }
+  return found;
 }
 
 // In a shell's wildcards, `*` also crosses dots.

@@ -4,9 +4,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace mixprec::detail {
 
@@ -18,10 +20,21 @@ enum class Tool : std::uint8_t {
   kAnywhere,           // Any part of a name, as for _keep_in_fp32_modules.
 };
 
-using NameMatcher = std::function<bool(const std::string&)>;
+// Names, in which thousands of entries can be looked for.
+class NameIndex {
+ public:
+  explicit NameIndex(std::vector<std::string> names);
 
-// Empty for an expression that cannot be read.
-NameMatcher MatcherFor(Tool tool, std::string_view entry);
+  // The positions of those that match, or nothing for an expression that cannot be read.
+  [[nodiscard]] std::optional<std::vector<std::size_t>> Find(Tool tool,
+                                                             std::string_view entry) const;
+
+ private:
+  std::vector<std::string> names_;
+  std::multimap<std::string, std::size_t, std::less<>> positions_;
+  std::string text_;  // All of them, one after another.
+  std::vector<std::size_t> ends_;
+};
 
 // For when the model's names are not known: a pattern that comes close, if there is one.
 std::optional<std::string> PatternForEntry(std::string_view entry);

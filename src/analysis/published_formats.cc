@@ -115,13 +115,8 @@ PublishedFormats OfModelOpt(const Config& settings) {
   PublishedFormats found{Tool::kModelOpt};
   if (TextOf(settings, "quant_algo") != "MIXED_PRECISION")
     found.usual = ModelOptRecipe(settings, found);
-  for (const auto& layer : MemberOf(settings, "quantized_layers").items()) {
-    const Recipe recipe = ModelOptRecipe(layer.value(), found);
-    found.targets.push_back({layer.key(), recipe});
-    // It names all of a block's experts by their parent.
-    if (StripSuffix(layer.key(), "experts").size() != layer.key().size())
-      found.targets.push_back({layer.key() + ".*", recipe});
-  }
+  for (const auto& layer : MemberOf(settings, "quantized_layers").items())
+    found.targets.push_back({layer.key(), ModelOptRecipe(layer.value(), found)});
   return found;
 }
 

@@ -18,7 +18,6 @@ from checkpoints import (
 from compressed_tensors.utils.match import match_name
 from mixprec.torch import apply, save_compressed, tune
 
-pytestmark = pytest.mark.filterwarnings("ignore:the model's tokenizer was not found")
 transformers.logging.set_verbosity_error()
 SIZES = {"hidden_size": 128, "intermediate_size": 256, "num_attention_heads": 2, "vocab_size": 96}
 SIZES |= {"num_hidden_layers": 2, "num_key_value_heads": 2, "initializer_range": 0.08}

@@ -111,11 +111,13 @@ def test_a_simulation_gives_each_product_its_own_arithmetic():
 def test_filters_leave_out_what_torch_refuses():
     model, _ = two_layers()
     rules = [{"match": "{-1}", "recipe": "torchao_tensorwise"}]
-    with pytest.warns(mixprec.PolicyWarning, match="_scaled_mm has no fp6"):
+    with pytest.warns(
+        mixprec.PolicyWarning, match="_scaled_mm has no fp6|no filter passes 0,"
+    ) as said:
         filters = mixprec.torch.recipe_filters(
             {"recipe": "mxfp6", "modules": rules}, "B200", model=model
         )
-    assert not filters["mxfp6"](model[0], "0")
+    assert len(said) == 2 and not filters["mxfp6"](model[0], "0")
     assert [filters["torchao_tensorwise"](model[i], str(i)) for i in (0, 1)] == [False, True]
 
 

@@ -48,10 +48,15 @@ def test_it_computes_what_the_simulation_does(recipe):
 def test_int8_on_a_chip_is_pytorchs_product_of_integers():
     a, b = torch.randn(2, 32, 64).numpy()
     left, right = (mixprec.numerics.quantize(x, "int8", "row") for x in (a, b))
-    sums = torch._int_mm(*(torch.from_numpy(x).view(torch.int8) for x in (left.codes, right.codes.T)))
+    sums = torch._int_mm(
+        *(torch.from_numpy(x).view(torch.int8) for x in (left.codes, right.codes.T))
+    )
     got = mixprec.numerics.matmul(a, b.T, "int8", hardware="A100")
     assert got == pytest.approx(sums.numpy() * left.scales * right.scales.T, 1e-6)
-    assert mixprec.Policy({"dtype": "float16", "recipe": "int8"}).recipe("V100").reason == "sm_70 has no int8"
+    assert (
+        mixprec.Policy({"dtype": "float16", "recipe": "int8"}).recipe("V100").reason
+        == "sm_70 has no int8"
+    )
     assert mixprec.Policy({"dtype": "float16", "recipe": "te_nvfp4_weights"}).recipe("V100").runs
 
 

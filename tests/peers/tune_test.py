@@ -327,7 +327,7 @@ def test_bad_input(subtests):
                 call(nn.Identity(), given, {})
     for cause, options in {
         "simulate": {"ladder": ["fp8", "float32"]},
-        "no rung": {"ladder": ["int8"]},
+        "no rung": {"ladder": ["int16"]},
         "two": {"ladder": ["half"]},
         "one budget": {"max_bits": 8},
         "not negative": {"max_error": math.nan},

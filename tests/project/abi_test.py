@@ -38,6 +38,7 @@ C_PREFIXES = {
     "State": "REGION",
     "FindingKind": "FINDING",
     "ScaleRounding": "SCALE",
+    "ConstantShape": "CONSTANT",
     "Metric": "METRIC",
     "StepKind": "STEP",
     "IfNotNative": "IFNOTNATIVE",

@@ -17,10 +17,11 @@
 namespace mixprec {
 
 // What lets a constant take the dtype of the value that it meets, where any other would widen that.
+// These numbers are shared with the C ABI: append, never renumber.
 enum class ConstantShape : std::uint8_t {
-  kAny,
-  kScalar,  // It has no dimensions.
-  kVector,  // It has one, so it can be a linear layer's bias.
+  kAny = 1,
+  kScalar = 2,  // It has no dimensions.
+  kVector = 3,  // It has one, so it can be a linear layer's bias.
 };
 
 // Only float32, bfloat16 and float16 tensors are ever cast.

@@ -88,12 +88,14 @@ def _check_source(model: Any, folder: pathlib.Path) -> None:
 
 def _tokenizer_of(model: Any) -> Any:
     """A model of pictures or sounds has a processor in its place."""
-    with contextlib.suppress(OSError, ValueError):
-        if model.name_or_path:
-            processors = library("transformers", "transformers").AutoProcessor
-            return processors.from_pretrained(model.name_or_path, trust_remote_code=False)
-    warn("the model's tokenizer was not found, so none is saved; pass tokenizer=")
-    return None
+    if not model.name_or_path:
+        return None
+    try:
+        processors = library("transformers", "transformers").AutoProcessor
+        return processors.from_pretrained(model.name_or_path, trust_remote_code=False)
+    except (OSError, ValueError):
+        warn("the model's tokenizer was not found, so none is saved; pass tokenizer=")
+        return None
 
 
 class _Checkpoint:
