@@ -29,7 +29,15 @@ def build(family):
     return model.eval(), batch | ({"decoder_input_ids": tokens.flip(1)} if family == "t5" else {})
 
 
-@pytest.mark.parametrize("family", ["llama", "gpt2", "bert", "t5", "vit", "resnet"])
+@pytest.mark.parametrize(
+    "family",
+    [
+        "llama",
+        "bert",
+        "resnet",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("gpt2", "t5", "vit")),
+    ],
+)
 def test_random_files(family, tmp_path):
     model, batch = build(family)
     paths = [

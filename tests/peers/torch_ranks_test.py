@@ -43,6 +43,7 @@ def test_fsdp_groups_are_blocks_and_the_parts_that_differ():
         mixprec.torch.fsdp_groups(model, stored, chain()[0])
 
 
+@pytest.mark.slow
 def test_two_ranks_train_and_compare_policies(shell):
     path = shell.write("policy.json", rules("llama"))
     script = f"{sys.executable} {__file__} $rank {path} {shell.folder}/store"

@@ -95,6 +95,7 @@ def test_compiled_code_says_that_it_cannot_switch_flags():
         assert "in compiled code" in str(applied.report())
 
 
+@pytest.mark.slow
 def test_it_exports(subtests):
     for name in FLOAT32:
         model, batch = build(name, layers=1)

@@ -106,6 +106,7 @@ def test_products_have_the_same_types_and_results_agree(
     assert least < error(logits, exact) < max(2 * error(expected, exact), 2**-16)
 
 
+@pytest.mark.slow
 def test_one_rule_mends_a_float16_overflow(shell, folder, tokens, exact):
     """A power of two moves from one weight to the other, which leaves the function as it was."""
     weights = safetensors.torch.load_file(folder / "model.safetensors")
