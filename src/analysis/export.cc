@@ -252,6 +252,12 @@ absl::StatusOr<SearchProblem> ForDestination(SearchProblem problem, Destination 
   MIXPREC_ASSIGN_OR_RETURN(dtype, detail::DTypeFor(plans, destination, model));
   const bool is_torchao = destination == Destination::kTorchao;
   const detail::Holder holder(destination, dtype);
+  // Autocast keeps a wider model's residual sums wide, and so would hide their overflow.
+  if (!is_torchao && dtype == DType::kFloat16 && model.stored != dtype) {
+    return detail::Invalid(
+        "a float16 checkpoint runs wholly in float16; load the model in that dtype to tune it, or "
+        "give the policy the dtype bfloat16");
+  }
   if (!problem.ladder.empty() && problem.ladder[0] == Rung{}) {
     const Recipe own = plans.unruled.recipe;
     problem.ladder = {{DType::kNone, own.empty() ? NamedRecipe(RecipeName::kInt4Weights) : own},

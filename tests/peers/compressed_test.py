@@ -220,6 +220,8 @@ def test_tune_for_this_destination(tmp_path, subtests):
             assert kl(logits, logits_of(model.float())[4:]) == pytest.approx(
                 results[name].error, 0.15
             )
+    with pytest.raises(mixprec.Error, match="load the model in that dtype"):
+        tune(build(), BATCHES, {"dtype": "float16"}, max_bits=6, destination="compressed-tensors")
     with pytest.raises(mixprec.Error, match="rung mxfp6 does not export"):
         tune(
             build(),
