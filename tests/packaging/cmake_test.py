@@ -199,6 +199,7 @@ def test_the_headers_alone_need_no_dependency(shell):
     assert not re.search("mixprec|absl", shell.run("ldd", "build/small").stdout)
 
 
+@pytest.mark.slow
 def test_add_subdirectory_after_the_parents_own_dependencies(shell):
     # A build file by file shows that each includes what it needs, but takes two minutes more.
     slow = ["-DCMAKE_UNITY_BUILD=OFF"] if os.environ.get("MIXPREC_FILE_BY_FILE") else []

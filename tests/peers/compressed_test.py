@@ -195,6 +195,7 @@ def test_a_failed_save_leaves_the_earlier_one_whole(tmp_path, monkeypatch):
         save_compressed(transformers.AutoModelForCausalLM.from_pretrained(tmp_path), {}, tmp_path)
 
 
+@pytest.mark.slow
 def test_tune_for_this_destination(tmp_path, subtests):
     cases = {
         "groups": (build(hidden_size=192, tie_word_embeddings=True), {"max_bits": 6}),

@@ -303,6 +303,7 @@ def test_the_work_of_apply_grows_linearly():
     assert calls(1000) < 10.5 * calls(100)
 
 
+@pytest.mark.slow
 def test_an_older_pytorch_is_refused(shell):
     code = "import torch; torch.__version__ = '2.9.1+cpu'; import mixprec.torch"
     done = shell.run(sys.executable, "-c", code, code=1)

@@ -213,6 +213,7 @@ def convolutions_follow_generic():
         return torch.backends.cudnn.conv.fp32_precision == "ieee"
 
 
+@pytest.mark.slow
 def test_cudnns_nodes_stay_unset(shell):
     assert shell.run(sys.executable, __file__).stdout == "done\n"
 
