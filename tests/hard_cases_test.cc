@@ -37,7 +37,7 @@ TEST_CASE("a product with an empty side is empty, or zero") {
           }));
       }
       for (const RecipeInfo& row : kRecipes) {
-        if (!!row.recipe[LinearProduct::kForward].narrows_both())
+        if (row.recipe[LinearProduct::kForward].narrows_both())
           CHECK(gives_zeros([&](auto out) {
             return ScaledMatmul(lhs, rhs, row.recipe, LinearProduct::kForward, {core}, out);
           }));
@@ -112,12 +112,17 @@ TEST_CASE("a long call ends as soon as it is told to stop") {
   for (const int threads : {1, 2}) {
     int asked = 0;
     MatmulOptions options{{}, {}, threads};
-    options.stop = [&] { return ++asked % 3 == 0; };
-    CHECK(absl::IsCancelled(Matmul(wide, {values, kInner, 8}, Precision::kTf32,
-                                   {TensorCore::kAmpere}, absl::MakeSpan(product), options)));
-    CHECK(absl::IsCancelled(Mma(wide, wide, {values.data(), 8}, DType::kTf32, {TensorCore::kAmpere},
-                                {product.data(), 8}, options)));
-    CHECK(asked == 6);
+    options.stop = [&] { return ++asked == 3; };
+    // Only the calling thread asks, and on a busy machine the other may leave it little to do.
+    const auto check = [&](const absl::Status& status) {
+      CHECK((asked == 3 || (threads == 2 && asked < 3)));
+      CHECK((asked == 3 ? absl::IsCancelled(status) : status.ok()));
+      asked = 0;
+    };
+    check(Matmul(wide, {values, kInner, 8}, Precision::kTf32, {TensorCore::kAmpere},
+                 absl::MakeSpan(product), options));
+    check(Mma(wide, wide, {values.data(), 8}, DType::kTf32, {TensorCore::kAmpere},
+              {product.data(), 8}, options));
   }
 }
 
