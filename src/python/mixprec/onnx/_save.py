@@ -19,6 +19,11 @@ def is_unread(tensor: Any) -> bool:
     return isinstance(tensor, ir.ExternalTensor) and not tensor.base_dir
 
 
+def check_data_is_found(model: ir.Model) -> None:
+    if any(map(is_unread, stored_tensors(model))):
+        raise Error("the model's external data is not loaded; pass the file's path instead")
+
+
 def data_files(model: ir.Model) -> set[pathlib.Path]:
     tensors = stored_tensors(model)
     return {pathlib.Path(x.path) for x in tensors if isinstance(x, ir.ExternalTensor)}
@@ -57,8 +62,7 @@ def save(
     for ours in (x for x in (file, data) if x.exists()):
         if any(x.exists() and ours.samefile(x) for x in sources):
             raise Error(f"{str(ours)!r} is part of the input model; choose another output")
-    if any(map(is_unread, stored_tensors(model))):
-        raise Error("the model's external data is not loaded; pass the file's path instead")
+    check_data_is_found(model)
     has_data = has_data or sum(x.nbytes for x in stored_tensors(model)) > _MOST_IN_ONE_FILE
     with drafts(file.parent, file.name) as folder:
         if has_data:

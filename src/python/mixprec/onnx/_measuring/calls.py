@@ -24,9 +24,9 @@ from mixprec.measure._tune import (
 )
 from mixprec.measure._tuned import TuneResult
 from mixprec.onnx._flatten import Flattened
-from mixprec.onnx._load import ModelLike, stored_tensors
+from mixprec.onnx._load import ModelLike
 from mixprec.onnx._measuring.runner import OnnxRunner, OnnxSearchRunner
-from mixprec.onnx._save import is_unread
+from mixprec.onnx._save import check_data_is_found
 
 Batches = Iterable[Mapping[str, Any]]
 
@@ -102,8 +102,7 @@ def tune(
 
 
 def _runner(model: ModelLike, policy: Policy, flat: Flattened, metric: Metric) -> OnnxRunner:
-    if any(map(is_unread, stored_tensors(flat.model))):
-        raise Error("the model's external data is not loaded; pass the file's path instead")
+    check_data_is_found(flat.model)
     name = model.graph.name if isinstance(model, onnx.ModelProto) else pathlib.Path(model).name
     runner = OnnxRunner(flat, printable(name) or "The model", metric)
     warn_of(runner.plan(policy).findings)
