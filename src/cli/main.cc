@@ -119,7 +119,19 @@ struct Command {
   Result (*run)(const Options&);
 };
 
+// The Python package's `mixprec` runs these itself, and passes all others to this program.
+void TakeAnything(CLI::App& app, Options& /*options*/) { app.allow_extras()->set_help_flag(); }
+
+Result NeedPython(const Options& /*options*/) {
+  return detail::Invalid(
+      "audit, tune and export run a model, so they come with the Python package; run pip install "
+      "'.[commands]' in mixprec's sources, and use the mixprec that it installs");
+}
+
 constexpr Command kCommands[] = {
+    {"audit", "Find where a model loses precision", TakeAnything, NeedPython},
+    {"tune", "Write a policy file that keeps a model within a budget", TakeAnything, NeedPython},
+    {"export", "Write a model as a checkpoint or an ONNX file", TakeAnything, NeedPython},
     {"show", "Print what a policy sets, and what follows from it", AddShowOptions, RunShow},
     {"autocast", "Decide one call, or print a device's op table", AddAutocastOptions, RunAutocast},
     {"modules", "Print the plan for each module of a model", AddModulesOptions, RunModules},

@@ -2,14 +2,14 @@
 
 import collections
 import math
-from collections.abc import Iterable
-from typing import Any
 
 from mixprec import _core
 from mixprec._errors import few
 from mixprec._policies.policy import Policy
+from mixprec.measure._batches import BatchSource
 from mixprec.measure._coverage import arithmetics_of, coverage_of
 from mixprec.measure._findings import GradientFinding, ModuleFinding, Rule
+from mixprec.measure._progress import Progress
 from mixprec.measure._report import AuditReport
 from mixprec.measure._runner import (
     LOSS,
@@ -24,14 +24,15 @@ from mixprec.measure._runner import (
 
 
 def run_audit(
-    runner: Runner, batches: Iterable[Any], policy: Policy, max_error: float
+    runner: Runner, batches: BatchSource, policy: Policy, max_error: float, progress: bool | None
 ) -> AuditReport:
-    """There must be at least one batch."""
     found, errors, worst_batch = Measurements(), list[Errors](), None
-    for batch in batches:
-        errors.append(runner.measure(batch, policy, found))
-        if _badness(errors[-1]) >= max(map(_badness, errors)):
-            worst_batch = batch
+    with Progress(progress) as steps:
+        steps.start("auditing", batches.most_to_come())
+        for batch in steps.over(batches):
+            errors.append(runner.measure(batch, policy, found))
+            if _badness(errors[-1]) >= max(map(_badness, errors)):
+                worst_batch = batch
     worst = _largest(errors)
     modules = found.in_order()
     names = list(modules)

@@ -1,6 +1,7 @@
 """How many of a user's batches are run."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,10 @@ class BatchSource:
         self.most = None if isinstance(self.source, Sequence) else MOST_FROM_A_STREAM
         self.most = self.most if most is None else count(most, "max_batches")
         self.notes = notes
+
+    def most_to_come(self) -> int:
+        length = len(self.source) if isinstance(self.source, Sequence) else math.inf
+        return int(min(length, math.inf if self.most is None else self.most))
 
     def __iter__(self) -> Iterator[Any]:
         taken = 0

@@ -23,6 +23,11 @@ class AuditReport(Findings):
         """The verdict, in one sentence."""
         return _words.headline(self)
 
+    @property
+    def is_sound(self) -> bool:
+        """Nothing needs mending, and all of the policy was computed."""
+        return _words.complaint(self) is None
+
     def __repr__(self) -> str:
         lines = [shown(self.title), self.headline]
         lines += [f"Add to the policy:\n{_words.rules_text(self)}"] * bool(self.rules)
@@ -40,9 +45,9 @@ class AuditReport(Findings):
         return ["  ".join(map(format, row, forms)) for row in rows]
 
     def to_json(self) -> str:
-        """Every field, and the headline. JSON has no infinity, so that is the string "inf"."""
+        """Every field, and the headline."""
         fields = {"headline": self.headline, **dataclasses.asdict(self)}
-        return json.dumps(_finite(fields), indent=1) + "\n"
+        return as_json(fields)
 
     def to_html(self) -> str:
         """One page that loads nothing else."""
@@ -54,18 +59,27 @@ class AuditReport(Findings):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .json file, an .html page, or the plot of ranges as .svg, as the name says."""
         file = pathlib.Path(path)
-        formats: dict[str, Callable[[], str]] = {
-            ".json": self.to_json,
-            ".html": self.to_html,
-            ".svg": lambda: _plots.ranges(self, stands_alone=True),
-        }
-        render = formats.get(file.suffix.lower())
+        render = FORMATS.get(file.suffix.lower())
         if render is None:
-            raise Error(f"{file.name!r} names no format; end it in one of {', '.join(formats)}")
-        write_whole(file, render())
+            raise Error(f"{file.name!r} names no format; end it in one of {', '.join(FORMATS)}")
+        write_whole(file, render(self))
+
+
+FORMATS: dict[str, Callable[[AuditReport], str]] = {
+    ".json": AuditReport.to_json,
+    ".html": AuditReport.to_html,
+    ".svg": lambda report: _plots.ranges(report, stands_alone=True),
+}
+
+
+def as_json(fields: dict[str, Any]) -> str:
+    """JSON has no infinity, so that is the string "inf"."""
+    return json.dumps(_finite(fields), indent=1) + "\n"
 
 
 def _finite(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_finite, value)]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

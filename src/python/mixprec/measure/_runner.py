@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from mixprec import _core
@@ -190,6 +191,10 @@ class Runner(Protocol):
         """Sentences on what was measured, and on what could not be."""
 
 
+Done = Callable[[], None]
+"""Called after each batch."""
+
+
 class SearchRunner(Protocol):
     """Runs one model on batches that it holds, and which go by their positions."""
 
@@ -202,10 +207,12 @@ class SearchRunner(Protocol):
     def session(self) -> contextlib.AbstractContextManager[object]:
         """Around the other calls. The model may have changed since the last one."""
 
-    def score(self, batches: range, policy: Policy, rungs: list[Policy]) -> Measurements:
+    def score(
+        self, batches: range, policy: Policy, rungs: list[Policy], done: Done
+    ) -> Measurements:
         """Under `policy`, with what each product would lose under each of `rungs`."""
 
     def errors(
-        self, batches: range, policy: Policy, loss_scale: float
+        self, batches: range, policy: Policy, loss_scale: float, done: Done
     ) -> tuple[list[float], dict[str, Tally]]:
         """Each batch's error, and what was computed."""

@@ -1,22 +1,26 @@
 """Doing what the search in C++ asks for, with a runner."""
 
 import dataclasses
+import functools
 import math
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from mixprec import _core
 from mixprec._errors import Error, count, dtype_name, number, text, warn, wrong_type
 from mixprec._policies.policy import Policy
 from mixprec.measure._coverage import Uncovered, coverage_of, describe_coverage
+from mixprec.measure._progress import Progress
 from mixprec.measure._runner import LOSS, Measurements, SearchRunner, observations_of
 from mixprec.measure._tuned import CurvePoint, TuneResult
 
 Metric = Callable[[Any, Any], float] | str | None
 """The user's function, "kl", or None for the relative error."""
 
+_Batches = TypeVar("_Batches", range, list[Any])
+
 MOST_PASSES = 12
+_RUNS_FOR_A_SCORE = 4  # Scoring a batch takes about as long as this many plain runs of it.
 _ONE_BATCH = "With one batch, nothing was held out to check on; give three or more."
 
 
@@ -37,6 +41,12 @@ def ties_of(ties: Any) -> list[list[str]]:
     if not isinstance(ties, list | tuple) or not all(isinstance(x, list | tuple) for x in ties):
         raise wrong_type(ties, example)
     return [[text(pattern, "q_proj") for pattern in tie] for tie in ties]
+
+
+def split(batches: _Batches) -> tuple[_Batches, _Batches]:
+    """Those that a search sees, and the last third, which is held out to check on."""
+    seen = len(batches) - (len(batches) + 1) // 3
+    return batches[:seen], batches[seen:]
 
 
 def metric_kind(metric: object) -> _core.Metric:
@@ -77,15 +87,15 @@ class Search:
     ) -> None:
         if count(max_passes, "max_passes") <= runner.own_passes:
             raise Error(f"max_passes is {max_passes}; expected at least {runner.own_passes + 1}")
-        self.runner, self.shows = runner, sys.stderr.isatty() if progress is None else progress
-        seen = batches - (batches + 1) // 3
-        self.seen, self.held_out = range(seen), range(seen, batches)
+        self.runner, self.progress = runner, Progress(progress)
+        self._most_trials = min(max_passes, MOST_PASSES) - runner.own_passes
+        self.seen, self.held_out = split(range(batches))
         self.tuning = _core.Tuning(
             problem,
             budget.max_error or 0,
             budget.max_bits,
             number(headroom, "headroom"),
-            min(max_passes, MOST_PASSES) - runner.own_passes,
+            self._most_trials,
             metric,
             len(self.held_out),
         )
@@ -95,16 +105,18 @@ class Search:
 
     def run(self, budget: Budget) -> TuneResult:
         notes = list[str]()
+        # A budget of bits settles the policy, which is then only checked.
+        runs_left = len(self.held_out) or 1
+        if budget.max_bits is None:
+            runs_left = self._most_trials * (len(self.seen) + len(self.held_out))
         try:
-            with self.runner.session():
+            with self.runner.session(), self.progress:
                 while (step := self.tuning.ask()).kind != "done":
-                    self._take(step)
+                    runs_left -= self._take(step, runs_left)
         except KeyboardInterrupt:
             if self.tuning.result() is None:
                 raise
             notes.append("The search was interrupted, so a cheaper policy may meet the budget.")
-        finally:
-            print("\n" * self.shows, end="", file=sys.stderr)
         result = self._result(budget, notes)
         if not result.meets_budget and result.notes[0] != _ONE_BATCH:
             warn(result.notes[0])
@@ -115,23 +127,29 @@ class Search:
         self.tuning.aim(budget.max_error or 0, budget.max_bits)
         return self.run(budget)
 
-    def _take(self, step: _core.SearchStep) -> None:
-        policy = Policy._of(step.policy)
-        if self.shows:
-            point, doing = step.predicted, {"measure": "measuring", "check": "checking"}
-            line = f"a policy of {point.bits:.3g} bits, for an error of about {point.error:.2g}"
-            line = f"{doing[step.kind]} {line}" if step.kind in doing else "scoring the modules"
-            print(f"\r{line:70}", end="", file=sys.stderr, flush=True)
+    def _take(self, step: _core.SearchStep, runs_left: int) -> int:
+        """Gives the number of plain runs that it made."""
+        policy, progress = Policy._of(step.policy), self.progress
         if step.kind == "score":
-            found = self.runner.score(self.seen, policy, [Policy._of(one) for one in step.rungs])
+            progress.start("scoring the modules", runs_left + _RUNS_FOR_A_SCORE * len(self.seen))
+            done = functools.partial(progress.advance, _RUNS_FOR_A_SCORE)
+            found = self.runner.score(self.seen, policy, [*map(Policy._of, step.rungs)], done)
             self.loss_scale = found.loss_scale()
             self.tuning.tell_scores(self._units(found, len(step.rungs)))
-            return
-        batches = self.seen if step.kind == "measure" else self.held_out
-        errors, tallies = self.runner.errors(batches, policy, self.loss_scale or 1)
+            return 0
+        doing, batches = "checking", self.held_out
+        if step.kind == "measure":
+            doing, batches = "measuring", self.seen
+        progress.start(
+            f"{doing} a policy of {step.predicted.bits:.3g} bits", max(runs_left, len(batches))
+        )
+        errors, tallies = self.runner.errors(
+            batches, policy, self.loss_scale or 1, progress.advance
+        )
         coverage, uncovered = coverage_of(tallies)
         self._uncovered[step.predicted.cost, coverage] = uncovered
         self.tuning.tell_errors(errors, coverage)
+        return len(batches)
 
     def _units(self, found: Measurements, rungs: int) -> list[_core.SearchUnit]:
         modules, batches = found.in_order(), len(self.seen)

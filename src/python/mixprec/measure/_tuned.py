@@ -76,16 +76,19 @@ class TuneResult:
         chosen = self.bits if by_bits else self.cost, self.error, self.interval
         return _curve.plot(points, chosen, self.max_error, self.max_bits)
 
-    def __repr__(self) -> str:
+    @property
+    def headline(self) -> str:
+        """The error, the size, and whether those meet the budget."""
         error = f"The error is {self.error:.2g}"
         if self.interval is not None:
             error += " (95%: {:.2g} to {:.2g})".format(*self.interval)
         budget = f"{self.max_bits:g} bits" if self.max_bits else f"{self.max_error:g}"
         verdict = "That meets" if self.meets_budget else "That is NOT shown to meet"
-        lines = [
+        return (
             f"{error}, at {self.bits:.3g} bits and {self.cost:.0%} of the top rung's time. "
-            f"{verdict} the budget of {budget}.",
-            f"{len(self.raised)} module(s) were raised in {self.passes} passes.",
-            *map(shown, self.notes),
-        ]
-        return "\n".join([*lines, self.policy.to_json()])
+            f"{verdict} the budget of {budget}."
+        )
+
+    def __repr__(self) -> str:
+        raised = f"{len(self.raised)} module(s) were raised in {self.passes} passes."
+        return "\n".join([self.headline, raised, *map(shown, self.notes), self.policy.to_json()])

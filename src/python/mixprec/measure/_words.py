@@ -18,7 +18,17 @@ def label(name: str) -> str:
 
 def headline(report: Findings) -> str:
     """The verdict, in one sentence."""
-    error = f"the output's relative error is {report.error:.2g}"
+    sentence = complaint(report) or f"nothing needs mending: {_error(report)}"
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def _error(report: Findings) -> str:
+    return f"the output's relative error is {report.error:.2g}"
+
+
+def complaint(report: Findings) -> str | None:
+    """What is most wrong, if anything is."""
+    error, sentence = _error(report), None
     if report.to_mend:
         first = report.modules[report.to_mend[0]]
         others = sum(report.modules[x].verdict == first.verdict for x in report.to_mend) - 1
@@ -35,9 +45,7 @@ def headline(report: Findings) -> str:
         sentence = f"the loss needs a scale, or the weights' gradients are off by {unscaled:.2g}"
     elif report.uncovered:
         sentence = f"{error}, but not all of the policy was computed"
-    else:
-        sentence = f"nothing needs mending: {error}"
-    return f"{sentence[0].upper()}{sentence[1:]}."
+    return sentence
 
 
 def _gradient_error(report: Findings) -> float:

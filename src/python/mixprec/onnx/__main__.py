@@ -5,6 +5,7 @@ import pathlib
 import sys
 import warnings
 
+from mixprec._commands.main import describe
 from mixprec._errors import Error, shown
 from mixprec._policies.policy import Policy
 from mixprec.onnx import convert_to_file, plan
@@ -31,7 +32,7 @@ def main() -> int:
         for name, node in plan(given.model, policy, **target).items():
             print(f"{node.dtype or 'as it is':9}{shown(name)}: {node.reason}")
     except (Error, OSError) as error:
-        print(f"mixprec: error: {shown(' '.join(str(error).split()))}", file=sys.stderr)
+        print(f"mixprec: error: {describe(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -11,6 +11,7 @@ import onnx_ir as ir
 from mixprec import _core
 from mixprec._errors import Error, few
 from mixprec._graph import CASTABLE
+from mixprec._libraries import library
 
 ANY_RUNTIME = "any"
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -42,17 +43,11 @@ def type_name(dtype: str) -> str:
     return f"tensor({dtype.removesuffix('32')})"
 
 
-def runtime_library(need: str) -> Any:
-    if importlib.util.find_spec("onnxruntime") is None:
-        raise Error(f"{need} needs onnxruntime; install it with: pip install onnxruntime")
-    return importlib.import_module("onnxruntime")
-
-
 @functools.cache
 def _runtime_schemas() -> dict[tuple[str, str], Any]:
     if importlib.util.find_spec("onnxruntime") is None:
         return {}
-    schemas = runtime_library("").capi._pybind_state.get_all_operator_schema()
+    schemas = library("onnxruntime").capi._pybind_state.get_all_operator_schema()
     return {(x.domain, x.name): x for x in sorted(schemas, key=lambda x: x.since_version)}
 
 
@@ -77,7 +72,9 @@ def schema_of(domain: str, op: str, opset: int) -> Schema | None:
 @functools.cache
 def kernels_of(provider: str) -> dict[tuple[str, str], list[Any]]:
     """onnxruntime gives the CPU's kernels the nodes that another provider lacks."""
-    every = runtime_library(f"the runtime {provider!r}").capi._pybind_state.get_all_opkernel_def()
+    every = library(
+        "onnxruntime", f"the runtime {provider!r}"
+    ).capi._pybind_state.get_all_opkernel_def()
     known = sorted({x.provider for x in every})
     if provider not in known:
         raise Error(f"unknown runtime {provider!r}; expected one of: {few([ANY_RUNTIME, *known])}")

@@ -12,6 +12,7 @@ from mixprec._graph import CASTABLE
 from mixprec._policies.policy import Policy, PolicyLike
 from mixprec.measure._audit import run_audit
 from mixprec.measure._batches import BatchSource
+from mixprec.measure._coverage import coverage_of, describe_coverage
 from mixprec.measure._report import AuditReport
 from mixprec.measure._tune import (
     MOST_PASSES,
@@ -25,6 +26,7 @@ from mixprec.measure._tune import (
 from mixprec.measure._tuned import TuneResult
 from mixprec.onnx._flatten import Flattened
 from mixprec.onnx._load import ModelLike
+from mixprec.onnx._measuring.plain import Planned
 from mixprec.onnx._measuring.runner import OnnxRunner, OnnxSearchRunner
 from mixprec.onnx._save import check_data_is_found
 
@@ -38,6 +40,7 @@ def audit(
     *,
     max_error: float = 0.05,
     max_batches: int | None = None,
+    progress: bool | None = None,
     device: str | None = None,
     hardware: str | None = None,
     runtime: str | None = None,
@@ -49,7 +52,8 @@ def audit(
     """
     tried, limit = Policy(policy), positive(max_error, "max_error")
     runner = _runner(model, tried, Flattened(model, device, hardware, runtime), None)
-    return run_audit(runner, BatchSource(batches, max_batches, runner.said), tried, limit)
+    source = BatchSource(batches, max_batches, runner.said)
+    return run_audit(runner, source, tried, limit, progress)
 
 
 def tune(
@@ -99,6 +103,19 @@ def tune(
     return Search(
         search_runner, len(taken), problem, budget, kind, headroom, max_passes, progress
     ).run(budget)
+
+
+def errors_under(
+    model: ModelLike, batches: Batches, policy: Policy, metric: Metric, hardware: str | None
+) -> list[float]:
+    """Each batch's, as convert()'s model would have it. The whole policy must be computed."""
+    runner = _runner(model, policy, Flattened(model, None, hardware, None), metric)
+    run = Planned(runner.program, runner.plan(policy))
+    errors = [runner.compare(run, batch, runner.reference(batch)).output for batch in batches]
+    coverage, uncovered = coverage_of(run.tallies)
+    if uncovered:
+        raise Error(" ".join(describe_coverage(coverage, uncovered)))
+    return errors
 
 
 def _runner(model: ModelLike, policy: Policy, flat: Flattened, metric: Metric) -> OnnxRunner:

@@ -12,21 +12,24 @@ import onnx
 import onnx_ir as ir
 
 from mixprec._errors import Error
+from mixprec._graph import CASTABLE
+from mixprec._libraries import library
 from mixprec.onnx._flatten import Flattened, class_of
 from mixprec.onnx._names import label_of
-from mixprec.onnx._schemas import CPU_PROVIDER, runtime_library
+from mixprec.onnx._schemas import CPU_PROVIDER
 
-_NARROW = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
+NARROW = CASTABLE[1:]
+_NARROW_TYPES = [ir.DataType[name.upper()] for name in NARROW]
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 def widened(values: Any) -> Any:
-    return values.astype(np.float32) if values.dtype.name in ("float16", "bfloat16") else values
+    return values.astype(np.float32) if values.dtype.name in NARROW else values
 
 
 class Kernels:
     def __init__(self, flat: Flattened) -> None:
-        self.flat, self.runtime = flat, runtime_library("measuring a model")
+        self.flat, self.runtime = flat, library("onnxruntime", "measuring a model")
         self._sessions: dict[bytes, Any] = {}
         """Nodes that are alike share one."""
         self._of_node: dict[ir.Node, Any] = {}
@@ -84,7 +87,7 @@ class Kernels:
         """Of a tensor or a sequence, as it is here."""
         kind = None if value is None else self.flat.types[value]
         element = None if kind is None else kind.dtype
-        return ir.DataType.FLOAT if element is None or element in _NARROW else element
+        return ir.DataType.FLOAT if element is None or element in _NARROW_TYPES else element
 
 
 def _is_stored(values: Any) -> bool:
@@ -101,8 +104,8 @@ def _value(name: str, values: Any, element: ir.DataType) -> ir.Value:
 
 
 def _wide_attribute(attribute: ir.Attr) -> ir.Attr:
-    if attribute.name in ("to", "dtype", "output_dtype") and attribute.value in _NARROW:
+    if attribute.name in ("to", "dtype", "output_dtype") and attribute.value in _NARROW_TYPES:
         return ir.AttrInt64(attribute.name, int(ir.DataType.FLOAT))
-    if attribute.type == ir.AttributeType.TENSOR and attribute.value.dtype in _NARROW:
+    if attribute.type == ir.AttributeType.TENSOR and attribute.value.dtype in _NARROW_TYPES:
         return ir.AttrTensor(attribute.name, ir.tensor(widened(attribute.value.numpy())))
     return attribute

@@ -12,14 +12,14 @@ import numpy as np
 import onnx_ir as ir
 
 from mixprec import _core
-from mixprec._graph import CASTABLE, Plan
+from mixprec._graph import Plan
 from mixprec.measure._coverage import Computed, Shape, Tally
 from mixprec.onnx._flatten import class_of
+from mixprec.onnx._measuring.kernels import NARROW
 from mixprec.onnx._measuring.products import shapes_of
 from mixprec.onnx._measuring.walk import Program, Walk
 from mixprec.onnx._names import weight_behind
 
-NARROW = CASTABLE[1:]
 _TO_NEAREST = _core.RoundOptions()
 
 

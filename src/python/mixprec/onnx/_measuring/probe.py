@@ -17,7 +17,8 @@ from mixprec.onnx._flatten import class_of
 from mixprec.onnx._measuring import statistics
 from mixprec.onnx._measuring.excess import Blame, RangeCheck, Suspicion, fitted
 from mixprec.onnx._measuring.flow import Flow, Match, Source, grid_of, trace_back
-from mixprec.onnx._measuring.plain import NARROW, Planned
+from mixprec.onnx._measuring.kernels import NARROW
+from mixprec.onnx._measuring.plain import Planned
 from mixprec.onnx._measuring.sizes import ROUNDING_OPS
 from mixprec.onnx._measuring.walk import Program
 from mixprec.onnx._names import weight_behind

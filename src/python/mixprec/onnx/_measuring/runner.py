@@ -12,12 +12,12 @@ from mixprec._errors import Error, few, wrong_type
 from mixprec._graph import Plan
 from mixprec._policies.policy import Policy
 from mixprec.measure._coverage import Tally
-from mixprec.measure._runner import NOT_FINITE, Errors, Measurements
+from mixprec.measure._runner import NOT_FINITE, Done, Errors, Measurements
 from mixprec.measure._tune import Metric
 from mixprec.onnx._flatten import Flattened, class_of, stored_in
 from mixprec.onnx._measuring import statistics
-from mixprec.onnx._measuring.kernels import widened
-from mixprec.onnx._measuring.plain import NARROW, Exact, Planned
+from mixprec.onnx._measuring.kernels import NARROW, widened
+from mixprec.onnx._measuring.plain import Exact, Planned
 from mixprec.onnx._measuring.probe import Probe
 from mixprec.onnx._measuring.sizes import deciding_sizes
 from mixprec.onnx._measuring.statistics import Outputs, is_float
@@ -160,10 +160,13 @@ class OnnxSearchRunner:
         finally:
             self._references.clear()
 
-    def score(self, batches: range, policy: Policy, rungs: list[Policy]) -> Measurements:
+    def score(
+        self, batches: range, policy: Policy, rungs: list[Policy], done: Done
+    ) -> Measurements:
         found, runner = Measurements(), self.runner
         for position in batches:
             self._references[position] = runner.probe(self.batches[position], policy, found)[0]
+            done()
         self.notes |= dict.fromkeys(runner.notes(found))
         self._count_weights(found)
         return found
@@ -182,11 +185,13 @@ class OnnxSearchRunner:
             found.modules[name].weights += stored.size if len(stored.shape) > 1 else 0
 
     def errors(
-        self, batches: range, policy: Policy, loss_scale: float
+        self, batches: range, policy: Policy, loss_scale: float, done: Done
     ) -> tuple[list[float], dict[str, Tally]]:
         runner = self.runner
-        for position in (x for x in batches if x not in self._references):
-            self._references[position] = runner.reference(self.batches[position])
-        run = Planned(runner.program, runner.plan(policy))
-        errors = [runner.compare(run, self.batches[i], self._references[i]).output for i in batches]
+        run, errors = Planned(runner.program, runner.plan(policy)), []
+        for i in batches:
+            if i not in self._references:
+                self._references[i] = runner.reference(self.batches[i])
+            errors.append(runner.compare(run, self.batches[i], self._references[i]).output)
+            done()
         return errors, run.tallies

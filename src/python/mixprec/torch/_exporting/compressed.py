@@ -5,7 +5,8 @@ import contextlib
 import copy
 import os
 import pathlib
-from collections.abc import Callable, Iterable
+import shutil
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -14,8 +15,9 @@ from torch import nn
 from mixprec import _core
 from mixprec._errors import Error, few, positive, warn, warn_of, wrong_type
 from mixprec._files import drafts
+from mixprec._libraries import library
 from mixprec._policies.policy import Policy, PolicyLike
-from mixprec.torch._exporting.layers import Kind, export_model, library
+from mixprec.torch._exporting.layers import Kind, export_model
 from mixprec.torch._exporting.scales import largest_of
 from mixprec.torch._exporting.schemes import Scheme, Tensors, write_config
 from mixprec.torch._exporting.shards import Shards, earlier_files
@@ -24,6 +26,7 @@ from mixprec.torch._simulating.operands import Largest
 
 DESTINATION = "compressed-tensors"
 POLICY_FILE = "mixprec.json"
+SHARD_BYTES = 2**31
 
 
 def save_compressed(
@@ -33,7 +36,7 @@ def save_compressed(
     batches: Iterable[Any] | None = None,
     *,
     tokenizer: Any = None,
-    max_shard_bytes: int = 2**31,
+    max_shard_bytes: int = SHARD_BYTES,
     inputs: Callable[[Any], Any] | None = None,
     max_batches: int | None = None,
 ) -> Policy:
@@ -43,6 +46,24 @@ def save_compressed(
     `audit`. By default the tokenizer is that of the model's source. This gives the policy that was
     written beside the weights, which names the format's own scales. The model is left as it was.
     """
+    with drafted(
+        model, policy, directory, batches, tokenizer, max_shard_bytes, inputs, max_batches
+    ) as (_, written):
+        return written
+
+
+@contextlib.contextmanager
+def drafted(
+    model: nn.Module,
+    policy: PolicyLike,
+    directory: str | os.PathLike[str],
+    batches: Iterable[Any] | None,
+    tokenizer: Any = None,
+    max_shard_bytes: int = SHARD_BYTES,
+    inputs: Callable[[Any], Any] | None = None,
+    max_batches: int | None = None,
+) -> Iterator[tuple[pathlib.Path, Policy]]:
+    """Gives a finished checkpoint to check. It moves to `directory` unless the block raises."""
     if not isinstance(directory, str | os.PathLike):
         raise wrong_type(directory, "the path of a folder")
     trials = Trials(model, () if batches is None else batches, None, False, inputs, max_batches)
@@ -66,16 +87,18 @@ def save_compressed(
         with drafts(folder, "config.json", earlier_files(folder)) as draft:
             checkpoint.write(draft, largest, most_bytes)
             (draft / POLICY_FILE).write_text(written.to_json(), encoding="utf-8")
+            for shard in draft.glob("*.safetensors"):  # That library makes its files private.
+                shutil.copymode(draft / POLICY_FILE, shard)
             if tokenizer is not None:
                 tokenizer.save_pretrained(draft)
+            yield draft, written
     finally:
         if is_new and not any(folder.iterdir()):
             folder.rmdir()
-    return written
 
 
 def _check_source(model: Any, folder: pathlib.Path) -> None:
-    if not isinstance(model, library("transformers", "transformers").PreTrainedModel):
+    if not isinstance(model, library("transformers").PreTrainedModel):
         raise wrong_type(model, "a model of transformers; for another, use torchao_config")
     if getattr(model.config, "quantization_config", None) is not None:
         raise Error("the model is quantised already; load its original")
@@ -91,7 +114,7 @@ def _tokenizer_of(model: Any) -> Any:
     if not model.name_or_path:
         return None
     try:
-        processors = library("transformers", "transformers").AutoProcessor
+        processors = library("transformers").AutoProcessor
         return processors.from_pretrained(model.name_or_path, trust_remote_code=False)
     except (OSError, ValueError):
         warn("the model's tokenizer was not found, so none is saved; pass tokenizer=")
@@ -135,7 +158,7 @@ class _Checkpoint:
             raise Error("the policy gives no layer a recipe, so there is nothing to compress")
 
     def _as_stored(self, tensors: Tensors) -> Tensors:
-        loading = library("transformers.core_model_loading", "transformers")
+        loading = library("transformers.core_model_loading")
         stored: Tensors = loading.revert_weight_conversion(self.model, tensors)
         return stored
 
@@ -166,6 +189,10 @@ class _Checkpoint:
         for one in (config, *filter(None, (getattr(config, x, None) for x in config.sub_configs))):
             one.dtype = self.dtype
         config.architectures = [type(self.model).__name__]
+        if self.model._auto_class is not None:  # Its code came with it, and must go along.
+            library("transformers.dynamic_module_utils").custom_object_save(
+                self.model, folder, config
+            )
         config.save_pretrained(folder)
         if self.model.can_generate():
             self.model.generation_config.save_pretrained(folder)

@@ -1,26 +1,18 @@
 """A model's layers, as an export sees them."""
 
 import collections
-import importlib
-import importlib.util
 import math
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 from torch import nn
 
 from mixprec import _core
-from mixprec._errors import Error, printable
+from mixprec._errors import printable
 from mixprec._policies.imports import has_other_product
 from mixprec.torch._applying import storage
 from mixprec.torch._tensors import name_of
 
 Kind = _core.LayerKind
-
-
-def library(name: str, package: str) -> Any:
-    if importlib.util.find_spec(name.partition(".")[0]) is None:
-        raise Error(f"this needs the package {package}; install it with: pip install {package}")
-    return importlib.import_module(name)
 
 
 def is_plain_linear(module: nn.Module) -> TypeGuard[nn.Linear]:

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from mixprec import _core
-from mixprec.torch._exporting.layers import library
+from mixprec._libraries import library
 from mixprec.torch._simulating.operands import Largest
 
 Tensors = dict[str, Tensor]
 
 
 def _library(part: str = "") -> Any:
-    return library(f"compressed_tensors{part}", "compressed-tensors")
+    return library(f"compressed_tensors{part}")
 
 
 def _arguments(given: _core.OperandFormat, *, is_input: bool) -> Any:

@@ -5,7 +5,7 @@ import pathlib
 
 from torch import Tensor
 
-from mixprec.torch._exporting.layers import library
+from mixprec._libraries import library
 
 SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 
@@ -43,6 +43,6 @@ class Shards:
 
     def _write(self) -> None:
         path = self.folder / f"{len(self._written)}.shard"
-        library("safetensors.torch", "safetensors").save_file(self._held, path, {"format": "pt"})
+        library("safetensors.torch").save_file(self._held, path, {"format": "pt"})
         self._written.append(list(self._held))
         self._held, self._held_bytes = {}, 0

@@ -7,10 +7,11 @@ from torch import nn
 
 from mixprec import _core
 from mixprec._errors import Error, warn_of
+from mixprec._libraries import library
 from mixprec._policies.policy import Policy, PolicyLike
 from mixprec.torch._applying.apply import unwrapped
 from mixprec.torch._exporting.filters import ModuleFilter, recipe_filters
-from mixprec.torch._exporting.layers import export_model, library
+from mixprec.torch._exporting.layers import export_model
 from mixprec.torch._tensors import dtype_named
 
 # The names of torchao's casts, for the left and the right operand of each product.
@@ -37,13 +38,13 @@ def torchao_config(model: nn.Module, policy: PolicyLike, *, emulate: bool = Fals
         for layer, recipe in zip(layout.layers, plan.recipes, strict=True)
         if recipe.weight is not None
     }
-    return library("torchao.quantization", "torchao").FqnToConfig(configs)
+    return library("torchao.quantization").FqnToConfig(configs)
 
 
 def _config_for(
     inputs: _core.OperandFormat | None, weight: _core.OperandFormat, emulate: bool
 ) -> Any:
-    usual = library("torchao.quantization", "torchao")
+    usual = library("torchao.quantization")
     if weight.has_scale_codes:
         return _block_scaled(weight, emulate, narrows_inputs=inputs is not None)
 
@@ -73,15 +74,13 @@ def _config_for(
         )
     return usual.Float8DynamicActivationFloat8WeightConfig(
         granularity=[granularity(inputs), granularity(weight)],
-        mm_config=library("torchao.float8.inference", "torchao").Float8MMConfig(
-            use_fast_accum=False
-        ),
+        mm_config=library("torchao.float8.inference").Float8MMConfig(use_fast_accum=False),
         set_inductor_config=False,
     )
 
 
 def _block_scaled(weight: _core.OperandFormat, emulate: bool, *, narrows_inputs: bool) -> Any:
-    formats = library("torchao.prototype.mx_formats.inference_workflow", "torchao")
+    formats = library("torchao.prototype.mx_formats.inference_workflow")
     if weight.has_tensor_scale:
         return (
             formats.NVFP4DynamicActivationNVFP4WeightConfig()
@@ -121,7 +120,7 @@ def torchao_training_configs(
 
 
 def _training_config(recipe: _core.Recipe, emulate: bool) -> Any:
-    float8 = library("torchao.float8.config", "torchao")
+    float8 = library("torchao.float8.config")
     formats = [x for one in recipe.products for x in (one.left, one.right) if x is not None]
     has_halves = any((one.left is None) != (one.right is None) for one in recipe.products)
     fits = all(

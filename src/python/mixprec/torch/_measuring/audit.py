@@ -27,6 +27,7 @@ def audit(
     reference: nn.Module | None = None,
     inputs: Callable[[Any], Any] | None = None,
     max_batches: int | None = None,
+    progress: bool | None = None,
 ) -> AuditReport:
     """Runs `batches` under the policy and at full precision, and says what needs mending.
 
@@ -48,4 +49,4 @@ def audit(
     with contextlib.ExitStack() as sessions:
         for one in dict.fromkeys([trials, wide]):
             sessions.enter_context(one.session(trains=loss is not None))
-        return run_audit(runner, trials.batches, tried, limit)
+        return run_audit(runner, trials.batches, tried, limit, progress)

@@ -11,7 +11,7 @@ from torch import nn
 
 from mixprec._policies.policy import Policy
 from mixprec.measure._coverage import Tally
-from mixprec.measure._runner import Measurements
+from mixprec.measure._runner import Done, Measurements
 from mixprec.measure._tune import Metric
 from mixprec.torch._applying import storage
 from mixprec.torch._applying.plan import plan_governing
@@ -57,7 +57,9 @@ class TorchSearchRunner:
             self.runner.forget()
             self.trials.simulation.weights.clear()
 
-    def score(self, batches: range, policy: Policy, rungs: list[Policy]) -> Measurements:
+    def score(
+        self, batches: range, policy: Policy, rungs: list[Policy], done: Done
+    ) -> Measurements:
         found, runner = Measurements(), self.runner
         self.trials.under(rungs[0]).remove()  # For its warnings.
         layers = [self._layers(rung) for rung in rungs]
@@ -71,6 +73,7 @@ class TorchSearchRunner:
                     replays.finish()
                 else:
                     self.trials.with_what_it_needs(functools.partial(runner.probe, batch, found))
+                done()
         replays.finish()
         self.notes |= dict.fromkeys(unseen(self.trials, found, trains))
         self._count_weights(found)
@@ -98,15 +101,18 @@ class TorchSearchRunner:
                 counted |= weights
 
     def errors(
-        self, batches: range, policy: Policy, loss_scale: float
+        self, batches: range, policy: Policy, loss_scale: float, done: Done
     ) -> tuple[list[float], dict[str, Tally]]:
         for position in (x for x in batches if x not in self._references):
             exact = self.runner.reference(self.batches[position], None)
             keys = dict.fromkeys(exact.step.gradients if exact.step else ())
             self._references[position] = exact.output, keys, _sketch(exact, keys, 1)
             self.runner.forget()
+        errors = []
         with self.trials.under(policy, quietly=True) as applied:
-            errors = [self._error(position, loss_scale) for position in batches]
+            for position in batches:
+                errors.append(self._error(position, loss_scale))
+                done()
         return errors, {name: one.tally for name, one in applied._governing.simulated.items()}
 
     def _error(self, position: int, loss_scale: float) -> float:

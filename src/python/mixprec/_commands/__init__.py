@@ -1,0 +1,1 @@
+"""`mixprec audit`, `tune` and `export`: the commands that run a model."""
