@@ -128,7 +128,10 @@ FRESH_TEST("a constant is never lost in silence") {
             "does not fit float16");
   Graph graph = GraphOf("y = MatMul x 2");
   graph.tensors[2].smallest = 1e-9;
-  CHECK_HAS(Get(PlanGraph(Policy(), kDevice, graph)).warnings.at(0), "become zero");
+  CHECK(Get(PlanGraph(Policy(), kDevice, graph)).nodes[0].dtype == DType::kFloat16);
+  graph.nodes[0].op = "onnx::Mul";
+  const Policy narrow = FromJson(R"({"autocast": {"cuda": {"ops": {"onnx::Mul": "float16"}}}})");
+  CHECK(Get(PlanGraph(narrow, kDevice, graph)).nodes[0].dtype == DType::kFloat32);
 }
 
 FRESH_TEST("rules reach a graph by module, by counterpart and by the dialect's own name") {

@@ -63,8 +63,7 @@ struct NodeRule {
   // With kFewestCasts the node may have this dtype or float32. Otherwise it is decided.
   DType dtype = DType::kNone;
   PlanReason reason = PlanReason::kKept;
-  bool loses_elements = false;  // In `dtype`, some elements of a constant become zero.
-  bool is_hoisted = false;      // It is free, but may be narrow only if all of its users are.
+  bool is_hoisted = false;  // It is free, but may be narrow only if all of its users are.
 };
 
 // `nodes` has the plan of each node's module.

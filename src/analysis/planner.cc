@@ -197,9 +197,6 @@ absl::StatusOr<GraphPlan> PlanGraph(const ModelPlan& model, const Graph& graph) 
           rule.op.op_class == OpClass::kReads ? plan.tensors[t] : graph.tensors[t].dtype;
       own.inputs.push_back(rule.Casts(graph, node, i) ? own.dtype : as_it_is);
     }
-    if (rule.loses_elements && !is_wide)
-      complaints.Add(Format("some elements of a constant become zero in {}", Name(own.dtype)),
-                     node);
     for (const std::size_t t : node.outputs) {
       if (own.dtype != DType::kNone && IsCastable(plan.tensors[t]))
         plan.tensors[t] = rule.Result(own.dtype);

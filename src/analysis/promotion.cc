@@ -238,7 +238,7 @@ class Promotion {
   }
 
   // A constant that is wholly out of range, as a mask or an epsilon can be, also marks the result.
-  bool ConstantsFit(const GraphNode& node, NodeRule& rule, Range& out) const {
+  bool ConstantsFit(const GraphNode& node, const NodeRule& rule, Range& out) const {
     const DTypeInfo& narrow = Info(rule.dtype);
     bool in_range = node.fill <= narrow.Max();
     bool loses_some = false;
@@ -251,12 +251,12 @@ class Promotion {
                            IsBias(node, rule, i);
       const bool is_tiny = tensor.largest < narrow.MinNormal() && !is_bias;
       in_range = in_range && tensor.largest <= narrow.Max() && !is_tiny;
-      loses_some = loses_some || tensor.smallest <= narrow.MinSubnormal() / 2;
+      loses_some = loses_some || (tensor.smallest <= narrow.MinSubnormal() / 2 && !is_bias);
     }
     if (!in_range && rule.op.range != RangeEffect::kBounds) out = Range::kLarge;
-    rule.loses_elements = loses_some;
-    // Trained weights nearly always have a few tiny elements. They matter only in a divisor.
-    return in_range && !(loses_some && rule.op.range == RangeEffect::kDivides);
+    // Trained weights nearly always have a few tiny elements, which vanish in a product's sums.
+    // In an elementwise op each one stands alone, as a divisor or an epsilon does.
+    return in_range && !(loses_some && rule.op.op_class == OpClass::kFollows);
   }
 
   const Graph& graph_;
@@ -281,7 +281,7 @@ void Hoist(const Graph& graph, std::vector<NodeRule>& rules) {
         if (wanted[t] != DType::kNone && IsFloat(graph.tensors[t].dtype)) join(dtype, wanted[t]);
       }
       if (IsNarrow(dtype) && !node.unsupported.Contains(dtype) && node.fill <= Info(dtype).Max())
-        rule = {rule.op, dtype, PlanReason::kFewestCasts, rule.loses_elements, true};
+        rule = {rule.op, dtype, PlanReason::kFewestCasts, true};
     }
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const bool is_plain = rule.Casts(graph, node, i) && !rule.op.TakesMask(i);

@@ -9,6 +9,13 @@ from support import CLI, POLICIES, ROOT
 FLEET = POLICIES / "mixed_fleet.json"
 
 
+def test_the_commands_that_run_a_model_say_how_to_get_them(shell):
+    for command in "audit", "tune", "export":
+        assert command in shell.cli("--help").stdout
+        refusal = shell.cli(f"{command} some/model --max-bits 6", code=1).stderr
+        assert "pip install '.[commands]'" in refusal and refusal.count("\n") == 1
+
+
 def test_help_and_version(shell):
     assert re.search(r"^mixprec \d+\.\d+\.\d+\n$", shell.cli("--version").stdout)
     assert "autocast" in shell.cli("--help").stdout

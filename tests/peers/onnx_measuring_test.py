@@ -22,8 +22,6 @@ from onnx_models import (
     wide,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:some elements of a constant")
-
 
 def attention(*scales):
     def layer(i):

@@ -10,9 +10,11 @@ import mixprec
 import mixprec.torch
 import pytest
 import torch
+from functorch.compile import make_boxed_func
 from mixprec.torch._state import claims, process, torch_flags
 from models import chain, torch_state, wide
 from torch import nn
+from torch._dynamo.backends.common import aot_autograd
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
@@ -93,6 +95,24 @@ def test_a_recomputation_has_each_modules_flags():
     with mixprec.torch.apply(model, {**wide("b"), **BF16}), Kernels() as kernels:
         checkpoint(model, torch.ones(8, 8), use_reentrant=False).sum().backward()
     assert kernels.seen == {2: {"bf16"}, 3: {"ieee"}}
+
+
+def test_compiled_code_has_each_modules_flags():
+    model, _ = chain(a=Bottleneck(2), b=Bottleneck(3), c=Bottleneck(4))
+    kernels = Kernels()
+
+    def watched(graph, _):
+        return make_boxed_func(torch._disable_dynamo(lambda *xs: run(graph, xs)))
+
+    def run(graph, xs):
+        with kernels:
+            return graph(*xs)
+
+    with mixprec.torch.apply(model, {**wide("b"), **BF16}):
+        compiled = torch.compile(model, backend=aot_autograd(fw_compiler=watched), dynamic=False)
+        for _ in range(2):
+            compiled(torch.ones(8, 8)).sum().backward()
+    assert kernels.seen == {2: {"bf16"}, 3: {"ieee"}, 4: {"bf16"}}
 
 
 def test_threads_that_share_a_model_never_see_each_others_flags():

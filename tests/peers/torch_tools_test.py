@@ -86,13 +86,13 @@ def test_compiled_code_is_never_stale():
     assert dtypes == [torch.float32, torch.float16, torch.bfloat16] + [torch.float32] * 2
 
 
-def test_compiled_code_says_that_it_cannot_switch_flags():
-    model = nn.Sequential(nn.Linear(4, 4))
-    policy = {"fp32_precision": "tf32", "modules": [{"match": "0", "dtype": "float32"}]}
-    with mixprec.torch.apply(model, policy) as applied:
-        with pytest.warns(mixprec.PolicyWarning, match="compiled code cannot switch"):
-            torch.compile(model, fullgraph=True, backend="eager")(torch.ones(4))
-        assert "in compiled code" in str(applied.report())
+def test_one_graph_is_refused_only_where_it_would_be_less_accurate():
+    model, x = nn.Sequential(nn.Linear(4, 4)), torch.ones(4)
+    stricter = {"fp32_precision": "tf32", "modules": [{"match": "0", "dtype": "float32"}]}
+    with mixprec.torch.apply(model, stricter), pytest.raises(Exception, match="stricter precision"):
+        torch.compile(model, fullgraph=True, backend="eager")(x)
+    with mixprec.torch.apply(model, {"modules": [{"match": "0", "fp32_precision": "tf32"}]}):
+        assert torch.compile(model, fullgraph=True, backend="eager")(x).shape == (4,)
 
 
 @pytest.mark.slow

@@ -96,6 +96,8 @@ def test_whatever_runs_can_be_audited(subtests):
 def test_torchscript_is_named():
     script, x = models.chain(a=nn.Linear(8, 8), b=torch.jit.script(nn.Linear(8, 8)))
     assert "TorchScript" in audit(script, [x], FLOAT16).notes[0]
+    simulated = audit(script, [x], FLOAT16, simulate="H100")
+    assert not simulated.is_sound and simulated.uncovered[0].modules == ["b"]
 
 
 def test_other_families(subtests):

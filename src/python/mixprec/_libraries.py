@@ -25,3 +25,9 @@ def need(*modules: str, purpose: str = "this") -> None:
 def library(module: str, purpose: str = "this") -> Any:
     need(module, purpose=purpose)
     return importlib.import_module(module)
+
+
+def is_made_up(processor: Any) -> bool:
+    """Given only a model's config, transformers makes a tokenizer that knows no words."""
+    special = getattr(processor, "added_tokens_decoder", None)
+    return special is not None and len(processor) <= len(special) + 1

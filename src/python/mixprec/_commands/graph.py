@@ -20,8 +20,7 @@ from mixprec.onnx._save import data_files
 
 
 class Graph:
-    has_recipes = False
-    """Whether any of its layers can be exported in one."""
+    takes_recipes = False
 
     def __init__(self, file: pathlib.Path, options: Options) -> None:
         self.file, self.options = file, options
@@ -88,7 +87,9 @@ class Graph:
 
     def tune(self, policy: Policy, destination: str | None, **arguments: Any) -> TuneResult:
         if destination is not None:
-            raise Error("an ONNX model takes dtypes and no recipes; try --ladder float16,float32")
+            raise Error(
+                "an ONNX file takes no recipes; give it dtypes, as in --ladder float16,float32"
+            )
         chip = self.options.hardware
         return mixprec.onnx.tune(self.file, self.batches, policy, hardware=chip, **arguments)
 

@@ -6,7 +6,7 @@ from typing import Any
 from mixprec._commands.data import ARRAYS, PICTURES, SOUNDS, TEXT, Data, picture, sound
 from mixprec._commands.options import Options
 from mixprec._errors import Error, few
-from mixprec._libraries import library, need
+from mixprec._libraries import is_made_up, library, need
 
 Batch = dict[str, Any]
 
@@ -26,9 +26,9 @@ _KINDS = {
 
 
 def check_kind(data: Data, options: Options, inputs: list[str]) -> None:
-    """An input of an unknown name may take anything, but not the built-in sample."""
+    """A model's only input may take pictures or sounds, whatever its name."""
     kind = next((_KINDS[name] for name in inputs if name in _KINDS), ARRAYS)
-    if data.kind in (kind, ARRAYS) or (kind == ARRAYS and data.kind != TEXT):
+    if data.kind in (kind, ARRAYS) or (kind == ARRAYS and data.kind != TEXT and len(inputs) == 1):
         return
     wanted = f"an .npz file with {few(inputs)}"
     if kind != ARRAYS:
@@ -44,7 +44,9 @@ def batches_of(data: Data, options: Options, beside: str, size: int) -> list[Bat
     groups = [group for group in groups if group]
     numpy = library("numpy")
     if data.kind == ARRAYS:
-        return [{name: numpy.stack([x[name] for x in group]) for name in group[0]} for group in groups]
+        return [
+            {name: numpy.stack([x[name] for x in group]) for name in group[0]} for group in groups
+        ]
     processor = _processor(data.kind, options.processor or beside, options)
     prepared = (_prepared(processor, data.kind, group, options) for group in groups)
     return [{name: numpy.asarray(x) for name, x in batch.items()} for batch in prepared]
@@ -63,8 +65,7 @@ def _processor(kind: str, source: str, options: Options) -> Any:
         if "trust_remote_code" in str(error):
             raise Error(f"the {noun} has code of its own; pass --trust-remote-code") from None
         raise lacking from None
-    # Given only a config, transformers makes up a tokenizer that knows no words.
-    if kind == TEXT and len(found) <= len(found.added_tokens_decoder) + 1:
+    if is_made_up(found):
         raise lacking
     return found
 

@@ -3,23 +3,24 @@
 import contextlib
 import logging
 import os
-import re
 import signal
 import sys
 import warnings
 
-from mixprec._commands.actions import Ending, Run
+from mixprec._commands.ending import Ending
+from mixprec._commands.exporting import export
+from mixprec._commands.job import Job
+from mixprec._commands.measuring import audit, tune
 from mixprec._commands.options import Options, parse
 from mixprec._errors import Error, PolicyWarning, shown
 from mixprec.measure._progress import Progress
 from mixprec.measure._report import as_json
 
-_ADVICE_FOR_PYTHON = re.compile(r" [A-Z][^.]*\b\w+=[^.]*\.$")
-
 
 def main(command: str, words: list[str]) -> int:
     options = parse(command, words)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         ending = _run(options)
     except KeyboardInterrupt:
@@ -31,7 +32,7 @@ def main(command: str, words: list[str]) -> int:
         print(f"mixprec: error: {cause}", file=sys.stderr)
         print(as_json({"error": cause}) if options.json else "", end="")
         return 1
-    print(_as_json(ending) if options.json else _as_text(ending), end="")
+    print(ending.to_json() if options.json else ending.to_text(), end="")
     return 0 if ending.ok else 1
 
 
@@ -54,23 +55,9 @@ def _run(options: Options) -> Ending:
         Progress(True) as progress,
     ):
         warnings.simplefilter("always", PolicyWarning)
-        run = Run(options, progress)
-        getattr(run, options.command)()
-    notes = run.ending.notes
+        job = Job(options, progress)
+        {"audit": audit, "tune": tune, "export": export}[options.command](job)
     for line in (str(one.message) for one in caught if one.category is PolicyWarning):
-        if not any(line in note for note in notes):
-            notes.append(f"A warning: {line}.")
-    notes[:] = [_ADVICE_FOR_PYTHON.sub("", note) for note in notes]
-    return run.ending
-
-
-def _as_json(ending: Ending) -> str:
-    return as_json({k: x for k, x in vars(ending).items() if k != "details"} | ending.details)
-
-
-def _as_text(ending: Ending) -> str:
-    lines = [ending.verdict, *ending.notes, f"Data: {ending.data or 'none'}"]
-    lines.append(f"Wrote: {', '.join(ending.files) or 'nothing'}")
-    if ending.next is not None:
-        lines.append(f"Next: {ending.next}")
-    return "".join(f"{shown(line)}\n" for line in lines)
+        if line not in job.ending.notes:
+            job.ending.add_notes(f"A warning: {line}.")
+    return job.ending

@@ -7,7 +7,7 @@ import pathlib
 import re
 import shlex
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from mixprec._errors import shown
 
@@ -16,9 +16,21 @@ COMMANDS = {
     "tune": "Write the cheapest policy file that keeps a model within a budget.",
     "export": "Write a model as a checkpoint or an ONNX file. Without --policy it is tuned first.",
 }
-MAX_ERRORS = {"kl": 0.02, "relative": 0.01}
-"""The default budget under each metric."""
 CHECKPOINT = "compressed-tensors"
+
+
+class Metric(NamedTuple):
+    noun: str
+    argument: str | None
+    """What `tune` calls it."""
+    max_error: float
+    """The default budget."""
+
+
+METRICS = {
+    "kl": Metric("KL divergence", "kl", 0.02),
+    "relative": Metric("relative error", None, 0.01),
+}
 
 
 def _positive(kind: type[int] | type[float]) -> Callable[[str], float]:
@@ -79,7 +91,7 @@ class Options:
         "by default kl for a language model, and otherwise relative",
         of="tune export",
         is_kept=True,
-        choices=MAX_ERRORS,
+        choices=METRICS,
     )
     destination: str | None = _option(
         f"what the file must export to; by default {CHECKPOINT} wherever there are recipes",

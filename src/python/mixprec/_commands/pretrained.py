@@ -25,8 +25,6 @@ from mixprec.torch._measuring import metrics, statistics
 from mixprec.torch._state.full_precision import FULL_PRECISION
 
 _NEW_TOKENS = 16
-_EXPORTS_ERROR = 1e-3
-"""Between PyTorch and a faithful ONNX export, which adds in another order."""
 
 
 class Pretrained:
@@ -36,7 +34,7 @@ class Pretrained:
         self.notes: list[str] = []
         config = _config_of(options.model, options.trust_remote_code)
         self.loader = _class_for(config)
-        self.model, found = self.loader.from_pretrained(
+        self.module, found = self.loader.from_pretrained(
             options.model,
             config=config,
             output_loading_info=True,
@@ -44,14 +42,14 @@ class Pretrained:
         )
         if missing := sorted(found["missing_keys"]):
             self.notes.append(f"The checkpoint lacks {few(missing, 3)}, so that is random.")
-        self.is_language_model = self.model.can_generate() and not config.is_encoder_decoder
-        self.has_recipes = any(
-            one.kind in (Kind.LINEAR, Kind.EXPERTS) for one in export_model(self.model).layers
+        self.is_language_model = self.module.can_generate() and not config.is_encoder_decoder
+        self.takes_recipes = any(
+            one.kind in (Kind.LINEAR, Kind.EXPERTS) for one in export_model(self.module).layers
         )
-        self._takes = inspect.signature(self.model.forward).parameters
+        self._takes = inspect.signature(self.module.forward).parameters
 
     def take(self, data: Data) -> None:
-        main = self.model.main_input_name
+        main = self.module.main_input_name
         inputs.check_kind(data, self.options, [main])
         batches = inputs.batches_of(data, self.options, self.options.model, self.options.batch_size)
         if len(batches[0]) == 1:  # One array is the main input, whatever its name.
@@ -71,8 +69,10 @@ class Pretrained:
         batch: inputs.Batch = {}
         for name, array in arrays.items():
             tensor = torch.as_tensor(array)
-            batch[name] = tensor.to(self.model.dtype if tensor.is_floating_point() else torch.int64)
-        if self.model.config.is_encoder_decoder and "decoder_input_ids" in {*self._takes} - {
+            batch[name] = tensor.to(
+                self.module.dtype if tensor.is_floating_point() else torch.int64
+            )
+        if self.module.config.is_encoder_decoder and "decoder_input_ids" in {*self._takes} - {
             *batch
         }:
             batch["decoder_input_ids"] = self._own_answer(batch)
@@ -80,18 +80,18 @@ class Pretrained:
 
     def _own_answer(self, batch: inputs.Batch) -> Any:
         """A decoder gets what the model itself would say, or in a classifier its input."""
-        if not self.model.can_generate():
+        if not self.module.can_generate():
             return batch.get("input_ids")
         greedy = {"do_sample": False, "num_beams": 1, "return_dict_in_generate": True}
-        return self.model.generate(**batch, **greedy, max_new_tokens=_NEW_TOKENS).sequences
+        return self.module.generate(**batch, **greedy, max_new_tokens=_NEW_TOKENS).sequences
 
     def audit(self, policy: Policy, **arguments: Any) -> AuditReport:
         chip = self.options.hardware
-        return mixprec.torch.audit(self.model, self.batches, policy, simulate=chip, **arguments)
+        return mixprec.torch.audit(self.module, self.batches, policy, simulate=chip, **arguments)
 
     def tune(self, policy: Policy, destination: str | None, **arguments: Any) -> TuneResult:
         arguments |= {"simulate": self.options.hardware, "destination": destination}
-        return mixprec.torch.tune(self.model, self.batches, policy, **arguments)
+        return mixprec.torch.tune(self.module, self.batches, policy, **arguments)
 
     def own_processor(self) -> Any:
         """What to save with a checkpoint, where that is not simply the source's."""
@@ -112,57 +112,19 @@ class Pretrained:
             loaded = self.loader.from_pretrained(
                 checkpoint, trust_remote_code=self.options.trust_remote_code
             )
-        with mixprec.torch.apply(self.model, FULL_PRECISION):
+        with mixprec.torch.apply(self.module, FULL_PRECISION):
             for batch in batches:
                 with contextlib.redirect_stderr(io.StringIO()):
-                    got = loaded(**_with_floats_in(loaded.dtype, batch))
-                exact = self.model(**batch)
+                    got = loaded(**with_floats_in(loaded.dtype, batch))
+                exact = self.module(**batch)
                 if metric == "kl":
                     errors.append(metrics.kl_divergence(got, exact, batch))
                 else:
                     errors.append(statistics.output_error(got, exact))
         return errors
 
-    @torch.no_grad()
-    def to_onnx(self, file: pathlib.Path) -> list[inputs.Batch]:
-        """Exports the model in float32, checks the result, and gives the batches for that."""
-        if not self.batches:
-            raise Error("exporting to ONNX needs an example of the model's inputs; give --data")
-        model = self.model.float()
-        batches = [_with_floats_in(torch.float32, batch) for batch in self.batches]
-        # The exporter would take an axis of length 1 for a fixed one.
-        example = {k: torch.cat([x, x]) if torch.is_tensor(x) else x for k, x in batches[0].items()}
-        outputs = [name for name, x in model(**example).items() if torch.is_tensor(x)]
-        axes = {
-            name: dict.fromkeys(range(2 if x.ndim == 2 else 1), torch.export.Dim.AUTO)
-            if torch.is_tensor(x)
-            else None
-            for name, x in example.items()
-        }
-        torch.onnx.export(
-            model,
-            (),
-            file,
-            kwargs=example,
-            dynamic_shapes=axes,
-            output_names=outputs, external_data=False,
-            verbose=False,
-        )
-        arrays = [{k: x.numpy() for k, x in one.items() if torch.is_tensor(x)} for one in batches]
-        session = library("onnxruntime").InferenceSession(file, providers=["CPUExecutionProvider"])
-        names = [one.name for one in session.get_inputs()]
-        arrays = [{name: one[name] for name in names} for one in arrays]
-        for batch, feed in zip(batches[-3:], arrays[-3:], strict=True):
-            got = [*map(torch.from_numpy, session.run(None, feed))]
-            if not (error := statistics.output_error(got, model(**batch))) <= _EXPORTS_ERROR:
-                raise Error(
-                    f"PyTorch's ONNX export of this model is off by {error:.2g} even in float32; "
-                    "export it yourself, and give that file as MODEL"
-                )
-        return arrays
 
-
-def _with_floats_in(dtype: torch.dtype, batch: inputs.Batch) -> inputs.Batch:
+def with_floats_in(dtype: torch.dtype, batch: inputs.Batch) -> inputs.Batch:
     return {
         name: x.to(dtype) if torch.is_tensor(x) and x.is_floating_point() else x
         for name, x in batch.items()

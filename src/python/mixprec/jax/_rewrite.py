@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ class Governor:
     plans: tuple[_core.ModelPlan, _core.ModelPlan] | None = None
     """For the chip, and for code that is compiled for a CPU instead."""
 
-    @property
+    @functools.cached_property
     def has_rules(self) -> bool:
         return bool(_core.resolve(self.policy._native, [], hardware=self.chip).patterns)
 

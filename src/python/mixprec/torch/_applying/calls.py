@@ -28,6 +28,10 @@ from mixprec.torch._state import claims, regions, torch_flags
 from mixprec.torch._tensors import FLOATS, NARROW, is_weight, map_tensors, tensors_anywhere, widened
 
 _C: Any = torch._C
+_GRAPH_BREAK = (
+    "mixprec: this module needs stricter precision flags than the rest, and one graph cannot "
+    "switch them. Compile without fullgraph, or give the whole policy fp32_precision ieee."
+)
 _EVERY_KIND = (*torch_flags.FLOAT32_KINDS, "sums")
 Method = Callable[..., Any]
 
@@ -142,7 +146,9 @@ def _run(
     if not is_entry and settings.flags is None:
         output = in_model()
     elif is_traced:
-        _check_flags(settings.token, kinds)
+        if _must_leave_the_graph(settings.token, kinds):
+            # This call then runs untraced, and compiles the module's code under its own flags.
+            torch._dynamo.graph_break(msg=_GRAPH_BREAK)
         output = in_model()
     else:
         output = _with_flags(settings, kinds, is_entry, is_wide and outside[0], in_model)
@@ -219,11 +225,14 @@ def _mend_in_regions(token: int, has_narrow_weights: bool) -> bool:
 
 
 @while_tracing
-def _check_flags(token: int, kinds: tuple[str, ...]) -> bool:
+def _must_leave_the_graph(token: int, kinds: tuple[str, ...]) -> bool:
+    """Flags are permissions, so a module can stay in a graph that has stricter ones."""
     settings: Settings = by_token(token)
-    if not torch_flags.in_force(settings.wanted(kinds)):
+    if torch_flags.are_as_strict(settings.wanted(kinds)):
+        return False
+    if is_exporting():
         settings.fall_short(
-            f"the precision flags of {settings.example} and its like, in compiled code: "
-            "compiled code cannot switch them"
+            f"the precision flags of {settings.example} and its like in an exported program, which "
+            "has none"
         )
-    return True
+    return not is_exporting()

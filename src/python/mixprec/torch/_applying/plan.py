@@ -87,6 +87,9 @@ def plan_governing(
         if reason is not None:
             if reason and (own[module].rules or (not name and resolved[0].opens)):
                 not_held.append(f"the rules for {shown(name) or 'the model'}, {reason}")
+            if simulation is not None and isinstance(module, torch.jit.ScriptModule):
+                governing.simulated[name] = Simulated(name, own[module], simulation)
+                governing.simulated[name].leave_out_script(module)
             continue
         settings = {device: one[position] for device, one in by_device.items()}
         traits = _traits(module, module is model, module in holding_others, tensors)

@@ -15,7 +15,7 @@ from torch import nn
 from mixprec import _core
 from mixprec._errors import Error, few, positive, warn, warn_of, wrong_type
 from mixprec._files import drafts
-from mixprec._libraries import library
+from mixprec._libraries import is_made_up, library
 from mixprec._policies.policy import Policy, PolicyLike
 from mixprec.torch._exporting.layers import Kind, export_model
 from mixprec.torch._exporting.scales import largest_of
@@ -113,12 +113,13 @@ def _tokenizer_of(model: Any) -> Any:
     """A model of pictures or sounds has a processor in its place."""
     if not model.name_or_path:
         return None
-    try:
+    with contextlib.suppress(OSError, ValueError):
         processors = library("transformers").AutoProcessor
-        return processors.from_pretrained(model.name_or_path, trust_remote_code=False)
-    except (OSError, ValueError):
-        warn("the model's tokenizer was not found, so none is saved; pass tokenizer=")
-        return None
+        found = processors.from_pretrained(model.name_or_path, trust_remote_code=False)
+        if not is_made_up(found):
+            return found
+    warn("the model's tokenizer was not found, so none is saved; pass tokenizer=")
+    return None
 
 
 class _Checkpoint:

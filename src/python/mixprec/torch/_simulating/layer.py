@@ -5,7 +5,7 @@ import dataclasses
 from typing import Any
 
 from mixprec import _core
-from mixprec.measure._coverage import Shape, Tally
+from mixprec.measure._coverage import Computed, Shape, Tally
 from mixprec.torch._applying.settings import Settings
 from mixprec.torch._simulating.operands import Largest, Weights
 
@@ -35,6 +35,13 @@ class Simulated:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Simulated, (self.name, self.settings, self.simulation)
+
+    def leave_out_script(self, module: Any) -> None:
+        """TorchScript's products cannot be seen, so each of its weights counts as one of them."""
+        weights = sum(x.numel() for x in module.parameters(recurse=False) if x.ndim > 1)
+        is_stock = self.simulation.chip in (None, "host") and not self.settings.rules
+        if weights and (self.has_recipe or not is_stock):
+            self.tally[Computed("script", "forward", "", "TorchScript runs as it is")] = weights
 
     def ran(self) -> dict[str, str]:
         """For each pass, the arithmetic of its largest product. One with a weight comes first."""

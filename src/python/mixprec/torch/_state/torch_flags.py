@@ -209,6 +209,11 @@ def in_force(wanted: Wanted) -> bool:
     return all(_read(flag) == value for flag, value in wanted)
 
 
+def are_as_strict(wanted: Wanted) -> bool:
+    """Whether each flag has its value, or allows no shortcut at all."""
+    return all(_read(flag) in (value, "ieee", (False,), (False, False)) for flag, value in wanted)
+
+
 def switch(wanted: Wanted) -> Wanted:
     """Writes only the flags that differ, and gives what switch_back needs."""
     undo = []
