@@ -43,7 +43,8 @@ if(SKBUILD AND MIXPREC_SHARED AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
   ]])
 endif()
 
-write_basic_package_version_file(mixprec-config-version.cmake COMPATIBILITY SameMajorVersion)
+# Sources that were written for an earlier release still build.
+write_basic_package_version_file(mixprec-config-version.cmake COMPATIBILITY AnyNewerVersion)
 configure_file(cmake/mixprec-config.cmake.in mixprec-config.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/mixprec-config.cmake
         ${PROJECT_BINARY_DIR}/mixprec-config-version.cmake DESTINATION ${package_directory})

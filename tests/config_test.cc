@@ -121,7 +121,7 @@ FRESH_TEST("torch.ops names an op of a namespace, in rules and in queries") {
     CHECK(Cast(DeviceType::kCpu, op, "float16") == "float32");
     CHECK(ProcessPolicy().Rule(DeviceType::kCpu, op).value == CastPolicy::kFp32);
   }
-  // Version 1.0 took a file with both spellings, and applied the one with colons.
+  // A file may have both spellings, and the one with colons counts.
   for (
       const char* json :
       {R"({"autocast.cpu.ops": {"my::op": "fp32", "torch.ops.my.op": "banned"}})",

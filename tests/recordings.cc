@@ -1,5 +1,5 @@
 // Checks the tensor-core models against dot products recorded on GPUs, in the folder that
-// MIXPREC_RECORDINGS names. docs/tensor-cores.md describes its files.
+// MIXPREC_RECORDINGS names. docs/numerics.md describes its files.
 #include <cstdio>
 #include <fstream>
 #include <map>

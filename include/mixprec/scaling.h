@@ -1,5 +1,4 @@
-// How a matrix is cut into groups that share a scale, and how each scale is chosen. docs/recipes.md
-// gives the formulas.
+// How a matrix is cut into groups that share a scale, and how each scale is chosen.
 #ifndef MIXPREC_SCALING_H_
 #define MIXPREC_SCALING_H_
 
@@ -24,7 +23,7 @@ enum class Scaling : std::uint8_t {
   kNvfp4 = 8,
 };
 
-// How a scale gets its value. docs/recipes.md explains each.
+// How a scale gets its value. docs/recipes.md says which dtypes take each.
 enum class ScaleRounding : std::uint8_t {
   kNearest = 0,
   kPowerOfTwo = 1,

@@ -1,5 +1,5 @@
 // How each generation of matrix units adds products, as one table. mixprec::numerics runs these
-// models, and docs/tensor-cores.md explains the parameters and credits their sources.
+// models, and docs/numerics.md explains the parameters and credits their sources.
 #ifndef MIXPREC_TENSOR_CORES_H_
 #define MIXPREC_TENSOR_CORES_H_
 

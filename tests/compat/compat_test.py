@@ -45,7 +45,9 @@ def test_their_files_give_the_same_answers(sources):
 def test_their_examples_and_their_manuals_programs_run(shell, sources, version):
     root = sources / version
     for name, (arguments, expected) in EXAMPLES.items():
-        if (source := root / "examples" / name).exists():
+        source, current = root / "examples" / name, ROOT / "examples" / name
+        # ./dev test builds and runs an example that has not changed.
+        if source.exists() and source.read_bytes() != current.read_bytes():
             assert expected in run_program(shell, source, *arguments.split(), cwd=root)
     assert run_cpp_snippets(shell, root) == ["tf32 bfloat16\n"]
 

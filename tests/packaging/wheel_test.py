@@ -9,7 +9,7 @@ import sysconfig
 import zipfile
 
 import pytest
-from support import POLICIES, ROOT, Shell, snippets
+from support import POLICIES, ROOT, Shell
 
 RUNTIMES = r"(libc|libm|libdl|libpthread|libgcc_s|libstdc\+\+|ld-linux[\w-]*)\.so\.\d"
 FRAMEWORKS = """
@@ -70,7 +70,7 @@ def test_the_wheel_needs_only_the_c_and_cpp_runtimes(shell):
     assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
     for binary in package / "_core.abi3.so", package / "bin/mixprec":
         found = dict(re.findall(r"(\S+) => (\S+)", shell.run("ldd", binary).stdout))
-        assert any(name.startswith("libmixprec.so.1.") for name in found)
+        assert any(name.startswith("libmixprec.so.") for name in found)
         outside = [name for name, path in found.items() if not path.startswith(str(package))]
         assert [name for name in outside if not re.fullmatch(RUNTIMES, name)] == []
 
@@ -80,10 +80,16 @@ def test_it_loads_beside_the_frameworks(installed, parts):
     assert installed.run("env/bin/python", "-c", "".join(parts * 2)).stdout.count("tf33") == 2
 
 
-def test_it_runs_the_readmes_example(installed):
-    example = "".join(snippets("python", ROOT / "README.md")) + "print(mixprec.__file__)"
-    printed = installed.run("env/bin/python", "-c", example).stdout
-    assert "overflow" in printed and str(installed.folder / "env") in printed
+def test_its_command_runs_a_model(installed):
+    prepare = """import numpy, onnx.parser, mixprec
+graph = "g (float[N, 1] x) => (float[N, 1] y) <float[1, 1] w = {9}> { y = MatMul(x, w) }"
+onnx.save(onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 18]>' + graph), "g.onnx")
+numpy.savez("x.npz", x=[[3e4]])
+print(mixprec.__file__)"""
+    assert str(installed.folder / "env") in installed.run("env/bin/python", "-c", prepare).stdout
+    audit = "env/bin/mixprec", "audit", "g.onnx"
+    assert "overflows" in installed.run(*audit, "--data", "x.npz", code=1).stdout
+    assert "takes arrays" in installed.run(*audit, code=1).stderr  # It has read its sample.
 
 
 @pytest.mark.parametrize(

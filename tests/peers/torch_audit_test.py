@@ -1,10 +1,6 @@
 """Audits of small models, each with one thing wrong or with nothing."""
 
 import copy
-import pathlib
-import runpy
-import tempfile
-from unittest import mock
 from xml.etree import ElementTree
 
 import accelerate
@@ -15,7 +11,6 @@ import torch
 import torch.nn.functional as F  # noqa: N812
 from audited import BFLOAT16, FLOAT16, Does, causes, error, scaled
 from mixprec.torch import apply, audit
-from support import ROOT
 from torch import nn
 
 
@@ -237,16 +232,14 @@ def test_what_a_gradient_cannot_follow_is_said():
     assert not report.headline.startswith("Nothing")
 
 
-def test_the_example_draws_the_readmes_picture():
-    with tempfile.TemporaryDirectory() as folder:
-        picture = pathlib.Path(folder, "audit.svg")
-        with mock.patch("sys.argv", ["", picture]):
-            runpy.run_path(str(ROOT / "examples/torch/overflow.py"))
-        titles = [
-            one.text
-            for one in ElementTree.parse(picture).findall(".//{*}path[@stroke='#c22f25']/{*}title")
-        ]
-    assert [title.split(":")[0] for title in titles] == ["model.layers.1.mlp", "model.layers.3.mlp"]
+def test_the_plot_of_ranges_marks_the_overflow(tmp_path):
+    model, x = models.chain(a=nn.Linear(8, 8), b=nn.Linear(8, 8), c=nn.Linear(8, 8))
+    model.b.weight.data *= 1e7
+    audit(model, [x], FLOAT16).save(tmp_path / "audit.svg")
+    red = ElementTree.parse(tmp_path / "audit.svg").findall(
+        ".//{*}path[@stroke='#c22f25']/{*}title"
+    )
+    assert [title.text.split(":")[0] for title in red][:1] == ["b"]
 
 
 def test_figures_equal_those_worked_out_directly():

@@ -21,12 +21,14 @@ def test_policies_are_clean(shell, subtests):
     for page, block in blocks("json"):
         with subtests.test(page.name):
             assert shell.cli("check -", input=block.encode()).stdout == "ok\n"
-    assert (POLICIES / "mixed_fleet.json").read_text() in (ROOT / "docs/queries.md").read_text()
+    assert (POLICIES / "mixed_fleet.json").read_text() in (ROOT / "docs/backends.md").read_text()
 
 
 def test_commands_print_what_is_shown(shell, subtests):
     for page, block in blocks("console"):
         for command, shown in re.findall(r"^\$ mixprec (.*)\n((?:[^$].*\n)*)", block, re.M):
+            if command.split()[0] in ("audit", "tune", "export"):
+                continue  # tests/trained runs these.
             with subtests.test(f"{page.name}: {command}"):
                 script = f"{shlex.quote(str(CLI))} {command} 2>&1 || true"
                 printed = shell.run("sh", "-c", script, cwd=ROOT).stdout

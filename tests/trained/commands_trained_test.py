@@ -1,6 +1,7 @@
 """The commands, from a model's name to what they write."""
 
 import json
+import re
 import shlex
 import shutil
 import sys
@@ -12,7 +13,6 @@ import pytest
 import skimage.data
 import skimage.io
 import torch
-import transformers
 from catalogue import FLAN_T5, RESNET, SMOLLM2, error_of, windows
 from support import ROOT, snippets
 
@@ -26,15 +26,21 @@ def mixprec(shell, line, code=0):
     )
 
 
-def test_the_readme_takes_smollm2_to_a_checkpoint(shell):
-    SMOLLM2.load()
-    lines = "".join(snippets("sh", ROOT / "README.md")).splitlines()
-    tuned, saved = (mixprec(shell, x) for x in lines if x.startswith("mixprec ") and "Smol" in x)
-    assert saved["measured"] == pytest.approx(tuned["measured"], 0.05)
-    shell.run(sys.executable, *shlex.split(saved["next"])[1:])
-    folder = shell.folder / saved["files"][0]
-    say = transformers.pipeline("text-generation", folder, do_sample=False, max_new_tokens=8)
-    assert "Paris" in say("The capital of France is")[0]["generated_text"]
+def test_the_tutorial(shell):
+    """In order, as a reader follows it. Figures can differ between processors."""
+    FLAN_T5.load(), SMOLLM2.load()
+    page, program = (ROOT / "docs/tutorial.md").read_text(), ""
+    for language, block in re.findall(r"^```(console|python)\n(.*?)^```", page, re.S | re.M):
+        if language == "python":
+            program += block
+            continue
+        command, shown = block.removeprefix("$ ").split("\n", 1)
+        code = int(command.startswith("mixprec audit"))
+        printed = shell.run(sys.executable, "-m", *command.split(), code=code).stdout
+        assert re.sub(r"[\d.]+", "0", printed) == re.sub(r"[\d.]+", "0", shown)
+    shell.run(sys.executable, "-c", program)
+    readme = "".join(snippets("sh", ROOT / "README.md")).splitlines()
+    assert all(f"$ {line}\n" in page for line in readme if line.startswith("mixprec "))
 
 
 def test_flan_t5_overflows_and_is_mended(shell):

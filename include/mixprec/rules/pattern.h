@@ -1,4 +1,4 @@
-// The patterns that select modules. docs/modules.md gives their syntax.
+// The patterns that select modules. docs/policy-files.md gives their syntax.
 #ifndef MIXPREC_RULES_PATTERN_H_
 #define MIXPREC_RULES_PATTERN_H_
 

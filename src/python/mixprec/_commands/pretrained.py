@@ -19,12 +19,14 @@ from mixprec._libraries import library
 from mixprec._policies.policy import Policy
 from mixprec.measure._progress import Progress
 from mixprec.measure._report import AuditReport
+from mixprec.measure._tune import rungs_of
 from mixprec.measure._tuned import TuneResult
 from mixprec.torch._exporting.layers import Kind, export_model
 from mixprec.torch._measuring import metrics, statistics
 from mixprec.torch._state.full_precision import FULL_PRECISION
 
 _NEW_TOKENS = 16
+_CHIPS = ("sm_90", "sm_100")
 
 
 class Pretrained:
@@ -90,7 +92,8 @@ class Pretrained:
         return mixprec.torch.audit(self.module, self.batches, policy, simulate=chip, **arguments)
 
     def tune(self, policy: Policy, destination: str | None, **arguments: Any) -> TuneResult:
-        arguments |= {"simulate": self.options.hardware, "destination": destination}
+        chip = self.options.hardware or _chip_for(self.options.ladder or [])
+        arguments |= {"simulate": chip, "destination": destination}
         return mixprec.torch.tune(self.module, self.batches, policy, **arguments)
 
     def own_processor(self) -> Any:
@@ -122,6 +125,14 @@ class Pretrained:
                 else:
                     errors.append(statistics.output_error(got, exact))
         return errors
+
+
+def _chip_for(ladder: list[str]) -> str | None:
+    """The first that runs all of its recipes, if it has any."""
+    names = [rung.name for rung in rungs_of(ladder) if rung.has_recipe]
+    policies = [Policy({"dtype": "bfloat16", "recipe": name}) for name in names]
+    fitting = (chip for chip in _CHIPS if all(one.recipe(chip).runs for one in policies))
+    return next(fitting, _CHIPS[-1]) if names else None
 
 
 def with_floats_in(dtype: torch.dtype, batch: inputs.Batch) -> inputs.Batch:
