@@ -66,8 +66,7 @@ void BindGraphs(nb::module_& m) {
   nb::class_<OpFacts>(m, "OpFacts")
       .def_prop_ro("op_class",
                    [](const OpFacts& self) { return detail::RowOf(kOpClasses, self.op_class); })
-      .def("keeps", &OpFacts::Keeps, "input"_a)
-      .def("takes_mask", &OpFacts::TakesMask, "input"_a);
+      .def("keeps", &OpFacts::Keeps, "input"_a);
   Record<NodePlan>(m, "NodePlan", "What becomes of one node.")
       .Field(
           "dtype", [](const NodePlan& self) { return OrNone(self.dtype); },

@@ -128,6 +128,20 @@ def test_an_onnx_model_goes_from_overflow_to_a_safe_file(run):
     assert "not checked" in run("export net.onnx --policy half.json --output blind.onnx").out
 
 
+def test_an_onnx_model_of_fixed_sizes_takes_text(run):
+    save_llama("home")
+    graph = """<ir_version: 9, opset_import: ["": 18]>
+        net (int64[3, 7] input_ids, int64[3, 7] position_ids, float[3, P] "past_key_values.0.key")
+            => (float[3, L] y) {
+            sums = Add(input_ids, position_ids)
+            new = Cast<to = 1>(sums)
+            y = Concat<axis = 1>("past_key_values.0.key", new)
+        }"""
+    os.mkdir("home/onnx")
+    onnx.save(onnx.parser.parse_model(graph), "home/onnx/model.onnx")
+    assert run("audit home/onnx/model.onnx --json").json["report"]["batches"] == 8
+
+
 def test_a_missed_budget_exits_with_1_and_writes_nothing(run):
     save_graph()
     for command in "tune", "export":

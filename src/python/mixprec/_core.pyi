@@ -974,8 +974,6 @@ class OpFacts:
 
     def keeps(self, input: int) -> bool: ...
 
-    def takes_mask(self, input: int) -> bool: ...
-
 class NodePlan:
     """What becomes of one node."""
 

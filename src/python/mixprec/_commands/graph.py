@@ -37,24 +37,23 @@ class Graph:
 
     def take(self, data: Data) -> None:
         inputs.check_kind(data, self.options, list(self._inputs))
-        first = next(iter(self._inputs.values()), [])
-        size = (first[0] if first else None) or self.options.batch_size
-        if data.kind == ARRAYS and all(
-            x.ndim == len(self._inputs[name])
-            for name, x in self._named(data.examples[0]).items()
-            if name in self._inputs
-        ):
-            batches = data.examples[: self.options.batches]  # Each is a whole batch already.
+        example = self._named(data.examples[0]) if data.kind == ARRAYS else {}
+        extra_axes = {
+            x.ndim - len(self._inputs[k]) for k, x in example.items() if k in self._inputs
+        }
+        if extra_axes == {0}:  # Each example is a whole batch already.
+            batches = data.examples[: self.options.batches]
         else:
-            # Hugging Face keeps ONNX files in a subfolder of the model's.
-            folder = self.file.absolute().parent
-            folder = (
-                folder.parent
-                if folder.name == "onnx" and not any(folder.glob("*.json"))
-                else folder
-            )
-            batches = inputs.batches_of(data, self.options, str(folder), size)
+            first = next(iter(self._inputs.values()), [])
+            rows, tokens, *_ = [*self._inputs.get("input_ids", first[:1]), None, None]
+            batches = inputs.batches_of(data, self.options, self._home(), rows, tokens)
         self.batches = [self._complete(self._named(batch)) for batch in batches]
+
+    def _home(self) -> str:
+        """The model's folder. Hugging Face keeps ONNX files in a subfolder of that."""
+        folder = self.file.absolute().parent
+        is_subfolder = folder.name == "onnx" and not any(folder.glob("*.json"))
+        return str(folder.parent if is_subfolder else folder)
 
     def _named(self, batch: inputs.Batch) -> inputs.Batch:
         """One array fits a model's only input, whatever their names."""

@@ -37,18 +37,24 @@ def check_kind(data: Data, options: Options, inputs: list[str]) -> None:
     raise Error(f"the model takes {kind}{found}; give --data {wanted}")
 
 
-def batches_of(data: Data, options: Options, beside: str, size: int) -> list[Batch]:
-    """`beside` is where the model keeps its processor. Few examples give smaller batches."""
-    size = max(1, min(size, len(data.examples) // options.batches))
+def batches_of(
+    data: Data, options: Options, home: str, rows: int | None = None, tokens: int | None = None
+) -> list[Batch]:
+    """`home` is where the model keeps its processor, and the last two are sizes that it fixes."""
+    size = rows or max(1, len(data.examples) // options.batches)
     groups = [data.examples[i * size : (i + 1) * size] for i in range(options.batches)]
-    groups = [group for group in groups if group]
+    groups = [group for group in groups if len(group) == size]
+    if not groups:
+        raise Error(
+            f"the model takes {size} examples at once; give more --data or --batch-size {size}"
+        )
     numpy = library("numpy")
     if data.kind == ARRAYS:
         return [
             {name: numpy.stack([x[name] for x in group]) for name in group[0]} for group in groups
         ]
-    processor = _processor(data.kind, options.processor or beside, options)
-    prepared = (_prepared(processor, data.kind, group, options) for group in groups)
+    processor = _processor(data.kind, options.processor or home, options)
+    prepared = (_prepared(processor, data.kind, group, options, tokens) for group in groups)
     return [{name: numpy.asarray(x) for name, x in batch.items()} for batch in prepared]
 
 
@@ -70,7 +76,9 @@ def _processor(kind: str, source: str, options: Options) -> Any:
     return found
 
 
-def _prepared(processor: Any, kind: str, examples: list[Any], options: Options) -> Any:
+def _prepared(
+    processor: Any, kind: str, examples: list[Any], options: Options, tokens: int | None
+) -> Any:
     if kind == PICTURES:
         tensors = "pt" if importlib.util.find_spec("torch") else "np"  # Some give only PyTorch's.
         return processor([*map(picture, examples)], return_tensors=tensors)
@@ -83,9 +91,9 @@ def _prepared(processor: Any, kind: str, examples: list[Any], options: Options) 
     processor.pad_token = processor.pad_token or processor.eos_token
     return processor(
         examples,
-        padding=True,
+        padding="max_length" if tokens else True,
         padding_side="right",
         truncation=True,
-        max_length=min(options.tokens, processor.model_max_length),
+        max_length=tokens or min(options.tokens, processor.model_max_length),
         return_tensors="np",
     )

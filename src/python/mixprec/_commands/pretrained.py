@@ -36,12 +36,18 @@ class Pretrained:
         self.notes: list[str] = []
         config = _config_of(options.model, options.trust_remote_code)
         self.loader = _class_for(config)
-        self.module, found = self.loader.from_pretrained(
-            options.model,
-            config=config,
-            output_loading_info=True,
-            trust_remote_code=options.trust_remote_code,
-        )
+        try:
+            self.module, found = self.loader.from_pretrained(
+                options.model,
+                config=config,
+                output_loading_info=True,
+                trust_remote_code=options.trust_remote_code,
+            )
+        except OSError as error:
+            raise Error(
+                f"cannot load the weights ({_first_sentence(error)}); check the download, or for "
+                "an ONNX model give the path of its .onnx file"
+            ) from None
         if missing := sorted(found["missing_keys"]):
             self.notes.append(f"The checkpoint lacks {few(missing, 3)}, so that is random.")
         self.is_language_model = self.module.can_generate() and not config.is_encoder_decoder
@@ -53,32 +59,26 @@ class Pretrained:
     def take(self, data: Data) -> None:
         main = self.module.main_input_name
         inputs.check_kind(data, self.options, [main])
-        batches = inputs.batches_of(data, self.options, self.options.model, self.options.batch_size)
+        batches = inputs.batches_of(data, self.options, self.options.model)
         if len(batches[0]) == 1:  # One array is the main input, whatever its name.
             batches = [{main: x} for batch in batches for x in batch.values()]
         if main not in batches[0]:
             raise Error(f"the data has {few(list(batches[0]))}; name the model's input {main}")
-        unknown = [name for name in batches[0] if name not in self._takes or name == "labels"]
-        if unknown and data.kind == ARRAYS:
-            self.notes.append(f"The model was not given {few(unknown)}.")
+        taken = {main, *self._takes} - {"labels"}
+        if data.kind == ARRAYS and (others := [name for name in batches[0] if name not in taken]):
+            self.notes.append(f"The model was not given {few(others)}.")
         self.progress.start("preparing the inputs", len(batches))
         for batch in self.progress.over(batches):
-            self.batches.append(
-                self._arguments({k: x for k, x in batch.items() if k not in unknown})
-            )
+            self.batches.append(self._arguments({k: x for k, x in batch.items() if k in taken}))
 
     def _arguments(self, arrays: inputs.Batch) -> inputs.Batch:
-        batch: inputs.Batch = {}
-        for name, array in arrays.items():
-            tensor = torch.as_tensor(array)
-            batch[name] = tensor.to(
-                self.module.dtype if tensor.is_floating_point() else torch.int64
-            )
-        if self.module.config.is_encoder_decoder and "decoder_input_ids" in {*self._takes} - {
-            *batch
-        }:
-            batch["decoder_input_ids"] = self._own_answer(batch)
-        return batch | ({"use_cache": False} if "use_cache" in self._takes else {})
+        tensors = {name: torch.as_tensor(x) for name, x in arrays.items()}
+        batch = {name: x if x.is_floating_point() else x.long() for name, x in tensors.items()}
+        arguments = with_floats_in(self.module.dtype, batch)
+        has_decoder = self.module.config.is_encoder_decoder and "decoder_input_ids" in self._takes
+        if has_decoder and "decoder_input_ids" not in arguments:
+            arguments["decoder_input_ids"] = self._own_answer(arguments)
+        return arguments | ({"use_cache": False} if "use_cache" in self._takes else {})
 
     def _own_answer(self, batch: inputs.Batch) -> Any:
         """A decoder gets what the model itself would say, or in a classifier its input."""
