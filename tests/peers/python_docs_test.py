@@ -23,7 +23,8 @@ def test_python_runs_and_its_assertions_hold(shell, page):
 def test_every_public_name_is_documented(part):
     module = importlib.import_module(f"mixprec{part}")
     names = getattr(module, "__all__", None) or re.findall(r"\bto_\w+", " ".join(vars(module)))
-    names = [*names, *(x for x in vars(getattr(module, "Policy", object)) if x[0] != "_")]
+    if not part:
+        names = [*names, *(x for x in vars(module.Policy) if x[0] != "_")]
     sections = (ROOT / "docs/python.md").read_text().split("\n## mixprec")
     text = next(one for one in sections if one.startswith(part or "# "))
     assert [x for x in names if not re.search(rf"`{x}[`(]", text) and x != "translate"] == []

@@ -88,7 +88,9 @@ def test_scores_predict_the_error_of_each_layer_alone(subtests):
             search = first._again.__self__
             rungs = [mixprec.Policy({"dtype": "bfloat16", "recipe": x}) for x in ("nvfp4", "none")]
             with search.runner.session():
-                found = search.runner.score(range(1), mixprec.Policy(models.wide("**")), rungs)
+                found = search.runner.score(
+                    range(1), mixprec.Policy(models.wide("**")), rungs, lambda: None
+                )
             exact = model(given[0]).detach()
             for name, other in ("02", "20"):
                 policy = {"dtype": "bfloat16", "recipe": "nvfp4", **models.wide(other)}
