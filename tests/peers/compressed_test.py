@@ -195,6 +195,19 @@ def test_a_failed_save_leaves_the_earlier_one_whole(tmp_path, monkeypatch):
         save_compressed(transformers.AutoModelForCausalLM.from_pretrained(tmp_path), {}, tmp_path)
 
 
+def test_tune_reports_the_error_of_a_model_that_is_wholly_in_16_bits():
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 4, "vocab_size": 96}
+    config = transformers.BertConfig(num_hidden_layers=2, **sizes)
+    model = transformers.BertModel(config, add_pooling_layer=False).eval()
+    before = copy.deepcopy(model.state_dict())
+    result = tune(model, BATCHES[:3], {}, max_bits=16, destination="compressed-tensors")
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    with torch.no_grad():
+        exact, loaded = model(BATCHES[2])[0], model.bfloat16()(BATCHES[2])[0]
+    assert result.error == pytest.approx(float((loaded - exact).norm() / exact.norm()), 0.05)
+
+
 @pytest.mark.slow
 def test_tune_for_this_destination(tmp_path, subtests):
     cases = {

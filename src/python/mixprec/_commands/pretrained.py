@@ -111,10 +111,16 @@ class Pretrained:
     ) -> list[float]:
         """As transformers loads and runs it, against this model at full precision."""
         errors = []
-        with contextlib.redirect_stderr(io.StringIO()):  # compressed-tensors draws its own bars.
-            loaded = self.loader.from_pretrained(
-                checkpoint, trust_remote_code=self.options.trust_remote_code
-            )
+        try:
+            with contextlib.redirect_stderr(io.StringIO()):  # compressed-tensors draws bars.
+                loaded = self.loader.from_pretrained(
+                    checkpoint, trust_remote_code=self.options.trust_remote_code
+                )
+        except (AttributeError, ValueError) as error:
+            raise Error(
+                f"transformers cannot load a {type(self.module).__name__} that is compressed "
+                f"({type(error).__name__}); give an --output that ends in .onnx"
+            ) from None
         with mixprec.torch.apply(self.module, FULL_PRECISION):
             for batch in batches:
                 with contextlib.redirect_stderr(io.StringIO()):

@@ -18,6 +18,7 @@ from mixprec._files import drafts
 from mixprec._libraries import is_made_up, library
 from mixprec._policies.policy import Policy, PolicyLike
 from mixprec.torch._exporting.layers import Kind, export_model
+from mixprec.torch._exporting.loaded import narrowed_parameters
 from mixprec.torch._exporting.scales import largest_of
 from mixprec.torch._exporting.schemes import Scheme, Tensors, write_config
 from mixprec.torch._exporting.shards import Shards, earlier_files
@@ -165,17 +166,9 @@ class _Checkpoint:
 
     def write(self, folder: pathlib.Path, largest: dict[str, Largest], most_bytes: int) -> None:
         shards = Shards(folder, most_bytes)
-        parameters = dict(self.model.named_parameters(remove_duplicate=False))
-        wide = getattr(self.model, "_keep_in_fp32_modules_strict", None) or ()
+        narrow = narrowed_parameters(self.model)
         for module, own in self.modules.items():
-            tensors = {
-                name: x.to(self.dtype)
-                if name in parameters
-                and x.is_floating_point()
-                and not any(part in name for part in wide)
-                else x
-                for name, x in own.items()
-            }
+            tensors = {name: x.to(self.dtype) if name in narrow else x for name, x in own.items()}
             scheme = self.schemes.get(module)
             for name, tensor in self._as_stored(tensors).items():
                 if scheme is None or not _is_matrix(name, tensor):

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -44,6 +44,9 @@ class TorchSearchRunner:
         self.runner.needs_floats = not callable(metric)
         self.aliases, self.notes = self.runner.aliases, trials.notes
         self.own_passes = 2 if loss is None else 5  # Gradients take up to three runs more.
+        self.around_errors: Callable[[Policy], contextlib.AbstractContextManager[object]]
+        self.around_errors = contextlib.nullcontext
+        """It can change the model for the runs that are reported."""
         self._references: dict[int, tuple[Any, dict[Any, None], torch.Tensor | None]] = {}
         """Each batch's output and, in training, its gradients' names and their sketch."""
 
@@ -109,7 +112,7 @@ class TorchSearchRunner:
             self._references[position] = exact.output, keys, _sketch(exact, keys, 1)
             self.runner.forget()
         errors = []
-        with self.trials.under(policy, quietly=True) as applied:
+        with self.around_errors(policy), self.trials.under(policy, quietly=True) as applied:
             for position in batches:
                 errors.append(self._error(position, loss_scale))
                 done()

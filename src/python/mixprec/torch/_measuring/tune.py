@@ -1,5 +1,6 @@
 """Having the search in C++ find a policy for a PyTorch model."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from mixprec.measure._tune import (
 from mixprec.measure._tuned import TuneResult
 from mixprec.torch._exporting.compressed import DESTINATION
 from mixprec.torch._exporting.layers import export_model
+from mixprec.torch._exporting.loaded import as_loaded
 from mixprec.torch._exporting.scales import largest_of
 from mixprec.torch._measuring.runner import Loss
 from mixprec.torch._measuring.searching import TorchSearchRunner, tied_to_embeddings
@@ -77,6 +79,8 @@ def tune(
     with trials.session():
         taken = list(trials.batches)
     runner = TorchSearchRunner(trials, taken, metric, loss)
+    if destination == DESTINATION and loss is None:
+        runner.around_errors = functools.partial(as_loaded, trials)
     search = Search(runner, len(taken), problem, budget, kind, headroom, max_passes, progress)
     weights = [rung.recipe.weight for rung in problem.ladder]
     if destination == DESTINATION and any(x and x.has_tensor_scale for x in weights):

@@ -132,7 +132,8 @@ def _autocast(op: str, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     if layer.simulation.chip is None:
         return call(*args, **kwargs)
     floats = _floats(args, kwargs)
-    if _here.region is not None and outer is None and layer.settings.plan.casts(op):
+    may_cast = _here.region is not None and not layer.simulation.casts_only_products
+    if may_cast and outer is None and layer.settings.plan.casts(op):
         has_dtype_arg = any(isinstance(x, torch.dtype) for x in (*args, *kwargs.values()))
         dtypes = iter(_casts(op, floats, has_dtype_arg))
         args, kwargs = map_tensors(

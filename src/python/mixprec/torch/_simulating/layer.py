@@ -19,6 +19,8 @@ class Simulation:
     weights: Weights = dataclasses.field(default_factory=Weights)
     largest: dict[str, Largest] = dataclasses.field(default_factory=dict)
     """For the linear layers whose scales for a whole tensor are fixed, by their names."""
+    casts_only_products: bool = False
+    """Other ops then take their inputs as they come, as they do without autocast."""
 
 
 class Simulated:
