@@ -24,6 +24,8 @@ def audit(job: Job) -> None:
     policies = [word for path in options.policy or () for word in ("--policy", path)]
     if report.is_sound and policies:
         ending.next = options.next_command("export", *policies)
+    elif report.uncovered and job.asks_for_recipes and options.hardware is None:
+        ending.next = options.next_command("audit", *policies, "--hardware", "B200")
     elif not report.is_sound and not policies and job.is_to_compress:
         ending.next = options.next_command("tune", "--ladder", "float16,float32")
     else:
