@@ -5,7 +5,7 @@ import signal
 import sys
 from typing import NoReturn
 
-from mixprec._commands.options import COMMANDS
+from mixprec._commands import COMMANDS
 
 
 def main() -> NoReturn:

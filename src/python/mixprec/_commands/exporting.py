@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mixprec._commands.job import FOR_GRAPHS, Job
-from mixprec._commands.options import CHECKPOINT, METRICS
+from mixprec._commands.options import CHECKPOINT, METRICS, NO_RECIPES
 from mixprec._commands.paths import is_onnx, name_of, output_file, output_folder
 from mixprec._errors import Error
 from mixprec._libraries import need
@@ -55,7 +55,7 @@ def _to_checkpoint(job: Job, output: pathlib.Path) -> None:
 
 def _to_graph(job: Job, output: pathlib.Path) -> None:
     if job.asks_for_recipes:
-        raise Error("an ONNX file takes no recipes; give it dtypes, as in --ladder float16,float32")
+        raise Error(NO_RECIPES)
     with _as_graph(job, output.parent) as graph:
         policy = _policy_for(job, graph, None)
         if job.options.policy:  # Otherwise the search has just checked this very graph.

@@ -9,7 +9,7 @@ import onnx_ir as ir
 import mixprec.onnx
 from mixprec._commands import inputs
 from mixprec._commands.data import ARRAYS, Data
-from mixprec._commands.options import Options
+from mixprec._commands.options import NO_RECIPES, Options
 from mixprec._errors import Error, few
 from mixprec._policies.policy import Policy
 from mixprec.measure._report import AuditReport
@@ -86,9 +86,7 @@ class Graph:
 
     def tune(self, policy: Policy, destination: str | None, **arguments: Any) -> TuneResult:
         if destination is not None:
-            raise Error(
-                "an ONNX file takes no recipes; give it dtypes, as in --ladder float16,float32"
-            )
+            raise Error(NO_RECIPES)
         chip = self.options.hardware
         return mixprec.onnx.tune(self.file, self.batches, policy, hardware=chip, **arguments)
 

@@ -9,14 +9,11 @@ import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
+from mixprec._commands import COMMANDS
 from mixprec._errors import shown
 
-COMMANDS = {
-    "audit": "Find where a model loses precision under a policy, which is float16 by default.",
-    "tune": "Write the cheapest policy file that keeps a model within a budget.",
-    "export": "Write a model as a checkpoint or an ONNX file. Without --policy it is tuned first.",
-}
 CHECKPOINT = "compressed-tensors"
+NO_RECIPES = "an ONNX file takes no recipes; give it dtypes, as in --ladder float16,float32"
 
 
 class Metric(NamedTuple):

@@ -125,11 +125,7 @@ class Pretrained:
             for batch in batches:
                 with contextlib.redirect_stderr(io.StringIO()):
                     got = loaded(**with_floats_in(loaded.dtype, batch))
-                exact = self.module(**batch)
-                if metric == "kl":
-                    errors.append(metrics.kl_divergence(got, exact, batch))
-                else:
-                    errors.append(statistics.output_error(got, exact))
+                errors.append(metrics.error_by(metric, got, self.module(**batch), batch))
         return errors
 
 

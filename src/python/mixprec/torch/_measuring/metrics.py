@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from mixprec._errors import Error
+from mixprec.measure._tune import Metric
 from mixprec.torch._measuring import statistics
 from mixprec.torch._tensors import floats_in
 
@@ -83,6 +84,14 @@ def kl_divergence(output: Any, reference: Any, batch: Any) -> float:
         )
         total += float(terms.sum(-1).float() @ weight)
     return total
+
+
+def error_by(metric: Metric, output: Any, reference: Any, batch: Any) -> float:
+    if callable(metric):
+        return float(metric(output, reference))
+    if metric == "kl":
+        return kl_divergence(output, reference, batch)
+    return statistics.output_error(output, reference)
 
 
 def kl_seed(batch: Any, logits: Tensor) -> Tensor:

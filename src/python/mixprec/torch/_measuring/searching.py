@@ -125,12 +125,7 @@ class TorchSearchRunner:
         if got.failure is not None or (got.step is not None and not got.step.loss.isfinite()):
             return math.inf
         with torch.no_grad():
-            if callable(self.metric):
-                error = float(self.metric(got.output, reference))
-            elif self.metric == "kl":
-                error = metrics.kl_divergence(got.output, reference, batch)
-            else:
-                error = statistics.output_error(got.output, reference)
+            error = metrics.error_by(self.metric, got.output, reference, batch)
         rough = _sketch(got, keys, loss_scale)
         if rough is None or gradients is None or math.isnan(error):
             return error
