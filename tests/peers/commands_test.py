@@ -167,6 +167,7 @@ def test_pictures_and_sounds(run):
     pathlib.Path("pictures/cats/._0.png").write_text("what macOS leaves behind")
 
     assert run("audit vit --data pictures --json").json["data"] == "3 pictures of pictures"
+    assert "Data: 2 pictures" in run("audit vit --data pictures --batches 2").out
     assert run("audit ctc --data sounds --batches 1 --json").json["report"]["error"] < 0.01
     assert "a folder of pictures" in refusal(run, "audit vit")
     assert "takes sounds and not pictures" in refusal(run, "audit ctc --data pictures")
@@ -228,6 +229,7 @@ def test_each_refusal_names_its_cure(run, subtests, monkeypatch):
         "indented.json": b'[\n "a"\n]',
         "text.npz": b"no archive",
         "fp8.json": b'{"recipe": "fp8"}',
+        "tf32.json": b'{"dtype": "float32", "fp32_precision": "tf32"}',
     }
     for name, content in files.items():
         pathlib.Path(name).write_bytes(content)
@@ -256,6 +258,7 @@ def test_each_refusal_names_its_cure(run, subtests, monkeypatch):
         "tune llama --policy fp8.json --output fp8.json": "one of the inputs",
         "tune llama --ladder int8,bfloat17": "bfloat16",
         "export net.onnx --data large.npz --policy fp8.json": "no recipe",
+        "export net.onnx --data large.npz --policy tf32.json": "cannot ask for tf32",
         "export net.onnx --output folder": "in .onnx",
         "export llama --output blank.txt": "is a file",
     }.items():

@@ -33,9 +33,9 @@ class Data:
     """Passages, paths, or dicts of arrays. They are drawn from all over the data, and shuffled."""
     source: str
 
-    def __str__(self) -> str:
+    def describe(self, used: int) -> str:
         noun = {TEXT: "passages", ARRAYS: "examples"}.get(self.kind, self.kind)
-        return f"{len(self.examples)} {noun} of {self.source}"
+        return f"{used} {noun} of {self.source}"
 
 
 def read(options: Options) -> Data:

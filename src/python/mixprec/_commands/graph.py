@@ -35,7 +35,8 @@ class Graph:
             and "decoder_input_ids" not in self._inputs
         )
 
-    def take(self, data: Data) -> None:
+    def take(self, data: Data) -> int:
+        """Gives the number of examples that are in its batches."""
         inputs.check_kind(data, self.options, list(self._inputs))
         example = self._named(data.examples[0]) if data.kind == ARRAYS else {}
         extra_axes = {
@@ -43,11 +44,14 @@ class Graph:
         }
         if extra_axes == {0}:  # Each example is a whole batch already.
             batches = data.examples[: self.options.batches]
+            used = len(batches)
         else:
             first = next(iter(self._inputs.values()), [])
             rows, tokens, *_ = [*self._inputs.get("input_ids", first[:1]), None, None]
             batches = inputs.batches_of(data, self.options, self._home(), rows, tokens)
+            used = sum(len(next(iter(batch.values()))) for batch in batches)
         self.batches = [self._complete(self._named(batch)) for batch in batches]
+        return used
 
     def _home(self) -> str:
         """The model's folder. Hugging Face keeps ONNX files in a subfolder of that."""

@@ -46,8 +46,7 @@ class Job:
         self.progress.start("loading the model")
         model = _graph(options) if is_onnx(options.model) else _pretrained(options, self.progress)
         try:
-            model.take(self.data)
-            self.ending.data = str(self.data)
+            self.ending.data = self.data.describe(model.take(self.data))
         except Error:
             # The built-in sample does not fit this model, and a plain export can go without it.
             is_plain = options.command == "export" and options.policy and not options.max_error

@@ -22,7 +22,7 @@ from mixprec.measure._report import AuditReport
 from mixprec.measure._tune import rungs_of
 from mixprec.measure._tuned import TuneResult
 from mixprec.torch._exporting.layers import Kind, export_model
-from mixprec.torch._measuring import metrics, statistics
+from mixprec.torch._measuring import metrics
 from mixprec.torch._state.full_precision import FULL_PRECISION
 
 _NEW_TOKENS = 16
@@ -56,7 +56,8 @@ class Pretrained:
         )
         self._takes = inspect.signature(self.module.forward).parameters
 
-    def take(self, data: Data) -> None:
+    def take(self, data: Data) -> int:
+        """Gives the number of examples that are in its batches."""
         main = self.module.main_input_name
         inputs.check_kind(data, self.options, [main])
         batches = inputs.batches_of(data, self.options, self.options.model)
@@ -70,6 +71,7 @@ class Pretrained:
         self.progress.start("preparing the inputs", len(batches))
         for batch in self.progress.over(batches):
             self.batches.append(self._arguments({k: x for k, x in batch.items() if k in taken}))
+        return sum(len(batch[main]) for batch in batches)
 
     def _arguments(self, arrays: inputs.Batch) -> inputs.Batch:
         tensors = {name: torch.as_tensor(x) for name, x in arrays.items()}
